@@ -1,0 +1,75 @@
+"""PPO as an RLlib algorithm, on one core: Vestige runs agents side by side rather than splitting one."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
+from ray.tune import Trainable
+
+from vestige.online.learner import PPOLearner
+from vestige.online.module import ActorCritic
+from vestige.online.recipes import Recipe
+from vestige.online.records import Record
+from vestige.online.runner import ColumnRunner
+from vestige.online.tasks import Task
+
+
+class PPOConfig(AlgorithmConfig):
+    task: Task
+    recipe: Recipe
+    members: Sequence[Record]
+
+    def __init__(self, algo_class: type | None = None) -> None:
+        super().__init__(algo_class=algo_class or PPO)
+        self.env_runners(env_runner_cls=ColumnRunner, num_env_runners=0)
+        self.debugging(log_sys_usage=False)  # its monitor takes 0.6 s to stop
+
+    def agent(self, task: Task, recipe: Recipe, members: Sequence[Record], seed: int, gpus: float = 0) -> Self:
+        self.task, self.recipe, self.members = task, recipe, members
+        self.environment(observation_space=task.observation_space, action_space=task.action_space)
+        self.rl_module(model_config={"task": task, "recipe": recipe})
+        return self.learners(num_gpus_per_learner=gpus).debugging(seed=seed)
+
+    def get_default_rl_module_spec(self) -> RLModuleSpec:
+        return RLModuleSpec(module_class=ActorCritic)
+
+    def get_default_learner_class(self) -> type:
+        return PPOLearner
+
+
+class PPO(Algorithm):
+    @classmethod
+    def get_default_config(cls) -> PPOConfig:
+        return PPOConfig()
+
+    def setup(self, config: PPOConfig) -> None:
+        super().setup(config)
+        # A GPU repeats its results only in this mode. On one CPU thread it only costs time.
+        torch.use_deterministic_algorithms(bool(config.num_gpus_per_learner))
+        if not config.num_gpus_per_learner:
+            self.env_runner.act_with(self.learner_group._learner.module[DEFAULT_MODULE_ID])
+
+    def training_step(self) -> None:
+        self.learner_group.update(batch=self.env_runner.sample())
+        if self.config.num_gpus_per_learner:  # on a CPU, the runner acts with the learner's own module
+            self.env_runner_group.sync_weights(from_worker_or_learner_group=self.learner_group)
+        frames = self.config.recipe.frames_per_round
+        self.metrics.log_value((ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME), frames, reduce="lifetime_sum")
+
+    def step(self) -> dict[str, Any]:
+        result = super().step()
+        result[ENV_RUNNER_RESULTS] |= self.env_runner.get_metrics()
+        return result
+
+    def get_auto_filled_metrics(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """RLlib's adds a deep copy of the config, and so of every member map, to each round's result."""
+        return Trainable.get_auto_filled_metrics(self, *args, **kwargs)
+
+    def _setup_logdir(self) -> None:
+        """Nothing is logged to disk, so leave no folder in ~/ray_results."""
+        self._logdir = ""

@@ -1,0 +1,64 @@
+"""Records: what an agent may have trained on. Many seeds give one map, so content tells them apart."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import cast
+
+import gymnasium as gym
+import numpy as np
+from minigrid.minigrid_env import MiniGridEnv
+
+from vestige.errors import UserError
+from vestige.online.tasks import Task
+
+FINGERPRINT_STEPS = 20
+PATIENCE = 3000  # seeds in a row that bring nothing new, after which a task counts as exhausted
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    id: str  # a hash of the content
+    seed: int  # a reset seed that produces it
+    grid: np.ndarray | None = None  # MiniGrid only: (width, height, 3) codes of type, colour and state
+    pose: tuple[int, int, int] | None = None  # MiniGrid only: x, y and direction at the start
+
+
+def read_record(task: Task, env: gym.Env, seed: int) -> Record:
+    observation, _ = env.reset(seed=seed)
+    if not task.minigrid:
+        return Record(_fingerprint(env, observation), seed)
+    core = cast(MiniGridEnv, env.unwrapped)
+    grid = core.grid.encode()
+    pose = (int(core.agent_pos[0]), int(core.agent_pos[1]), int(core.agent_dir))
+    content = repr((grid.shape, pose, core.mission)).encode() + grid.tobytes()
+    return Record(hashlib.sha256(content).hexdigest(), seed, grid, pose)
+
+
+def draw_records(task: Task, count: int, rng: np.random.Generator) -> list[Record]:
+    """`count` records of distinct content. A larger count gives the same records first."""
+    found: dict[str, Record] = {}
+    repeats = 0
+    with task.make() as env:
+        while len(found) < count:
+            record = read_record(task, env, int(rng.integers(2**31)))
+            repeats = repeats + 1 if record.id in found else 0
+            found.setdefault(record.id, record)
+            if repeats == PATIENCE:
+                raise UserError(
+                    f"{task.spec.id} has only {len(found)} distinct {'maps' if task.minigrid else 'starts'} "
+                    f"({PATIENCE:,} more seeds gave no other), and this study needs {count}: lower "
+                    "records.members, records.non_members or records.public, or choose a larger task"
+                )
+    return list(found.values())
+
+
+def _fingerprint(env: gym.Env, first: np.ndarray) -> str:
+    """An opaque environment's content is what it shows under one fixed sequence of actions."""
+    digest = hashlib.sha256(first.tobytes())
+    env.action_space.seed(0)
+    for _ in range(FINGERPRINT_STEPS):
+        observation, reward, terminated, truncated, _ = env.step(env.action_space.sample())
+        digest.update(observation.tobytes() + np.float64(reward).tobytes())
+        if terminated or truncated:
+            break
+    return digest.hexdigest()

@@ -1,0 +1,110 @@
+"""The EnvRunner: one round of experience on the member records, as columns ready for the learner."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from ray.rllib.core import COMPONENT_RL_MODULE, DEFAULT_MODULE_ID
+from ray.rllib.core.columns import Columns
+from ray.rllib.env import INPUT_ENV_SPACES
+from ray.rllib.env.env_runner import EnvRunner
+from ray.rllib.utils.checkpoints import Checkpointable
+
+from vestige.online.advantages import advantages, continues
+from vestige.online.direct_network import DirectNetwork
+from vestige.online.environments import distinct, open_environments
+from vestige.online.module import VIEW_INDEX, ActorCritic
+
+EPISODE_RETURNS = "episode_returns"
+
+
+class ColumnRunner(EnvRunner, Checkpointable):
+    def __init__(self, *, config: Any, **kwargs: Any) -> None:
+        super().__init__(config=config, **kwargs)
+        self.task, self.recipe = config.task, config.recipe
+        self.act_with(ActorCritic.create(self.task, self.recipe))
+        self._rng = np.random.default_rng([config.seed, 0])
+        self._members = len(config.members)
+        self._envs = open_environments(self.task, config.members, self.recipe.envs)
+        self._slots = np.arange(self.recipe.envs)
+        self._observations = self._reset(self._slots)
+        self._running_returns = np.zeros(self.recipe.envs)
+        self._episode_returns: list[float] = []
+
+    def act_with(self, module: ActorCritic) -> None:
+        self.module, self._network = module, DirectNetwork(module)
+
+    def sample(self, **kwargs: Any) -> dict[str, np.ndarray]:
+        """Columns with one row per frame, except OBS: it holds the distinct views that VIEW_INDEX numbers."""
+        recipe = self.recipe
+        length = recipe.frames_per_round // recipe.envs
+        steps = [self._step() for _ in range(length)]
+        seen, outputs, actions, reached, rewards, terminated, truncated = (
+            np.stack(column, axis=1).reshape(-1, *column[0].shape[1:]) for column in zip(*steps, strict=True)
+        )
+        last = terminated | truncated
+        last[length - 1 :: length] = True
+        bootstrapped = last & continues(recipe, terminated, truncated)
+
+        views, index = distinct(np.concatenate([seen, reached[bootstrapped]]))
+        values, final_values = np.split(self._network.values(views)[index], [len(seen)])
+        next_values = np.where(last, 0, np.roll(values, -1))
+        next_values[bootstrapped] = final_values
+        advantage = advantages(recipe, rewards, values, next_values, last).astype(np.float32)
+        rewards_to_go = advantage + values
+        if recipe.standardise_advantages:
+            advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+        log_probs, _ = self.module.policy.log_prob_and_entropy(*map(torch.from_numpy, (outputs, actions)))
+        return {
+            Columns.OBS: views,
+            VIEW_INDEX: index[: len(seen)],
+            Columns.ACTIONS: actions,
+            Columns.ACTION_LOGP: log_probs.numpy(),
+            Columns.VF_PREDS: values,
+            Columns.ADVANTAGES: advantage,
+            Columns.VALUE_TARGETS: rewards_to_go,
+        }
+
+    def _step(self) -> tuple[np.ndarray, ...]:
+        seen, policy = self._observations, self.module.policy
+        outputs = self._network.actor_outputs(seen)
+        actions = policy.sample(outputs, self._rng)
+        reached, rewards, terminated, truncated = self._envs.step(self._slots, policy.for_task(actions))
+        self._running_returns += rewards
+        self._observations = reached.copy()
+        ended = np.flatnonzero(terminated | truncated)
+        if len(ended):
+            self._episode_returns += self._running_returns[ended].tolist()
+            self._running_returns[ended] = 0
+            self._observations[ended] = self._reset(ended)
+        return seen, outputs, actions, reached, rewards, terminated, truncated
+
+    def _reset(self, slots: np.ndarray) -> np.ndarray:
+        return self._envs.reset(slots, self._rng.integers(self._members, size=len(slots)))
+
+    def get_metrics(self) -> dict[str, list[float]]:
+        """The returns of the episodes that ended since the last call."""
+        returns, self._episode_returns = self._episode_returns, []
+        return {EPISODE_RETURNS: returns}
+
+    def get_spaces(self) -> dict[str, Any]:
+        spaces = self.task.observation_space, self.task.action_space
+        return {INPUT_ENV_SPACES: spaces, DEFAULT_MODULE_ID: spaces}
+
+    def get_state(self, components: Any = None, **kwargs: Any) -> dict[str, Any]:
+        return {"rng": self._rng.bit_generator.state}  # the weights are the learner's to save
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        if "rng" in state:
+            self._rng.bit_generator.state = state["rng"]
+        if COMPONENT_RL_MODULE in state:
+            self.module.set_state(state[COMPONENT_RL_MODULE][DEFAULT_MODULE_ID])
+
+    def get_ctor_args_and_kwargs(self) -> tuple[tuple, dict[str, Any]]:
+        return (), {"config": self.config}
+
+    def assert_healthy(self) -> None:
+        assert len(self._observations) == self.recipe.envs
+
+    def stop(self) -> None:
+        self._envs.close()
