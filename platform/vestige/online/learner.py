@@ -60,7 +60,9 @@ class PPOLearner(TorchLearner):
         """The general path, for GPUs and continuous actions, and the reference for `direct_gradient`."""
         tensors = {name: torch.from_numpy(column).to(self.device) for name, column in batch.items()}
         outputs = self.module[DEFAULT_MODULE_ID].forward_train(tensors)
-        loss = self.compute_loss_for_module(module_id=DEFAULT_MODULE_ID, config=self.config, batch=tensors, fwd_out=outputs)
+        loss = self.compute_loss_for_module(
+            module_id=DEFAULT_MODULE_ID, config=self.config, batch=tensors, fwd_out=outputs
+        )
         return self.compute_gradients({DEFAULT_MODULE_ID: loss})
 
     def direct_gradient(self, batch: Batch) -> Gradients:

@@ -66,7 +66,9 @@ def _logit_slopes(
         for choice in range(choices):
             # d log p(a) / d logit_c = [c = a] − p_c, and d entropy / d logit_c = −p_c·(log p_c + entropy)
             bonus = entropy_weight * (log_probs[view, choice] + entropy[view])
-            slopes[view, choice] += (probs[view, choice] * (gain + bonus) - gain * (choice == actions[row])) / len(index)
+            slopes[view, choice] += (probs[view, choice] * (gain + bonus) - gain * (choice == actions[row])) / len(
+                index
+            )
     return slopes
 
 

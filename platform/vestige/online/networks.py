@@ -21,7 +21,9 @@ VOCABULARY = {
 }
 
 
-def build_network(task: Task, recipe: Recipe, outputs: int) -> tuple[nn.Module, nn.Sequential, nn.Sequential, nn.Sequential]:
+def build_network(
+    task: Task, recipe: Recipe, outputs: int
+) -> tuple[nn.Module, nn.Sequential, nn.Sequential, nn.Sequential]:
     """The encoder, which has no weights, the shared trunk, the actor and the critic."""
     encoder: nn.Module
     shape = task.observation_space.shape
@@ -33,7 +35,8 @@ def build_network(task: Task, recipe: Recipe, outputs: int) -> tuple[nn.Module, 
         widths = [recipe.width, HEAD]
     else:  # nothing is shared: with unscaled returns, the value loss would drown the policy's
         encoder, trunk, widths = Flat(), nn.Sequential(), [torch.Size(shape).numel(), recipe.width, HEAD]
-    actor, critic = _head(widths, outputs), _head(widths, 1)
+    # Unscaled returns drive tanh units to their limits, and leave a constant critic.
+    actor, critic = _head(widths, outputs, nn.Tanh), _head(widths, 1, nn.ReLU if recipe.network == "mlp" else nn.Tanh)
     if recipe.network != "conv":
         actor[-1].weight.data *= 0.01  # start from a near-uniform policy
     if recipe.bounded_critic:
@@ -41,14 +44,14 @@ def build_network(task: Task, recipe: Recipe, outputs: int) -> tuple[nn.Module, 
     return encoder, trunk, actor, critic
 
 
-def _head(widths: list[int], outputs: int) -> nn.Sequential:
+def _head(widths: list[int], outputs: int, activation: type[nn.Module]) -> nn.Sequential:
     head = nn.Sequential()
     for fan_in, fan_out in itertools.pairwise([*widths, outputs]):
         layer = nn.Linear(fan_in, fan_out)
         # rl-starter-files' start: normal weights, each unit's scaled to length 1.
         layer.weight.data = nn.functional.normalize(torch.randn(fan_out, fan_in))
         nn.init.zeros_(layer.bias)
-        head.extend([layer, nn.Tanh()])
+        head.extend([layer, activation()])
     return head[:-1]
 
 

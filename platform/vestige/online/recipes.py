@@ -39,38 +39,46 @@ class Recipe(Section):
     value_weight: Weight = Field(0.5, description="of the value loss")
     entropy_weight: Weight = Field(0.01, description="of the entropy bonus")
     l2: Weight = Field(0.01, description="times the sum of squared weights, added to the value loss")
-    l2_over: Literal["critic-output", "critic", "all"] = Field("critic-output", description="which weights")
+    l2_over: Literal["critic-output", "critic", "all"] = Field(
+        "critic", description="the critic's last layer, its whole head, or every layer"
+    )
     gradient_clip: Positive = Field(0.5, description="the largest gradient norm")
 
-    target_return: Number = Field(description="the mean training return at which an agent has learned")
+    target_return: Number | None = Field(None, description="the mean training return at which an agent has learned")
     min_frames: Whole = Field(0, description="training goes on at least this long")
-    max_frames: Count = Field(description="an agent that has not learned by now has failed")
+    max_frames: Count = Field(4_000_000, description="an agent that has not learned by now has failed")
     attempts: Count = Field(3, le=100, description="seeds tried for each agent, the first included")
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         if self.frames_per_round % self.envs:
             raise ValueError(f"frames_per_round ({self.frames_per_round}) is no multiple of envs ({self.envs})")
-        for small, large in ("minibatch", "frames_per_round"), ("frames_per_round", "max_frames"), ("min_frames", "max_frames"):
+        for small, large in (
+            ("minibatch", "frames_per_round"),
+            ("frames_per_round", "max_frames"),
+            ("min_frames", "max_frames"),
+        ):
             if getattr(self, small) > getattr(self, large):
                 raise ValueError(f"{small} ({getattr(self, small)}) exceeds {large} ({getattr(self, large)})")
         return self
 
 
+# Advantages are not standardised: before the first reward they are noise, and scaled up they wreck the policy.
 GRID: dict[str, Any] = {
     "network": "one-hot",
     "actions": "useful",
     "bounded_critic": True,
-    "standardise_advantages": True,
     "envs": 128,
     "frames_per_round": 4096,
     "minibatch": 1024,
     "learning_rate": 2e-3,
+    "entropy_weight": 0.003,
     "l2": 0.0,
 }
 OPAQUE: dict[str, Any] = {
     "network": "mlp",
     "width": 64,
+    "gamma": 0.95,
     "bootstrap_timeouts": True,
     "standardise_advantages": True,
     "epochs": 10,
@@ -78,26 +86,23 @@ OPAQUE: dict[str, Any] = {
     "entropy_weight": 0.0,
     "l2": 0.0,
 }
-BY_FAMILY: dict[str, dict[str, Any]] = {
-    "MultiRoom": {},
-    "DoorKey": {},
-    "LavaCrossing": {},
-    "FourRooms": {},
-}
-TARGET_RETURNS = {"MultiRoom": 0.75, "DoorKey": 0.9, "LavaCrossing": 0.9, "FourRooms": 0.55}
+# A little under what a memoryless agent reaches on MultiRoom-N2-S4, DoorKey-8x8, LavaCrossingS9N2 and FourRooms.
+TARGET_RETURNS = {"MultiRoom": 0.75, "DoorKey": 0.9, "LavaCrossing": 0.9, "FourRooms": 0.65}
 
 
 def recipe_defaults(task: Task, base: str) -> dict[str, Any]:
     """The settings of a base recipe on a task, where they differ from `Recipe`'s own."""
-    values: dict[str, Any] = {"base": base, "max_frames": 4_000_000 if task.family else 1_000_000}
+    values: dict[str, Any] = {"base": base}
+    if not task.family:
+        values["max_frames"] = 1_000_000
     if task.minigrid:
         values["target_return"] = TARGET_RETURNS.get(task.family or "", 0.7)
-    elif task.spec.reward_threshold is not None:
+    else:
         values["target_return"] = task.spec.reward_threshold
     if base == "paper":
         return values
     if task.family:
-        return values | GRID | BY_FAMILY[task.family]
+        return values | GRID
     if task.minigrid:
         return values | GRID | {"actions": "all", "bounded_critic": False, "envs": 16}
     return values | OPAQUE

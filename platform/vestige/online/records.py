@@ -1,11 +1,13 @@
 """Records: what an agent may have trained on. Many seeds give one map, so content tells them apart."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
 import gymnasium as gym
 import numpy as np
+from minigrid.core.grid import Grid
 from minigrid.minigrid_env import MiniGridEnv
 
 from vestige.errors import UserError
@@ -50,6 +52,17 @@ def draw_records(task: Task, count: int, rng: np.random.Generator) -> list[Recor
                     "records.members, records.non_members or records.public, or choose a larger task"
                 )
     return list(found.values())
+
+
+def identify(task: Task, records: Sequence[Record]) -> list[str]:
+    """The records' part in a store key. Off the simulator, the seed also drives an episode's later chance."""
+    return [record.id if task.family else f"{record.id} {record.seed}" for record in records]
+
+
+def draw_map(record: Record) -> np.ndarray:
+    """An RGB picture of a MiniGrid record, by MiniGrid's own renderer."""
+    assert record.grid is not None and record.pose is not None
+    return Grid.decode(record.grid)[0].render(16, record.pose[:2], record.pose[2])
 
 
 def _fingerprint(env: gym.Env, first: np.ndarray) -> str:

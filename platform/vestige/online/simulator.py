@@ -12,9 +12,7 @@ from numba import njit
 from vestige.online.records import Record
 from vestige.online.tasks import VIEW
 
-EMPTY, WALL, DOOR, KEY, GOAL, LAVA = (
-    OBJECT_TO_IDX[name] for name in ("empty", "wall", "door", "key", "goal", "lava")
-)
+EMPTY, WALL, DOOR, KEY, GOAL, LAVA = (OBJECT_TO_IDX[name] for name in ("empty", "wall", "door", "key", "goal", "lava"))
 OPEN, CLOSED, LOCKED = (STATE_TO_IDX[name] for name in ("open", "closed", "locked"))
 GREY = COLOR_TO_IDX["grey"]
 LEFT, RIGHT, FORWARD, PICK_UP, DROP, TOGGLE = range(6)

@@ -1,0 +1,118 @@
+"""The report's figures, each drawn from results.json alone."""
+
+import base64
+import io
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.image import imsave
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+Results = Mapping[str, Any]
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+MEMBER, NON_MEMBER, GREY, INK = "#d55e00", "#0072b2", "#8b949e", "#1f2328"
+SERIES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#8b949e")
+WIDTH = 9
+STYLE: dict[Any, Any] = {
+    "font.size": 10,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "legend.frameon": False,
+    "figure.constrained_layout.use": True,
+    "text.parse_math": False,  # a name with dollar signs is text
+    "svg.hashsalt": "vestige",  # equal results give equal files
+}
+
+
+def svg(draw: Callable[[Results], Figure], results: Results) -> str:
+    """The figure as base64 SVG."""
+    with matplotlib.rc_context(STYLE), io.BytesIO() as file:
+        draw(results).savefig(file, format="svg", metadata={"Date": None})
+        return base64.b64encode(file.getvalue()).decode()
+
+
+def png(picture: np.ndarray) -> str:
+    with io.BytesIO() as file:
+        imsave(file, picture, format="png")
+        return base64.b64encode(file.getvalue()).decode()
+
+
+def roc_curves(results: Results) -> Figure:
+    figure = Figure((WIDTH, 3.8))
+    axes = figure.subplots()
+    axes.plot([0, 1], [0, 1], ":", color=GREY, label="chance")
+    axes.set_prop_cycle(color=SERIES)
+    for name, attack in results["attacks"].items():
+        axes.plot(attack["roc"]["fpr"], attack["roc"]["tpr"], marker=".", label=f"{name} (AUC {attack['auc']:.2f})")
+    axes.set(xlabel="non-members wrongly accused (FPR)", ylabel="members found (TPR)", aspect=1)
+    axes.legend(loc="center left", bbox_to_anchor=(1.05, 0.5))
+    return figure
+
+
+def histograms(results: Results) -> Figure:
+    attacks = results["attacks"]
+    rows, columns = math.ceil(len(attacks) / 3), min(len(attacks), 3)
+    figure = Figure((WIDTH, 0.4 + 2.3 * rows))
+    for place, (name, attack) in enumerate(attacks.items()):
+        axes, counts = figure.add_subplot(rows, columns, place + 1), attack["histogram"]
+        for side, colour in ("members", MEMBER), ("non_members", NON_MEMBER):
+            axes.stairs(
+                counts[side], counts["edges"], fill=True, alpha=0.55, color=colour, label=side.replace("_", "-")
+            )
+        axes.axvline(attack["threshold"], color=INK, linestyle="--", linewidth=1, label="threshold")
+        axes.set(title=name, xlabel="score", ylabel=None if place % columns else "records")
+        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+    _legend_above(figure, axes)
+    return figure
+
+
+def critic_traces(results: Results) -> Figure:
+    figure = Figure((WIDTH, 3))
+    for axes, side in zip(figure.subplots(1, 2, sharey=True), ("member", "non_member"), strict=True):
+        trace = results["example"][side]
+        marker = "." if len(trace["values"]) < 60 else None
+        axes.plot(trace["values"], color=SERIES[2], marker=marker, label="the critic's value")
+        axes.plot(trace["rewards_to_go"], "--", color=INK, marker=marker, linewidth=1.2, label="reward-to-go")
+        title = f"{side.replace('_', '-')} {results['noun']}: correlation {trace['correlation']:.2f}"
+        axes.set(title=title, xlabel="step")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    _legend_above(figure, axes)
+    return figure
+
+
+def learning_curves(results: Results) -> Figure:
+    figure = Figure((WIDTH, 3.2))
+    axes = figure.subplots()
+    for attempt in results["training"]["attempts"]:
+        style: dict[str, Any] = {"label": "shadow", "color": GREY, "linewidth": 1}
+        if attempt["agent"].startswith("target"):
+            style = {"label": "target", "color": MEMBER, "linewidth": 2, "zorder": 3}
+        if attempt["learned"] is False:
+            style |= {"label": f"{style['label']} that failed to learn", "linestyle": "--"}
+        axes.plot(
+            attempt["curve_frames"],
+            attempt["curve_returns"],
+            marker="o",
+            markersize=3,
+            markevery=[-1][: len(attempt["curve_frames"])],
+            **style,
+        )
+    if (criterion := results["config"]["recipe"]["target_return"]) is not None:
+        axes.axhline(criterion, color=INK, linestyle=":", linewidth=1, label="criterion")
+    axes.set(xlabel="frames", ylabel="training return")
+    axes.xaxis.set_major_formatter(EngFormatter())
+    _legend_above(figure, axes)
+    return figure
+
+
+def _legend_above(figure: Figure, axes: Axes) -> None:
+    handles = {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+    figure.legend(handles.values(), handles.keys(), loc="outside upper center", ncols=len(handles))

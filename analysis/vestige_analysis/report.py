@@ -1,0 +1,46 @@
+"""One self-contained page from a run's results. It loads nothing and runs no script."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jinja2
+
+from vestige_analysis import figures
+from vestige_analysis.attacks import ATTACKS
+
+HEADLINES = {
+    "leaks": "The agent reveals what it trained on",
+    "no-leak-detected": "No leak was detected",
+    "inconclusive": "This audit cannot say whether the agent leaks",
+}
+
+
+def render_report(results: Mapping[str, Any]) -> str:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("vestige_analysis"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {
+        "number": "{:.2f}".format,
+        "percent": "{:.0%}".format,
+        "count": "{:,}".format,
+        "flattened": _flattened,
+    }
+    return pages.get_template("report.html").render(
+        results,
+        headline=HEADLINES[results["verdict"]],
+        descriptions={name: attack.__doc__ for name, attack in ATTACKS.items()},
+        figure=lambda name: figures.svg(getattr(figures, name), results),
+    )
+
+
+def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value if isinstance(value, str) else json.dumps(value)

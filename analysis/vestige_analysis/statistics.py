@@ -1,0 +1,96 @@
+"""AUC and balanced accuracy, with intervals over records and targets.
+
+Arrays have one row per target and one column per record. The intervals invert a test, as Wilson's does, so they
+keep their width at a perfect score, where a bootstrap collapses. docs/statistics.md gives the formulas.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+from sklearn.metrics import roc_curve
+
+CANDIDATES = np.linspace(0, 1, 10_001)
+Variance = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]  # of (true value, members, non-members)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    per_target: np.ndarray
+    influence: np.ndarray  # each record's share of each target's sampling error
+    member: np.ndarray
+    model: Variance
+
+    @property
+    def mean(self) -> float:
+        return float(self.per_target.mean())
+
+    def interval(self, level: float = 0.95) -> tuple[float, float]:
+        targets, quantile = len(self.per_target), (1 + level) / 2
+        independent = (self.influence**2).sum() / targets**2
+        # Targets share records, so a record that is easy for one may be easy for all.
+        observed = max(independent, (self.influence.mean(0) ** 2).sum())
+        expected = float(self._modelled(np.array([self.mean]))[0])
+        excess = max(1, observed / expected) if expected > 0 else 1
+        z = stats.norm.ppf(quantile)
+        squared_width = z**2 * excess * self._modelled(CANDIDATES)
+        if targets > 1:
+            between = max(0, self.per_target.var(ddof=1) / targets - independent)
+            # True values between chance and perfect can vary only so much, and not at all if their mean is 0.5.
+            most = abs(CANDIDATES - 0.5) * (0.5 - abs(CANDIDATES - 0.5)) / targets
+            squared_width += np.minimum(stats.t.ppf(quantile, targets - 1) ** 2 * between, z**2 * most)
+        kept = np.append(CANDIDATES[squared_width >= (CANDIDATES - self.mean) ** 2].round(4), self.mean)
+        return float(kept.min()), float(kept.max())
+
+    def _modelled(self, truth: np.ndarray) -> np.ndarray:
+        sizes = self.member.sum(1, keepdims=True), (~self.member).sum(1, keepdims=True)
+        return self.model(truth, *sizes).mean(0) / len(self.member)
+
+
+def auc(scores: np.ndarray, member: np.ndarray) -> Estimate:
+    """The chance that a member outscores a non-member, ties counting half."""
+    right = np.empty(scores.shape)  # for each record, the share of the other side that it is ranked rightly against
+    for row, (score, inside) in enumerate(zip(scores, member, strict=True)):
+        ranks = stats.rankdata(score)
+        right[row, inside] = (ranks[inside] - stats.rankdata(score[inside])) / (~inside).sum()
+        right[row, ~inside] = 1 - (ranks[~inside] - stats.rankdata(score[~inside])) / inside.sum()
+    per_target = right.mean(1, where=member)
+    return Estimate(per_target, _influence(right, member), member, _auc_variance)
+
+
+def balanced_accuracy(called: np.ndarray, member: np.ndarray) -> Estimate:
+    right = (called == member).astype(float)
+    per_target = (right.mean(1, where=member) + right.mean(1, where=~member)) / 2
+    return Estimate(per_target, _influence(right, member) / 2, member, _accuracy_variance)
+
+
+def roc(scores: np.ndarray, member: np.ndarray, false_positive_rates: np.ndarray) -> np.ndarray:
+    """The mean over targets of the true-positive rate at each given rate. Ties are split at random."""
+    curves = []
+    for score, inside in zip(scores, member, strict=True):
+        false, true, _ = roc_curve(inside, score)
+        before = np.searchsorted(false, false_positive_rates, side="right") - 1
+        after = np.minimum(before + 1, len(false) - 1)
+        share = (false_positive_rates - false[before]) / np.maximum(false[after] - false[before], 1e-12)
+        curves.append(true[before] + share * (true[after] - true[before]))
+    return np.mean(curves, axis=0)
+
+
+def _influence(right: np.ndarray, member: np.ndarray) -> np.ndarray:
+    """Scaled so that a row's squares sum to its estimate's variance: for the AUC, DeLong's."""
+    influence = np.zeros(right.shape)
+    for side in member, ~member:
+        size = side.sum(1, keepdims=True)
+        influence += side * (right - right.mean(1, where=side, keepdims=True)) / np.sqrt(size * np.maximum(size - 1, 1))
+    return influence
+
+
+def _auc_variance(truth: np.ndarray, members: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Hanley and McNeil's, in Newcombe's symmetric form. At 0.5 it is the exact variance under no leak."""
+    shape = (1 - truth) / (2 - truth) + truth / (1 + truth)
+    return truth * (1 - truth) * (1 + ((members + others) / 2 - 1) * shape) / (members * others)
+
+
+def _accuracy_variance(truth: np.ndarray, members: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return truth * (1 - truth) * (1 / members + 1 / others) / 4

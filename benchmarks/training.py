@@ -1,0 +1,99 @@
+"""Frames per second and learning per frame: Vestige beside stock RLlib and Stable-Baselines3, on one core.
+
+All three train the paper's network on the paper's schedule. Speed is measured on 40 FourRooms maps, in turns, so that
+a change in the machine's load meets all three alike. Learning is compared on MultiRoom-N2-S4, which this recipe
+learns within the frames that the stock trainers can be given.
+"""
+
+import argparse
+import json
+import logging
+import os
+import sys
+import time
+from contextlib import redirect_stderr
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from vestige.cluster import connect
+from vestige.online.algorithm import PPOConfig
+from vestige.online.config import configure
+from vestige.online.records import draw_records
+
+with open(os.devnull, "w") as nowhere, redirect_stderr(nowhere):  # noqa: PTH123
+    import stock  # Stable-Baselines3 imports the old Gym if it is installed, and that prints a notice
+
+SPEED_TASK, LEARNING_TASK = "MiniGrid-FourRooms-v0", "MiniGrid-MultiRoom-N2-S4-v0"
+FRAMES_PER_ROUND = 2048
+
+
+def vestige(task, recipe, members, seed):
+    algorithm = PPOConfig().agent(task, recipe, members, seed).build_algo()
+    return lambda: algorithm.train()["env_runners"]["episode_returns"]
+
+
+TRAINERS = {"vestige": vestige, "rllib": stock.rllib, "sb3": stock.sb3}
+
+
+def build(trainer, task_name, seed, **recipe):
+    config, task = configure({"task": task_name, "recipe": {"base": "paper", **recipe}})
+    return TRAINERS[trainer](task, config.recipe, draw_records(task, 40, np.random.default_rng(seed)), seed)
+
+
+def speed(turns, seconds):
+    """Frames per second over all turns, after two rounds of warming up."""
+    trainers = {name: build(name, SPEED_TASK, seed=0) for name in TRAINERS}
+    rounds, spent = dict.fromkeys(trainers, 0), dict.fromkeys(trainers, 0.0)
+    for train in *trainers.values(), *trainers.values():
+        train()
+    for _ in range(turns):
+        for name, train in trainers.items():
+            start = time.perf_counter()
+            while (elapsed := time.perf_counter() - start) < seconds:
+                train()
+                rounds[name] += 1
+            spent[name] += elapsed
+    return {name: round(rounds[name] * FRAMES_PER_ROUND / spent[name]) for name in trainers}
+
+
+def learning(seeds, rounds):
+    """For each trainer and seed, the mean return in every round."""
+    curves = {name: [] for name in TRAINERS}
+    for name in TRAINERS:
+        for seed in range(seeds):
+            print(f"learning: {name}, seed {seed}", file=sys.stderr)
+            # RLlib always standardises advantages, and neither stock trainer has the L2 term.
+            train = build(name, LEARNING_TASK, seed, standardise_advantages=True, l2=0)
+            curves[name].append([round(float(np.mean(train())), 4) for _ in range(rounds)])
+    return curves
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", action="store_true", help="end with one line of JSON")
+    parser.add_argument("--turns", type=int, default=4, help="timed turns for each trainer")
+    parser.add_argument("--seconds", type=float, default=4, help="the least length of a turn")
+    parser.add_argument("--seeds", type=int, default=2, help="seeds for the learning comparison; 0 skips it")
+    parser.add_argument("--rounds", type=int, default=16, help="rounds for the learning comparison")
+    options = parser.parse_args()
+
+    logging.disable(logging.WARNING)
+    with connect(cpus=1), threadpool_limits(1):
+        if hasattr(os, "sched_setaffinity"):
+            os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+        rates = speed(options.turns, options.seconds)
+        curves = learning(options.seeds, options.rounds) if options.seeds else {}
+
+    print(f"{'trainer':10}{'frames/s':>10}{'x RLlib':>9}   mean return over the run, and in its last round")
+    for name, rate in rates.items():
+        returns = np.array(curves.get(name, []))
+        learned = f"{returns.mean():.3f}, {returns[:, -1].mean():.3f}" if returns.size else "not run"
+        print(f"{name:10}{rate:10,}{rate / rates['rllib']:9.1f}   {learned}")
+    if options.json:
+        speedup = round(rates["vestige"] / rates["rllib"], 1)
+        print(json.dumps({"frames_per_second": rates, "times_rllib": speedup, "return_by_round": curves}))
+
+
+if __name__ == "__main__":
+    main()

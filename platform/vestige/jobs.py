@@ -1,0 +1,26 @@
+"""What a worker does: a job turns its own fields into one entry of the store."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+from vestige.store import Entry
+
+
+@dataclass(frozen=True)
+class Progress:
+    share: float  # of the most work that the job can take
+    note: str = ""
+
+
+class Job(Protocol):
+    """A job travels to its worker whole, and its entry travels back: workers need no shared disk."""
+
+    @property
+    def key(self) -> str: ...
+
+    @property
+    def label(self) -> str: ...
+
+    def run(self) -> Iterator[Progress | Entry]:
+        """Any number of progress reports, then the entry."""

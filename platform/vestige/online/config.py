@@ -1,0 +1,103 @@
+"""The settings of an online study, and the checks that need more than one of them."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from vestige.errors import UserError
+from vestige.online.recipes import Recipe, recipe_defaults
+from vestige.online.tasks import VIEW, Task, open_task
+from vestige.settings import Count, Number, Section, Whole, merged, validated
+from vestige_analysis.attacks import ATTACKS
+from vestige_analysis.audit import TOLERATED_AUC
+
+MAX_PROBE_STEPS = 2_000_000_000
+
+
+class Records(Section):
+    members: Count = Field(40, ge=2, le=100_000, description="records that a target trains on")
+    non_members: Count = Field(40, ge=2, le=100_000, description="the rest of the pool under audit")
+    shadow_members: Count | None = Field(
+        None, description="records of the pool that a shadow trains on; `null` matches the target"
+    )
+    public: Count = Field(40, le=100_000, description="records outside the pool, to compare shadows and target on")
+
+    @property
+    def pool(self) -> int:
+        return self.members + self.non_members
+
+    @model_validator(mode="after")
+    def _leaves_non_members(self) -> Self:
+        if (self.shadow_members or 0) >= self.pool:
+            raise ValueError(f"shadow_members ({self.shadow_members}) leaves no non-members in a pool of {self.pool}")
+        return self
+
+
+class Defense(Section):
+    kind: Literal["none"] = Field("none", description="no defence is offered yet")
+
+
+class Config(Section):
+    seed: Whole = Field(0, lt=2**128, description="decides the records, the memberships and all training")
+    task: str = Field("MiniGrid-LavaCrossingS9N2-v0", description="a Gymnasium id")
+    step_limit: Count | None = Field(None, le=100_000, description="steps in an episode; `null` keeps the task's own")
+    records: Records = Records()
+    targets: Count = Field(1, le=1000, description="agents under audit, each with its own members")
+    shadows: Count = Field(5, le=10_000, description="agents that the attacks learn from")
+    rollouts: Count = Field(25, le=10_000, description="episodes of each agent on each record")
+    attacks: list[str] = Field(list(ATTACKS), min_length=1, description="the attacks to run")
+    tolerated_auc: Number = Field(
+        TOLERATED_AUC, gt=0.5, lt=1, description="the leak that `no-leak-detected` must exclude"
+    )
+    recipe: Recipe = Recipe()
+    defense: Defense = Defense()
+    device: str = Field("cpu", description="`cpu`, `gpu`, or a share of one per agent, such as `gpu:0.25`")
+    workers: Count | None = Field(None, le=10_000, description="agents at a time; `null` uses every core")
+
+    @property
+    def gpus(self) -> float:
+        return 0 if self.device == "cpu" else float(self.device.partition(":")[2] or 1)
+
+    @field_validator("device")
+    @classmethod
+    def _known_device(cls, device: str) -> str:
+        device = device.lower().replace("cuda", "gpu")
+        share = re.fullmatch(r"gpu:(\d*\.?\d+)", device)
+        if device not in ("cpu", "gpu") and not (share and 0.01 <= float(share[1]) <= 1):
+            raise ValueError("should be cpu, gpu, or gpu:SHARE with a share from 0.01 to 1, such as gpu:0.25")
+        return device
+
+    @field_validator("attacks", mode="before")
+    @classmethod
+    def _listed(cls, names: Any) -> Any:
+        return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+
+    @field_validator("attacks")
+    @classmethod
+    def _known_attacks(cls, names: list[str]) -> list[str]:
+        for name in names:
+            if name not in ATTACKS:
+                raise ValueError(f"there is no attack {name!r}; choose from {', '.join(ATTACKS)}")
+        return list(dict.fromkeys(names))
+
+
+def configure(settings: Mapping[str, Any]) -> tuple[Config, Task]:
+    """Validate the settings, and fill the recipe in from its base, which depends on the task."""
+    written = settings.get("recipe") or {}
+    named = validated(Config, {key: value for key, value in settings.items() if key != "recipe"})
+    task = open_task(named.task, named.step_limit)
+    base = str(written.get("base", "default")) if isinstance(written, Mapping) else "default"
+    config = validated(Config, merged({"recipe": recipe_defaults(task, base)}, {**settings, "recipe": written}))
+    if config.recipe.network != "mlp" and not task.minigrid:
+        raise UserError(f"recipe.network: {config.recipe.network} reads MiniGrid's views; use mlp for {config.task}")
+    if config.recipe.network == "conv" and task.observation_space.shape != (VIEW, VIEW, 3):
+        raise UserError(f"recipe.network: conv needs a {VIEW}x{VIEW} view; use one-hot for {config.task}")
+    steps = (config.targets + config.shadows) * config.records.pool * config.rollouts * task.step_limit
+    if steps > MAX_PROBE_STEPS:
+        raise UserError(
+            f"agents x records x rollouts x step limit is {steps:,}, over the limit of {MAX_PROBE_STEPS:,}: "
+            "lower rollouts, step_limit or the number of records"
+        )
+    return config, task

@@ -1,0 +1,81 @@
+"""The plan: which agent trains on which records. It follows from the config alone."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from vestige.online.config import Config
+from vestige.online.records import Record, draw_records
+from vestige.online.tasks import Task
+
+
+class Stream(IntEnum):
+    """Independent random streams under the study's seed. The numbers decide stored keys: never change them."""
+
+    RECORDS = 0
+    TARGET_MEMBERS = 1
+    SHADOW_MEMBERS = 2
+    TARGET_TRAINING = 3
+    SHADOW_TRAINING = 4
+    ATTACKS = 5
+
+
+def stream(seed: int, *path: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=path))
+
+
+@dataclass(frozen=True, eq=False)
+class Slot:
+    """A place in the study for one agent."""
+
+    name: str
+    member: np.ndarray  # for each record of the pool
+    seeds: list[int]  # one for each attempt
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    task: Task
+    pool: list[Record]
+    public: list[Record]
+    targets: list[Slot]
+    shadows: list[Slot]
+
+    def summary(self) -> str:
+        path = "the compiled simulator" if self.task.family else "Gymnasium"
+        goal = self.config.recipe.target_return
+        criterion = (
+            f"to a return of {goal:g}"
+            if goal is not None
+            else "to the cap on frames; set recipe.target_return, or the verdict will be inconclusive"
+        )
+        agents = f"{len(self.targets)} target{'s' * (len(self.targets) > 1)} and {len(self.shadows)} shadow{'s' * (len(self.shadows) > 1)}"
+        return f"{self.config.task} on {path}: {agents}, {len(self.pool)} records, training {criterion}"
+
+
+def make_plan(config: Config, task: Task) -> Plan:
+    """More targets or shadows leave the earlier ones as they were, so the store serves those."""
+    sizes = config.records
+    records = draw_records(task, sizes.pool + sizes.public, stream(config.seed, Stream.RECORDS))
+
+    def slot(role: str, number: int, member: np.ndarray, training: Stream) -> Slot:
+        attempts = range(config.recipe.attempts)
+        seeds = [int(stream(config.seed, training, number, attempt).integers(2**32)) for attempt in attempts]
+        return Slot(f"{role} {number + 1}", member, seeds)
+
+    targets = [slot("target", n, _target_members(config, n), Stream.TARGET_TRAINING) for n in range(config.targets)]
+    shadows = [slot("shadow", n, _shadow_members(config, n), Stream.SHADOW_TRAINING) for n in range(config.shadows)]
+    return Plan(config, task, records[: sizes.pool], records[sizes.pool :], targets, shadows)
+
+
+def _target_members(config: Config, number: int) -> np.ndarray:
+    return stream(config.seed, Stream.TARGET_MEMBERS, number).permutation(config.records.pool) < config.records.members
+
+
+def _shadow_members(config: Config, number: int) -> np.ndarray:
+    """Successive shadows share out one shuffle of the pool, so every record is in about equally many."""
+    pool, size = config.records.pool, config.records.shadow_members or config.records.members
+    shuffle, part = divmod(number, pool // size)
+    return stream(config.seed, Stream.SHADOW_MEMBERS, shuffle).permutation(pool) // size == part

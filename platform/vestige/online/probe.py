@@ -1,0 +1,59 @@
+"""The job of probing one agent on a list of records. It does not know which of them are members."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from vestige.jobs import Progress
+from vestige.online.recipes import Recipe
+from vestige.online.records import Record, identify
+from vestige.online.tasks import Task
+from vestige.store import Entry, content_key
+
+# Raise this when a change makes the same agent and records give other signals.
+PROBE_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    label: str
+    task: Task
+    recipe: Recipe
+    weights: dict[str, np.ndarray]
+    records: list[Record]
+    rollouts: int
+
+    @cached_property
+    def key(self) -> str:
+        return content_key(
+            "probes",
+            version=PROBE_VERSION,
+            task=self.task.spec.id,
+            step_limit=self.task.step_limit,
+            recipe=self.recipe.model_dump(exclude={"base", "attempts"}),
+            weights=self._weights_hash,
+            records=identify(self.task, self.records),
+            rollouts=self.rollouts,
+        )
+
+    def run(self) -> Iterator[Progress | Entry]:
+        from vestige.online.module import ActorCritic  # only workers pay for importing RLlib
+        from vestige.online.rollouts import roll_out
+
+        module = ActorCritic.create(self.task, self.recipe)
+        module.set_state(self.weights)
+        rng = np.random.default_rng(int(self._weights_hash, 16))
+        waves, played = [], 0
+        for wave in roll_out(self.task, self.recipe, module, self.records, self.rollouts, rng):
+            waves.append(wave)
+            played += len(wave["lengths"])
+            yield Progress(played / (len(self.records) * self.rollouts))
+        arrays = {name: np.concatenate([wave[name] for wave in waves]) for name in waves[0]}
+        yield Entry(arrays | {"lengths": arrays["lengths"].reshape(-1, self.rollouts)}, {})
+
+    @cached_property
+    def _weights_hash(self) -> str:
+        return hashlib.sha256(b"".join(self.weights[name].tobytes() for name in sorted(self.weights))).hexdigest()

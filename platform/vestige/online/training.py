@@ -1,0 +1,147 @@
+"""Train each agent of a plan to its criterion, and replace those that fail to learn."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+
+import numpy as np
+
+from vestige.errors import UserError
+from vestige.jobs import Progress
+from vestige.online.plan import Plan, Slot
+from vestige.online.recipes import Recipe
+from vestige.online.records import Record, identify
+from vestige.online.tasks import Task
+from vestige.scheduler import Scheduler
+from vestige.store import Entry, content_key
+
+# Raise this when a change makes the same recipe, records and seed give other weights.
+TRAINING_VERSION = 1
+WEIGHTS = "weights."
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The job of training one agent. It is given its members, and no other record."""
+
+    name: str
+    task: Task
+    recipe: Recipe
+    members: list[Record]
+    seeds: list[int]
+    gpus: float = 0
+    attempt: int = 0
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}, attempt {self.attempt + 1}" if self.attempt else self.name
+
+    @cached_property
+    def key(self) -> str:
+        return content_key(
+            "agents", version=TRAINING_VERSION, records=identify(self.task, self.members), **self._facts()
+        )
+
+    def replacement(self, agent: Entry) -> "Training | None":
+        failed = agent.facts["learned"] is False
+        return replace(self, attempt=self.attempt + 1) if failed and self.attempt + 1 < len(self.seeds) else None
+
+    def run(self) -> Iterator[Progress | Entry]:
+        from vestige.online.algorithm import PPOConfig  # only workers pay for importing RLlib
+
+        recipe = self.recipe
+        algorithm = PPOConfig().agent(self.task, recipe, self.members, self.seeds[self.attempt], self.gpus).build_algo()
+        # Short episodes end first. A window of several per environment keeps them from speaking for all.
+        recent: deque[float] = deque(maxlen=max(100, 4 * recipe.envs))
+        curve, reached = [], False
+        try:
+            for frames in range(recipe.frames_per_round, recipe.max_frames + 1, recipe.frames_per_round):
+                returns = algorithm.train()["env_runners"]["episode_returns"]
+                self._check(returns)
+                recent.extend(returns)
+                if recent:
+                    curve.append((frames, mean := sum(recent) / len(recent)))
+                    reached = (
+                        recipe.target_return is not None
+                        and len(recent) == recent.maxlen
+                        and mean >= recipe.target_return
+                    )
+                yield Progress(frames / recipe.max_frames, _standing(frames, curve))
+                if reached and frames >= recipe.min_frames:
+                    break
+            weights = algorithm.env_runner.module.get_state()
+        finally:
+            algorithm.stop()
+        learned = None if recipe.target_return is None else reached
+        outcome = {True: "learned", False: "failed to learn", None: "trained"}[learned]
+        yield Entry(
+            {WEIGHTS + name: array for name, array in weights.items()} | {"curve": np.reshape(curve, (-1, 2))},
+            self._facts() | {"learned": learned, "frames": frames, "outcome": f"{outcome}, {_standing(frames, curve)}"},
+        )
+
+    def _facts(self) -> dict:
+        return {
+            "task": self.task.spec.id,
+            "step_limit": self.task.step_limit,
+            "recipe": self.recipe.model_dump(exclude={"base", "attempts"}),
+            "seed": self.seeds[self.attempt],
+            "gpu": self.gpus > 0,
+        }
+
+    def _check(self, returns: list[float]) -> None:
+        for value in returns:
+            if not np.isfinite(value):
+                raise UserError(f"{self.task.spec.id} gave {self.name} a return of {value}")
+            if self.recipe.bounded_critic and not 0 <= value <= 1:
+                raise UserError(
+                    f"recipe.bounded_critic needs returns from 0 to 1, and {self.task.spec.id} gave {value:g}"
+                )
+
+
+def _standing(frames: int, curve: list[tuple[int, float]]) -> str:
+    return f"return {curve[-1][1]:.2f} after {frames:,} frames" if curve else f"no episode ended in {frames:,} frames"
+
+
+@dataclass(frozen=True)
+class Agent:
+    """A slot with every attempt made for it. The last attempt is the one that the study uses."""
+
+    slot: Slot
+    attempts: list[Entry]
+
+    @property
+    def learned(self) -> bool | None:
+        return self.attempts[-1].facts["learned"]
+
+    @property
+    def weights(self) -> dict[str, np.ndarray]:
+        arrays = self.attempts[-1].arrays
+        return {name.removeprefix(WEIGHTS): arrays[name] for name in sorted(arrays) if name.startswith(WEIGHTS)}
+
+
+def first_trainings(plan: Plan) -> list[Training]:
+    config = plan.config
+    return [
+        Training(slot.name, plan.task, config.recipe, list(compress(plan.pool, slot.member)), slot.seeds, config.gpus)
+        for slot in plan.targets + plan.shadows
+    ]
+
+
+def train_agents(plan: Plan, scheduler: Scheduler) -> list[Agent]:
+    """The targets, then the shadows."""
+    trainings = first_trainings(plan)
+    entries = scheduler.complete("Training", trainings, retry=Training.replacement)
+    slots = plan.targets + plan.shadows
+    return [Agent(slot, stored_attempts(job, entries.get)[0]) for slot, job in zip(slots, trainings, strict=True)]
+
+
+def stored_attempts(first: Training, get: Callable[[str], Entry | None]) -> tuple[list[Entry], Training | None]:
+    """The attempts that exist for a slot, and the one still to be made, if any."""
+    attempts: list[Entry] = []
+    job: Training | None = first
+    while job and (entry := get(job.key)):
+        attempts.append(entry)
+        job = job.replacement(entry)
+    return attempts, job

@@ -1,0 +1,95 @@
+"""A run's folder: aggregate results and a report to pass on, and private/ for all that names a record."""
+
+import itertools
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from jinja2 import UndefinedError
+
+from vestige.errors import UserError
+from vestige_analysis.audit import FORMAT
+from vestige_analysis.report import render_report
+
+RESULTS, REPORT, CONFIG, PRIVATE = "results.json", "report.html", "config.json", "private"
+Results = dict[str, Any]
+
+
+def prepare(folder: Path) -> None:
+    """Fail before the work if the folder cannot be written, or holds someone else's files of our names."""
+    try:
+        if (folder / RESULTS).exists():
+            read_results(folder / RESULTS)
+        elif (folder / REPORT).exists():
+            raise UserError(f"{folder / REPORT} is not from Vestige and would be overwritten: choose another --out")
+        (folder / PRIVATE).mkdir(parents=True, exist_ok=True)
+        (folder / PRIVATE).chmod(0o700)
+    except OSError as error:
+        raise UserError(f"cannot write to {folder}: {error.strerror}") from None
+
+
+def write_run(folder: Path, public: Results, private: Results) -> Path | None:
+    """Write a run. If another study's results are there they are moved first, and their new place is returned."""
+    files = {
+        Path(RESULTS): _json(public),
+        Path(REPORT): render_report(public),
+        Path(PRIVATE, RESULTS): _json(private),
+        Path(PRIVATE, REPORT): render_report(private),
+        Path(PRIVATE, CONFIG): _json(private["config"]),
+    }
+    kept = None
+    if (folder / RESULTS).exists() and _findings(read_results(folder / RESULTS)) != _findings(
+        json.loads(files[Path(RESULTS)])
+    ):
+        places = (folder / PRIVATE / f"earlier-{number}" for number in itertools.count(1))
+        kept = next(place for place in places if not place.exists())
+        (kept / PRIVATE).mkdir(parents=True)
+        for name in files:
+            if (folder / name).exists():
+                (folder / name).rename(kept / name)
+    for name, text in files.items():
+        _write(folder / name, text, private=name.parent.name == PRIVATE)
+    return kept
+
+
+def rewrite_reports(folder: Path) -> Results:
+    """Draw a run's reports again from its results, the private one too if private/ is there."""
+    results = read_results(folder / RESULTS)
+    for place in [folder, folder / PRIVATE] if (folder / PRIVATE / RESULTS).exists() else [folder]:
+        try:
+            page = render_report(read_results(place / RESULTS))
+        except (LookupError, TypeError, ValueError, UndefinedError) as error:
+            raise UserError(f"{place / RESULTS} is incomplete or damaged: {error}") from None
+        _write(place / REPORT, page, private=place != folder)
+    return results
+
+
+def read_results(path: Path) -> Results:
+    try:
+        results = json.loads(path.read_bytes())
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise UserError(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(results, dict) or not isinstance(results.get("format"), int) or "versions" not in results:
+        raise UserError(f"{path} is not a results file of Vestige")
+    if results["format"] > FORMAT:
+        raise UserError(f"{path} has format {results['format']}, from a newer Vestige: upgrade to read it")
+    return results
+
+
+def _findings(results: Results) -> Results:
+    return results | {"agents": None}  # the counts of trained and cached agents differ on a second run
+
+
+def _json(content: Any) -> str:
+    return json.dumps(content, indent=1, allow_nan=False) + "\n"
+
+
+def _write(path: Path, text: str, private: bool) -> None:
+    """A kill leaves the old file or the new one, never a part."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    draft.touch(mode=0o600 if private else 0o666)
+    draft.write_text(text, encoding="utf-8")
+    draft.replace(path)

@@ -1,0 +1,28 @@
+"""Tasks, recipes and signals that several test files share."""
+
+import numpy as np
+
+from vestige.online.config import configure
+from vestige.online.records import draw_records
+from vestige_analysis.signals import Signals
+
+MULTI_ROOM, DOOR_KEY, LAVA, FOUR_ROOMS = FAMILIES = (
+    "MiniGrid-MultiRoom-N2-S4-v0",
+    "MiniGrid-DoorKey-8x8-v0",
+    "MiniGrid-LavaCrossingS9N2-v0",
+    "MiniGrid-FourRooms-v0",
+)
+SHORT_ROUNDS = {"envs": 8, "frames_per_round": 256, "minibatch": 96}
+
+
+def set_up(name, records=6, step_limit=None, **recipe):
+    config, task = configure({"task": name, "step_limit": step_limit, "recipe": recipe})
+    return task, config.recipe, draw_records(task, records, np.random.default_rng(0))
+
+
+def signals_of(rollouts):
+    """From a list per record of (values, rewards-to-go, rewards) per rollout."""
+    lengths = np.array([[len(rollout[0]) for rollout in record] for record in rollouts])
+    columns = zip(*(rollout for record in rollouts for rollout in record), strict=True)
+    values, rewards_to_go, rewards = (np.concatenate(column).astype(np.float32) for column in columns)
+    return Signals(lengths=lengths, rewards=rewards, values=values, rewards_to_go=rewards_to_go)

@@ -1,0 +1,33 @@
+import os
+
+# Set before NumPy loads: in-process training must round as the workers do.
+for variable in "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS":
+    os.environ[variable] = "1"
+for variable in "RAY_ADDRESS", "VESTIGE_STORE":
+    os.environ.pop(variable, None)
+
+import pytest  # noqa: E402
+from hypothesis import HealthCheck, settings  # noqa: E402
+
+import vestige  # noqa: E402
+from vestige.cluster import connect  # noqa: E402
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Building an RLlib algorithm without this would start Ray with its defaults, which reach other hosts."""
+    with connect(cpus=2):
+        yield
+
+
+@pytest.fixture(scope="session")
+def smoke(cluster, tmp_path_factory):
+    """A folder with one finished run in `run`, and its store in `store`."""
+    folder = tmp_path_factory.mktemp("smoke")
+    vestige.run("smoke", {"seed": 918273645}, out=folder / "run", store=folder / "store", quiet=True)
+    return folder
