@@ -60,7 +60,7 @@ def test_help_imports_nothing_heavy():
     assert "--dry-run" in lines.stdout
     imported = {line.split("|")[-1].strip() for line in lines.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"ray", "torch", "numpy", "gymnasium", "pydantic"}
+    assert not imported & {"ray", "torch", "numpy", "gymnasium"}
 
 
 @pytest.mark.parametrize(

@@ -36,10 +36,10 @@ class Estimate:
         z = stats.norm.ppf(quantile)
         squared_width = z**2 * excess * self._modelled(CANDIDATES)
         if targets > 1:
-            between = max(0, self.per_target.var(ddof=1) / targets - independent)
+            by_targets = stats.t.ppf(quantile, targets - 1) ** 2 * self.per_target.var(ddof=1) / targets
             # True values between chance and perfect can vary only so much, and not at all if their mean is 0.5.
             most = abs(CANDIDATES - 0.5) * (0.5 - abs(CANDIDATES - 0.5)) / targets
-            squared_width += np.minimum(stats.t.ppf(quantile, targets - 1) ** 2 * between, z**2 * most)
+            squared_width += np.clip(by_targets - z**2 * independent, 0, z**2 * most)
         kept = np.append(CANDIDATES[squared_width >= (CANDIDATES - self.mean) ** 2].round(4), self.mean)
         return float(kept.min()), float(kept.max())
 

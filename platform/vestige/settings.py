@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from vestige.errors import UserError
 
@@ -32,6 +32,11 @@ Count = Annotated[int, Field(ge=1), BeforeValidator(_not_a_switch), BeforeValida
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _heading_alone(cls, keys: Any) -> Any:
+        return {} if keys is None else keys
 
 
 S = TypeVar("S", bound=Section)

@@ -1,6 +1,7 @@
 """The actor-critic networks. Every layer with weights is an `nn.Linear`, the convolutions included."""
 
 import itertools
+from typing import cast
 
 import torch
 from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX, STATE_TO_IDX
@@ -38,7 +39,7 @@ def build_network(
     # Unscaled returns drive tanh units to their limits, and leave a constant critic.
     actor, critic = _head(widths, outputs, nn.Tanh), _head(widths, 1, nn.ReLU if recipe.network == "mlp" else nn.Tanh)
     if recipe.network != "conv":
-        actor[-1].weight.data *= 0.01  # start from a near-uniform policy
+        cast(nn.Linear, actor[-1]).weight.data.mul_(0.01)  # start from a near-uniform policy
     if recipe.bounded_critic:
         critic.append(nn.Sigmoid())
     return encoder, trunk, actor, critic
@@ -52,7 +53,8 @@ def _head(widths: list[int], outputs: int, activation: type[nn.Module]) -> nn.Se
         layer.weight.data = nn.functional.normalize(torch.randn(fan_out, fan_in))
         nn.init.zeros_(layer.bias)
         head.extend([layer, activation()])
-    return head[:-1]
+    del head[-1]
+    return head
 
 
 class Flat(nn.Module):

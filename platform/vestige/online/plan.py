@@ -51,8 +51,8 @@ class Plan:
             if goal is not None
             else "to the cap on frames; set recipe.target_return, or the verdict will be inconclusive"
         )
-        agents = f"{len(self.targets)} target{'s' * (len(self.targets) > 1)} and {len(self.shadows)} shadow{'s' * (len(self.shadows) > 1)}"
-        return f"{self.config.task} on {path}: {agents}, {len(self.pool)} records, training {criterion}"
+        sizes = f"targets {len(self.targets)}, shadows {len(self.shadows)}, records {len(self.pool)}"
+        return f"{self.config.task} on {path} ({sizes}), training {criterion}"
 
 
 def make_plan(config: Config, task: Task) -> Plan:

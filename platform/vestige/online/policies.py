@@ -63,4 +63,4 @@ def policy_for(task: Task, recipe: Recipe) -> Categorical | Gaussian:
         return Gaussian(math.prod(task.action_space.shape))
     if recipe.actions == "useful" and task.family:
         return Categorical(np.array(USEFUL_ACTIONS[task.family]))
-    return Categorical(np.arange(task.action_space.n))
+    return Categorical(np.arange(int(task.action_space.n)))

@@ -28,7 +28,7 @@ class Simulator:
     def __init__(self, records: Sequence[Record], size: int, step_limit: int) -> None:
         self._maps = np.array([record.grid for record in records])
         self._starts = np.zeros((len(records), 5), np.int64)
-        self._starts[:, :HELD] = [record.pose for record in records]
+        self._starts[:, :HELD] = np.array([record.pose for record in records])
         self._starts[:, HELD] = NOTHING
         self._step_limit = step_limit
         self.grids = np.zeros((size, *self._maps.shape[1:]), np.uint8)
@@ -41,6 +41,10 @@ class Simulator:
 
     def step(self, slots: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, ...]:
         return _step(self.grids, self.agents, slots, actions, self._step_limit)
+
+    def keep(self, slots: np.ndarray) -> None:
+        """Go on with only these slots. One that is named twice is copied."""
+        self.grids, self.agents = self.grids[slots], self.agents[slots]
 
     def close(self) -> None:
         pass

@@ -74,6 +74,6 @@ def _make(name: str | EnvSpec, **options: Any) -> gym.Env:
 def _with_array_observations(env: gym.Env) -> gym.Env:
     if isinstance(env.unwrapped, MiniGridEnv):
         return ImgObsWrapper(env)
-    flat = gym.wrappers.FlattenObservation(env)
+    flat: gym.Env = gym.wrappers.FlattenObservation(env)
     space = spaces.Box(-np.inf, np.inf, flat.observation_space.shape, np.float32)
     return gym.wrappers.TransformObservation(flat, lambda seen: np.asarray(seen, np.float32), space)
