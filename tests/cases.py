@@ -1,5 +1,8 @@
 """Tasks, recipes and signals that several test files share."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 
 from vestige.online.config import configure
@@ -25,4 +28,20 @@ def signals_of(rollouts):
     lengths = np.array([[len(rollout[0]) for rollout in record] for record in rollouts])
     columns = zip(*(rollout for record in rollouts for rollout in record), strict=True)
     values, rewards_to_go, rewards = (np.concatenate(column).astype(np.float32) for column in columns)
-    return Signals(lengths=lengths, rewards=rewards, values=values, rewards_to_go=rewards_to_go)
+    sure = (1 / (1 + np.exp(-rewards))).astype(np.float32)  # the policy is surer where it does better
+    signals = Signals(
+        lengths=lengths, rewards=rewards, values=values, rewards_to_go=rewards_to_go, policy={}, critic={}
+    )
+    signals.returns, signals.log_probs, signals.probabilities = (
+        signals.sums(rewards),
+        np.log(sure),
+        np.c_[sure, 1 - sure],
+    )
+    signals.views, signals.actions = 8 * (np.arange(len(rewards)) % 7), (rewards > 0).astype(int)
+    return signals
+
+
+def python_in(page, marker):
+    """The first Python block of a page of the manual that contains the marker."""
+    text = (Path(__file__).parents[1] / page).read_text()
+    return next(block for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL) if marker in block)

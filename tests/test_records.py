@@ -7,6 +7,7 @@ from vestige.online.config import configure
 from vestige.online.plan import make_plan
 from vestige.online.records import draw_records, read_record
 from vestige.online.tasks import open_task
+from vestige.online.training import first_trainings
 
 
 def draw(name, count, seed=0):
@@ -72,3 +73,22 @@ def test_more_agents_leave_the_earlier_ones_as_they_were():
     for before, after in zip(small.targets + small.shadows, large.targets[:1] + large.shadows[:3], strict=True):
         assert (before.member == after.member).all()
         assert before.seeds == after.seeds
+
+
+def test_a_null_controls_targets_never_see_the_pool_or_the_public_records():
+    plan = make_plan(*configure({"null_control": True, "targets": 2}))
+    audited = {record.id for record in plan.pool + plan.public}
+    for training in first_trainings(plan):
+        seen = {record.id for record in training.members}
+        assert len(seen) == 40
+        assert seen <= audited if training.name.startswith("shadow") else not seen & audited
+
+
+def test_coins_are_fair_and_independent():
+    config, task = configure({"records": {"membership": "coin"}, "targets": 400})
+    sizes = np.array([slot.member.sum() for slot in make_plan(config, task).targets])
+    assert sizes.mean() == pytest.approx(40, abs=0.7)
+    assert sizes.var() == pytest.approx(80 / 4, rel=0.2)
+    assert not configure({"records": {"membership": "coin", "members": 30}})[0].records.fair_coins
+    with pytest.raises(UserError, match="too few on one side"):
+        make_plan(*configure({"records": {"membership": "coin", "members": 2, "non_members": 2}, "targets": 20}))

@@ -89,7 +89,7 @@ def test_other_environments_run_through_the_same_study(task, tmp_path):
     assert results["simulator"] == "gymnasium"
     assert results["verdict"] == "inconclusive"
     assert ("Set recipe.target_return" in results["reason"]) == (task == "Pendulum-v1")
-    assert results["sample"] == {"targets": 1, "members": 8, "non_members": 8}
+    assert results["sample"].items() >= {"targets": 1, "members": 8, "non_members": 8}.items()
 
 
 def test_nothing_outside_private_names_a_record_or_the_seed(smoke):
@@ -108,11 +108,29 @@ def test_nothing_outside_private_names_a_record_or_the_seed(smoke):
 
 def test_the_most_exposed_maps_are_members_in_order_of_score(smoke):
     private = read(smoke / "run/private/results.json")
-    members = {
-        record["id"]: record["scores"][private["strongest"]][0] for record in private["records"] if record["member"][0]
-    }
-    scores = [members[record["id"]] for record in private["most_exposed"]]
-    assert scores == sorted(members.values(), reverse=True)
+    members = [record for record in private["records"] if record["member"][0]]
+    scores = [record["scores"][private["strongest"]][0] for record in members]
+    assert scores == sorted(scores, reverse=True)
+    assert list(private["pictures"]) == [record["id"] for record in members]
+
+
+def test_another_attack_reuses_every_agent_probe_and_attack(smoke, tmp_path):
+    shutil.copytree(smoke / "store", tmp_path / "store", ignore=shutil.ignore_patterns("attacks"))
+    first = run(tmp_path, attacks="pan")
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("store/*/*/manifest.json")}
+    second = run(tmp_path, attacks="rmia, pan")
+    now = {path: path.stat().st_mtime_ns for path in tmp_path.glob("store/*/*/manifest.json")}
+    assert [path.parts[-3] for path in now if now[path] != written.get(path)] == ["attacks"]
+    assert second["attacks"]["pan"]["auc"] == first["attacks"]["pan"]["auc"]
+
+
+def test_targets_share_shadows_and_coins_give_a_bound_on_epsilon(smoke, tmp_path):
+    assert read(smoke / "run/results.json")["epsilon_lower_bound"] is None
+    shutil.copytree(smoke / "store", tmp_path / "store")
+    results = run(tmp_path, targets=2, attacks="calibrated", records={"membership": "coin"})
+    assert results["agents"] == {"trained": 2, "cached": 2}
+    assert results["attacks"]["calibrated"]["auc_spread"] >= 0
+    assert results["epsilon_lower_bound"]["guesses"] in (4, 16, 32)
 
 
 @pytest.mark.parametrize("name", ["results.json", "report.html"])

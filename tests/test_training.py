@@ -10,10 +10,9 @@ from vestige import UserError
 from vestige.online.config import configure
 from vestige.online.module import ActorCritic
 from vestige.online.plan import make_plan
-from vestige.online.probe import Probe
+from vestige.online.probe import Probe, signals_in
 from vestige.online.simulator import Simulator
 from vestige.online.training import Training, first_trainings
-from vestige_analysis.signals import Signals
 
 pytestmark = pytest.mark.usefixtures("cluster")
 
@@ -110,7 +109,7 @@ def test_the_probe_equals_a_plain_loop_over_the_real_environment(name):
     torch.manual_seed(1)
     module = ActorCritic.create(task, recipe)
     module.actor[-1].weight.data *= 1e8  # one action in each view, so that both sides take the same
-    signals = Signals(**finish(Probe("agent", task, recipe, module.get_state(), records, rollouts=2)).arrays)
+    signals = signals_in(finish(Probe("agent", task, recipe, module.get_state(), records, rollouts=2)))
 
     env, values, returns = task.make(), [], []
     for record in np.repeat(records, 2):

@@ -5,48 +5,83 @@ from typing import Any
 
 import numpy as np
 
-from vestige_analysis import statistics
-from vestige_analysis.signals import Scores
+from vestige_analysis import epsilon, rates, statistics
+from vestige_analysis.signals import Access, Scores, within
+from vestige_analysis.thresholds import cross_fitted_calls
 
 FORMAT = 1
 FALSE_ALARMS = 0.05
 TOLERATED_AUC = 0.6
-# Curves are coarse on purpose: an exact ROC curve spells out the memberships in the order of the scores.
-ROC_RATES = np.array([0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1])
 BINS = 10
+RELEASES: dict[str, Access] = {"critic": "values", "policy": "probabilities", "behaviour": "actions"}
+Findings = dict[str, Any]
 
 
 def audit(
-    scores: Mapping[str, Scores], member: np.ndarray, *, tolerated_auc: float = TOLERATED_AUC, doubt: str | None = None
-) -> dict[str, Any]:
+    scores: Mapping[str, Scores],
+    member: np.ndarray,
+    *,
+    tolerated_auc: float = TOLERATED_AUC,
+    doubt: str | None = None,
+    fair_coins: bool = False,
+    delta: float = 0,
+) -> Findings:
     """Aggregate findings that name no record. `doubt` is a reason why no verdict can be given."""
     corrected_level = 1 - FALSE_ALARMS / len(scores)  # Bonferroni: any attack may raise the alarm
     attacks = {name: _measure(attack, member, corrected_level) for name, attack in scores.items()}
-    strongest = max(attacks, key=lambda name: attacks[name]["corrected_interval"][0])
-    verdict, reason = ("inconclusive", doubt) if doubt else _judge(attacks, strongest, tolerated_auc)
+    declared = all(attack.needs for attack in scores.values())
     return {
         "format": FORMAT,
-        "verdict": verdict,
-        "reason": reason,
-        "strongest": strongest,
-        "sample": {"targets": len(member), "members": int(member.sum()), "non_members": int((~member).sum())},
+        **_judge(attacks, tolerated_auc, doubt),
+        "release": {name: _release(attacks, access, tolerated_auc, doubt) for name, access in RELEASES.items()}
+        if declared
+        else None,
+        "detectable_auc": statistics.detectable_auc(member, corrected_level),
+        "epsilon_lower_bound": epsilon.strongest_bound(scores, member, delta, FALSE_ALARMS) if fair_coins else None,
+        "sample": {
+            "targets": len(member),
+            "records": member.shape[1],
+            "members": int(member.sum()),
+            "non_members": int((~member).sum()),
+            "lowest_fpr": rates.lowest_rate(member),
+        },
         "attacks": attacks,
     }
 
 
-def _judge(attacks: Mapping[str, Any], strongest: str, tolerated_auc: float) -> tuple[str, str]:
-    best = attacks[strongest]
-    if best["corrected_interval"][0] > 0.5:
+def _release(attacks: Findings, access: Access, tolerated_auc: float, doubt: str | None) -> Findings:
+    """The verdict for someone who has this access and no more."""
+    possible = {name: attack for name, attack in attacks.items() if within(attack["needs"], access)}
+    judged = _judge(possible, tolerated_auc, doubt) if possible else {"verdict": None, "strongest": None}
+    if judged["verdict"] != "leaks" and all(attack["needs"] != access for attack in possible.values()):
+        return judged | {"verdict": "inconclusive", "reason": f"No attack that reads {access} was run."}
+    return judged
+
+
+def _judge(attacks: Findings, tolerated_auc: float, doubt: str | None) -> Findings:
+    strongest = max(attacks, key=lambda name: attacks[name]["corrected_interval"][0])
+    verdict, reason = ("inconclusive", doubt) if doubt else _verdict(attacks, strongest, tolerated_auc)
+    return {"verdict": verdict, "reason": reason, "strongest": strongest}
+
+
+def _verdict(attacks: Findings, strongest: str, tolerated_auc: float) -> tuple[str, str]:
+    intervals = {name: attack["corrected_interval"] for name, attack in attacks.items()}
+    if intervals[strongest][0] > 0.5:
         return "leaks", (
             f"Shown one record that the agent trained on and one that it did not, {strongest} picks the right one "
-            f"{best['auc']:.0%} of the time. Guessing would get 50%."
+            f"{attacks[strongest]['auc']:.0%} of the time. Guessing would get 50%."
         )
     # An attack that is reliably wrong works too, turned around.
-    possible = max(max(1 - low, high) for low, high in (attack["corrected_interval"] for attack in attacks.values()))
+    possible = max(max(1 - low, high) for low, high in intervals.values())
     if possible < tolerated_auc:
         return "no-leak-detected", (
-            f"No attack did better than chance, and an AUC above {possible:.2f} is ruled out for each. "
+            f"No attack did clearly better than chance, and an AUC above {possible:.2f} is ruled out for each. "
             "A smaller leak, or one that these attacks miss, may remain."
+        )
+    if backwards := [name for name, (_, high) in intervals.items() if high < 0.5]:
+        return "inconclusive", (
+            f"{backwards[0]} scores non-members above members, so turned around it might work. "
+            "A higher score must mean a likelier member."
         )
     return "inconclusive", (
         f"No attack did clearly better than chance, but the sample cannot rule out an AUC of up to {possible:.2f}. "
@@ -54,21 +89,27 @@ def _judge(attacks: Mapping[str, Any], strongest: str, tolerated_auc: float) -> 
     )
 
 
-def _measure(scores: Scores, member: np.ndarray, corrected_level: float) -> dict[str, Any]:
-    auc = statistics.auc(scores.values, member)
-    accuracy = statistics.balanced_accuracy(scores.values > scores.threshold, member)
-    edges = np.histogram_bin_edges(scores.values, BINS)
+def _measure(scores: Scores, member: np.ndarray, corrected_level: float) -> Findings:
+    values = scores.values
+    called = cross_fitted_calls(values, member) if scores.threshold is None else values > scores.threshold
+    auc, accuracy = statistics.auc(values, member), statistics.balanced_accuracy(called, member)
+    edges = np.linspace(values.min(), values.max(), BINS + 1)
     return {
+        "needs": scores.needs,
+        "description": scores.description,
         "auc": auc.mean,
+        "auc_spread": auc.spread,
         "auc_interval": list(auc.interval()),
         "corrected_interval": list(auc.interval(corrected_level)),
         "accuracy": accuracy.mean,
+        "accuracy_spread": accuracy.spread,
         "accuracy_interval": list(accuracy.interval()),
         "threshold": scores.threshold,
-        "roc": {"fpr": ROC_RATES.tolist(), "tpr": statistics.roc(scores.values, member, ROC_RATES).round(4).tolist()},
+        "tpr_at_fpr": rates.at_low_rates(values, member),
+        "roc": rates.curve(values, member),
         "histogram": {
             "edges": edges.tolist(),
-            "members": np.histogram(scores.values[member], edges)[0].tolist(),
-            "non_members": np.histogram(scores.values[~member], edges)[0].tolist(),
+            "members": np.histogram(values[member], edges)[0].tolist(),
+            "non_members": np.histogram(values[~member], edges)[0].tolist(),
         },
     }

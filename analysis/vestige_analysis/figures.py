@@ -11,12 +11,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator
 
 Results = Mapping[str, Any]
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 MEMBER, NON_MEMBER, GREY, INK = "#d55e00", "#0072b2", "#8b949e", "#1f2328"
 SERIES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#8b949e")
+DASHES = {None: "-", "values": "-", "probabilities": "--", "actions": "-.", "returns": "-."}
 WIDTH = 9
 STYLE: dict[Any, Any] = {
     "font.size": 10,
@@ -45,32 +46,42 @@ def png(picture: np.ndarray) -> str:
 
 
 def roc_curves(results: Results) -> Figure:
-    figure = Figure((WIDTH, 3.8))
-    axes = figure.subplots()
-    axes.plot([0, 1], [0, 1], ":", color=GREY, label="chance")
-    axes.set_prop_cycle(color=SERIES)
-    for name, attack in results["attacks"].items():
-        axes.plot(attack["roc"]["fpr"], attack["roc"]["tpr"], marker=".", label=f"{name} (AUC {attack['auc']:.2f})")
-    axes.set(xlabel="non-members wrongly accused (FPR)", ylabel="members found (TPR)", aspect=1)
-    axes.legend(loc="center left", bbox_to_anchor=(1.05, 0.5))
+    attacks = results["attacks"]
+    figure = Figure((WIDTH, 3.4))
+    linear, logarithmic = figure.subplots(1, 2)
+    lowest = min(attack["roc"]["fpr"][0] for attack in attacks.values()) / 1.1
+    for axes, start in (linear, 0), (logarithmic, lowest):
+        axes.plot([start, 1], [start, 1], ":", color=GREY, label="chance")
+        for number, (name, attack) in enumerate(attacks.items()):
+            style = {"color": SERIES[number % len(SERIES)], "linestyle": DASHES[attack["needs"]], "linewidth": 1.3}
+            axes.plot(attack["roc"]["fpr"], attack["roc"]["tpr"], label=f"{name} ({attack['auc']:.2f})", **style)
+        axes.set(xlabel="non-members wrongly accused (FPR)")
+    linear.set(ylabel="members found (TPR)", title="linear")
+    logarithmic.set(xscale="log", yscale="log", xlim=(lowest, 1.05), ylim=(lowest / 2, 1.05), title="log-log")
+    for axis in logarithmic.xaxis, logarithmic.yaxis:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if lowest > 0.005 else (1,)))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter("")
+    figure.legend(*linear.get_legend_handles_labels(), loc="outside right center", title="attack (AUC)", fontsize=9)
     return figure
 
 
 def histograms(results: Results) -> Figure:
     attacks = results["attacks"]
-    rows, columns = math.ceil(len(attacks) / 3), min(len(attacks), 3)
-    figure = Figure((WIDTH, 0.4 + 2.3 * rows))
+    rows, columns = math.ceil(len(attacks) / 4), min(len(attacks), 4)
+    figure = Figure((WIDTH, 0.6 + 1.8 * rows))
     for place, (name, attack) in enumerate(attacks.items()):
         axes, counts = figure.add_subplot(rows, columns, place + 1), attack["histogram"]
         for side, colour in ("members", MEMBER), ("non_members", NON_MEMBER):
             axes.stairs(
                 counts[side], counts["edges"], fill=True, alpha=0.55, color=colour, label=side.replace("_", "-")
             )
-        axes.axvline(attack["threshold"], color=INK, linestyle="--", linewidth=1, label="threshold")
+        if attack["threshold"] is not None:
+            axes.axvline(attack["threshold"], color=INK, linestyle="--", linewidth=1, label="threshold")
         axes.set(title=name, xlabel="score", ylabel=None if place % columns else "records")
-        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
-        axes.xaxis.set_major_locator(MaxNLocator(4))
-    _legend_above(figure, axes)
+        axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(3))
+    _legend_above(figure, figure.axes[0])
     return figure
 
 

@@ -7,7 +7,6 @@ from typing import Any
 import jinja2
 
 from vestige_analysis import figures
-from vestige_analysis.attacks import ATTACKS
 
 HEADLINES = {
     "leaks": "The agent reveals what it trained on",
@@ -27,13 +26,13 @@ def render_report(results: Mapping[str, Any]) -> str:
     pages.filters |= {
         "number": "{:.2f}".format,
         "percent": "{:.0%}".format,
+        "rate": lambda rate: f"{100 * rate:.2g}%",
         "count": "{:,}".format,
         "flattened": _flattened,
     }
     return pages.get_template("report.html").render(
         results,
         headline=HEADLINES[results["verdict"]],
-        descriptions={name: attack.__doc__ for name, attack in ATTACKS.items()},
         figure=lambda name: figures.svg(getattr(figures, name), results),
     )
 

@@ -2,20 +2,54 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Literal, get_args
 
 import numpy as np
 
+from vestige_analysis.errors import UserError
+
 FLAT = 1e-6  # a spread below this share of a series' size is float32 rounding
+Access = Literal["returns", "actions", "probabilities", "values"]
+LEVELS: tuple[Access, ...] = get_args(Access)  # each includes those before it
+NEEDS: dict[str, Access] = {
+    "returns": "returns",
+    **dict.fromkeys(("lengths", "rewards", "views", "actions"), "actions"),
+    **dict.fromkeys(("probabilities", "log_probs", "policy"), "probabilities"),
+    **dict.fromkeys(("values", "rewards_to_go", "critic"), "values"),
+}
 
 
-@dataclass(frozen=True, eq=False)
+def within(needs: Access, access: Access) -> bool:
+    return LEVELS.index(needs) <= LEVELS.index(access)
+
+
 class Signals:
     """One agent's rollouts on every record of the pool. Steps lie end to end, in the order of `lengths`."""
 
+    returns: np.ndarray  # (records, rollouts)
     lengths: np.ndarray  # (records, rollouts)
     rewards: np.ndarray  # (steps,)
-    values: np.ndarray
-    rewards_to_go: np.ndarray
+    views: np.ndarray  # (steps,) a hash of each observation
+    actions: np.ndarray  # (steps,) if discrete, else (steps, dimensions)
+    probabilities: np.ndarray  # (steps, actions); if continuous, the means and then the log spreads
+    log_probs: np.ndarray  # (steps,) of the action taken
+    values: np.ndarray  # (steps,)
+    rewards_to_go: np.ndarray  # (steps,)
+    # Named signals of shape (records,), from every state of a map. Empty where the states cannot be listed.
+    policy: dict[str, np.ndarray]
+    critic: dict[str, np.ndarray]
+
+    def __init__(self, **fields: Any) -> None:
+        vars(self).update(fields)
+
+    def limited_to(self, access: Access) -> "Signals":
+        fields = {name: field for name, field in vars(self).items() if name in NEEDS and within(NEEDS[name], access)}
+        return Signals(**fields)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in NEEDS:
+            raise UserError(f'an attack that reads `{name}` must declare needs="{NEEDS[name]}"')
+        raise AttributeError(f"Signals has no field {name!r}")
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -26,10 +60,19 @@ class Signals:
         """(records, rollouts)"""
         return np.add.reduceat(per_step, self.starts, dtype=np.float64).reshape(self.lengths.shape)
 
+    def means(self, per_step: np.ndarray) -> np.ndarray:
+        """(records,): the mean over each rollout's steps, then over the rollouts."""
+        return (self.sums(per_step) / self.lengths).mean(1)
+
     @cached_property
-    def returns(self) -> np.ndarray:
-        """(records, rollouts)"""
-        return self.sums(self.rewards)
+    def rarity(self) -> np.ndarray:
+        """(steps,): this record's share among the records whose rollouts meet the step's view."""
+        records, rollouts = self.lengths.shape
+        view = np.unique(self.views, return_inverse=True)[1]
+        record = np.repeat(np.arange(records), self.lengths.sum(1))
+        pairs, pair, visits = np.unique(view * records + record, return_inverse=True, return_counts=True)
+        met = np.minimum(visits / rollouts, 1)
+        return met[pair] / np.bincount(pairs // records, met)[view]
 
     @cached_property
     def correlations(self) -> np.ndarray:
@@ -63,7 +106,12 @@ class Shadow:
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """An attack's answer. It calls a record a member when the score is above the threshold."""
+    """An attack's answer. It calls a record a member when the score is above the threshold.
+
+    Without a threshold, each record is called by the one that works best on other records.
+    """
 
     values: np.ndarray  # (targets, records)
-    threshold: float
+    threshold: float | None = None
+    needs: Access | None = None
+    description: str = ""

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
-from sklearn.metrics import roc_curve
 
 CANDIDATES = np.linspace(0, 1, 10_001)
 Variance = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]  # of (true value, members, non-members)
@@ -26,15 +25,20 @@ class Estimate:
     def mean(self) -> float:
         return float(self.per_target.mean())
 
+    @property
+    def spread(self) -> float | None:
+        """The standard deviation over targets."""
+        return float(self.per_target.std(ddof=1)) if len(self.per_target) > 1 else None
+
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         targets, quantile = len(self.per_target), (1 + level) / 2
         independent = (self.influence**2).sum() / targets**2
         # Targets share records, so a record that is easy for one may be easy for all.
         observed = max(independent, (self.influence.mean(0) ** 2).sum())
-        expected = float(self._modelled(np.array([self.mean]))[0])
+        expected = float(_modelled(self.model, np.array([self.mean]), self.member)[0])
         excess = max(1, observed / expected) if expected > 0 else 1
         z = stats.norm.ppf(quantile)
-        squared_width = z**2 * excess * self._modelled(CANDIDATES)
+        squared_width = z**2 * excess * _modelled(self.model, CANDIDATES, self.member)
         if targets > 1:
             by_targets = stats.t.ppf(quantile, targets - 1) ** 2 * self.per_target.var(ddof=1) / targets
             # True values between chance and perfect can vary only so much, and not at all if their mean is 0.5.
@@ -42,10 +46,6 @@ class Estimate:
             squared_width += np.clip(by_targets - z**2 * independent, 0, z**2 * most)
         kept = np.append(CANDIDATES[squared_width >= (CANDIDATES - self.mean) ** 2].round(4), self.mean)
         return float(kept.min()), float(kept.max())
-
-    def _modelled(self, truth: np.ndarray) -> np.ndarray:
-        sizes = self.member.sum(1, keepdims=True), (~self.member).sum(1, keepdims=True)
-        return self.model(truth, *sizes).mean(0) / len(self.member)
 
 
 def auc(scores: np.ndarray, member: np.ndarray) -> Estimate:
@@ -65,16 +65,17 @@ def balanced_accuracy(called: np.ndarray, member: np.ndarray) -> Estimate:
     return Estimate(per_target, _influence(right, member) / 2, member, _accuracy_variance)
 
 
-def roc(scores: np.ndarray, member: np.ndarray, false_positive_rates: np.ndarray) -> np.ndarray:
-    """The mean over targets of the true-positive rate at each given rate. Ties are split at random."""
-    curves = []
-    for score, inside in zip(scores, member, strict=True):
-        false, true, _ = roc_curve(inside, score)
-        before = np.searchsorted(false, false_positive_rates, side="right") - 1
-        after = np.minimum(before + 1, len(false) - 1)
-        share = (false_positive_rates - false[before]) / np.maximum(false[after] - false[before], 1e-12)
-        curves.append(true[before] + share * (true[after] - true[before]))
-    return np.mean(curves, axis=0)
+def detectable_auc(member: np.ndarray, level: float, power: float = 0.8) -> float | None:
+    """The least AUC whose interval at `level` clears 0.5 with the given chance. None if not even 1 would."""
+    spread = np.sqrt(_modelled(_auc_variance, CANDIDATES, member))
+    bar = 0.5 + stats.norm.ppf((1 + level) / 2) * spread[len(CANDIDATES) // 2]
+    enough = CANDIDATES[CANDIDATES - stats.norm.ppf(power) * spread > bar]
+    return float(enough[0].round(4)) if len(enough) else None
+
+
+def _modelled(variance: Variance, truth: np.ndarray, member: np.ndarray) -> np.ndarray:
+    """The variance of the mean over targets, for each true value."""
+    return variance(truth, member.sum(1, keepdims=True), (~member).sum(1, keepdims=True)).mean(0) / len(member)
 
 
 def _influence(right: np.ndarray, member: np.ndarray) -> np.ndarray:

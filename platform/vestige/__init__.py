@@ -4,6 +4,6 @@ The names below are the public interface. Every submodule is internal.
 """
 
 from vestige.commands import PlannedAgent, dry_run, report, run
-from vestige.errors import UserError
+from vestige_analysis.errors import UserError
 
 __all__ = ["PlannedAgent", "UserError", "dry_run", "report", "run"]

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from vestige import commands
-from vestige.errors import UserError
+from vestige_analysis.errors import UserError
 
 app = typer.Typer(
     help="Measure what a reinforcement-learning agent reveals about the maps it trained on.",
@@ -70,13 +70,15 @@ def _show_plan(agents: list[commands.PlannedAgent]) -> None:
 
 
 def _show_results(results: dict[str, Any], folder: Path) -> None:
-    table = Table("attack", "AUC", "95% interval", "accuracy", box=None)
+    table = Table("attack", "needs", "AUC", "95% interval", "accuracy", box=None)
     for name, attack in results["attacks"].items():
         interval = "{:.2f} to {:.2f}".format(*attack["auc_interval"])
-        table.add_row(name, f"{attack['auc']:.2f}", interval, f"{attack['accuracy']:.0%}")
+        table.add_row(name, attack["needs"], f"{attack['auc']:.2f}", interval, f"{attack['accuracy']:.0%}")
     console.print("", table, "", sep="\n")
     console.print(f"Verdict: {results['verdict']}", style="bold")
     console.print(results["reason"])
+    if release := results["release"]:
+        console.print("; ".join(f"{name.capitalize()}: {judged['verdict']}" for name, judged in release.items()))
     console.print(f"Report: {folder / 'report.html'}")
 
 

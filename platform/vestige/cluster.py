@@ -15,7 +15,7 @@ from ray._private import ray_constants
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError
 
-from vestige.errors import UserError
+from vestige_analysis.errors import UserError
 
 QUIET = {"logging_level": logging.CRITICAL, "log_to_driver": False}
 

@@ -39,10 +39,10 @@ def run(
     """
     plan = _plan(source, overrides)
 
-    from vestige import run_folder
     from vestige.online.study import run_study
     from vestige.scheduler import Scheduler
     from vestige.store import Store
+    from vestige_analysis import run_folder
 
     console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
     entries = Store(store)
@@ -75,7 +75,7 @@ def dry_run(
 
 def report(folder: str | Path) -> dict[str, Any]:
     """Draw a run's reports again from its results, and return what results.json holds."""
-    from vestige.run_folder import rewrite_reports
+    from vestige_analysis.run_folder import rewrite_reports
 
     return rewrite_reports(Path(folder))
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from vestige.errors import UserError
+from vestige_analysis.errors import UserError
 
 MAX_FILE_BYTES = 100_000
 

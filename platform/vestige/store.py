@@ -11,7 +11,7 @@ import numpy as np
 import safetensors.numpy
 from fsspec.implementations.local import LocalFileSystem
 
-from vestige.errors import UserError
+from vestige_analysis.errors import UserError
 
 FORMAT = 1
 ARRAYS, MANIFEST = "arrays.safetensors", "manifest.json"

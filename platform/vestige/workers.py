@@ -8,9 +8,9 @@ from typing import Any
 import ray
 from ray.exceptions import RayActorError, RayTaskError
 
-from vestige.errors import UserError
 from vestige.jobs import Job, Progress
 from vestige.store import Entry
+from vestige_analysis.errors import UserError
 
 SECONDS_BETWEEN_REPORTS = 0.5
 # One thread, whatever the user's shell says: with more, sums would round differently from run to run.

@@ -7,14 +7,17 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from vestige_analysis.attacks.declaration import attack
 from vestige_analysis.signals import Scores, Shadow, Signals
 
 
+@attack(needs="values")
 def critic_lr(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.random.Generator) -> Scores:
     """CriticAttack: how closely the critic's values follow the rewards-to-go."""
     return _regress(lambda signals: signals.correlations.mean(1, keepdims=True), shadows, targets)
 
 
+@attack(needs="returns")
 def return_only(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.random.Generator) -> Scores:
     """The baseline: how well the agent does, and nothing else."""
     return _regress(lambda signals: signals.returns.mean(1, keepdims=True), shadows, targets)

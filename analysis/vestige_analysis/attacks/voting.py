@@ -1,4 +1,4 @@
-"""A network trained on the shadows' single rollouts. A record's score is its share of the votes."""
+"""Attacks that train a network on the shadows' single rollouts. A record's score is its share of the votes."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -9,11 +9,24 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 
+from vestige_analysis.attacks.declaration import attack
 from vestige_analysis.signals import Scores, Shadow, Signals
 
 STEPS = 48
 MAX_EXAMPLES = 20_000
 EPOCHS = 30
+
+
+@attack(needs="values")
+def critic_dnn(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.random.Generator) -> Scores:
+    """CriticAttack: a network votes on each rollout's values and rewards-to-go."""
+    return _vote(lambda signals: np.column_stack([signals.values, signals.rewards_to_go]), shadows, targets, rng)
+
+
+@attack(needs="probabilities")
+def yang(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.random.Generator) -> Scores:
+    """Adapted from Yang et al. (2021): a network votes on each rollout's action distributions."""
+    return _vote(lambda signals: signals.probabilities, shadows, targets, rng)
 
 
 def last_steps(signals: Signals, per_step: np.ndarray) -> np.ndarray:
@@ -23,12 +36,15 @@ def last_steps(signals: Signals, per_step: np.ndarray) -> np.ndarray:
     return (per_step[steps * inside] * inside[..., None]).reshape(len(steps), -1).astype(np.float32)
 
 
-def vote(
-    rows: Callable[[Signals], np.ndarray],
+def _vote(
+    per_step: Callable[[Signals], np.ndarray],
     shadows: Sequence[Shadow],
     targets: Sequence[Signals],
     rng: np.random.Generator,
 ) -> Scores:
+    def rows(signals: Signals) -> np.ndarray:
+        return last_steps(signals, per_step(signals))
+
     examples, labels = [], []
     for shadow in shadows:
         member = np.repeat(shadow.member, shadow.signals.lengths.shape[1])

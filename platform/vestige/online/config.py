@@ -6,12 +6,12 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from vestige.errors import UserError
 from vestige.online.recipes import Recipe, recipe_defaults
 from vestige.online.tasks import VIEW, Task, open_task
 from vestige.settings import Count, Number, Section, Whole, merged, validated
 from vestige_analysis.attacks import ATTACKS
 from vestige_analysis.audit import TOLERATED_AUC
+from vestige_analysis.errors import UserError
 
 MAX_PROBE_STEPS = 2_000_000_000
 
@@ -19,6 +19,9 @@ MAX_PROBE_STEPS = 2_000_000_000
 class Records(Section):
     members: Count = Field(40, ge=2, le=100_000, description="records that a target trains on")
     non_members: Count = Field(40, ge=2, le=100_000, description="the rest of the pool under audit")
+    membership: Literal["exact", "coin"] = Field(
+        "exact", description="`coin` draws each record by itself, so that the two sizes hold only on average"
+    )
     shadow_members: Count | None = Field(
         None, description="records of the pool that a shadow trains on; `null` matches the target"
     )
@@ -27,6 +30,10 @@ class Records(Section):
     @property
     def pool(self) -> int:
         return self.members + self.non_members
+
+    @property
+    def fair_coins(self) -> bool:
+        return self.membership == "coin" and self.members == self.non_members
 
     @model_validator(mode="after")
     def _leaves_non_members(self) -> Self:
@@ -47,7 +54,8 @@ class Config(Section):
     targets: Count = Field(1, le=1000, description="agents under audit, each with its own members")
     shadows: Count = Field(5, le=10_000, description="agents that the attacks learn from")
     rollouts: Count = Field(25, le=10_000, description="episodes of each agent on each record")
-    attacks: list[str] = Field(list(ATTACKS), min_length=1, description="the attacks to run")
+    attacks: list[str] = Field(list(ATTACKS), min_length=1, description="names, or `module:object`")
+    null_control: bool = Field(False, description="targets train on other records than those that count as members")
     tolerated_auc: Number = Field(
         TOLERATED_AUC, gt=0.5, lt=1, description="the leak that `no-leak-detected` must exclude"
     )
@@ -78,8 +86,8 @@ class Config(Section):
     @classmethod
     def _known_attacks(cls, names: list[str]) -> list[str]:
         for name in names:
-            if name not in ATTACKS:
-                raise ValueError(f"there is no attack {name!r}; choose from {', '.join(ATTACKS)}")
+            if name not in ATTACKS and ":" not in name:
+                raise ValueError(f"there is no attack {name!r}; choose from {', '.join(ATTACKS)}, or module:object")
         return list(dict.fromkeys(names))
 
 

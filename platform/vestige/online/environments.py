@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 from gymnasium import spaces
+from numba import njit
 
 from vestige.online.records import Record
 from vestige.online.simulator import Simulator
@@ -68,3 +69,19 @@ def distinct(observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     example = np.empty(len(seen), np.int64)
     example[index] = np.arange(len(index))
     return observations[example], index
+
+
+@njit(cache=True)
+def _fnv(rows: np.ndarray) -> np.ndarray:
+    hashes = np.empty(len(rows), np.uint64)
+    for number, row in enumerate(rows):
+        state = np.uint64(0xCBF29CE484222325)
+        for byte in row:
+            state = (state ^ np.uint64(byte)) * np.uint64(0x100000001B3)
+        hashes[number] = state
+    return hashes
+
+
+def view_hashes(observations: np.ndarray) -> np.ndarray:
+    """A 64-bit FNV-1a hash of each observation, to recognise a view in another batch."""
+    return _fnv(np.ascontiguousarray(observations).reshape(len(observations), -1).view(np.uint8)).view(np.int64)

@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import compress
 
 import numpy as np
 
+from vestige import plugins
 from vestige.online.config import Config
 from vestige.online.records import Record, draw_records
 from vestige.online.tasks import Task
+from vestige_analysis.attacks import ATTACKS, Attack
+from vestige_analysis.errors import UserError
 
 
 class Stream(IntEnum):
@@ -31,6 +35,7 @@ class Slot:
 
     name: str
     member: np.ndarray  # for each record of the pool
+    records: list[Record]  # what it trains on: its members, unless it is a null control's target
     seeds: list[int]  # one for each attempt
 
 
@@ -42,6 +47,7 @@ class Plan:
     public: list[Record]
     targets: list[Slot]
     shadows: list[Slot]
+    attacks: dict[str, bytes | None]  # a user's own comes with its code
 
     def summary(self) -> str:
         path = "the compiled simulator" if self.task.family else "Gymnasium"
@@ -57,21 +63,41 @@ class Plan:
 
 def make_plan(config: Config, task: Task) -> Plan:
     """More targets or shadows leave the earlier ones as they were, so the store serves those."""
-    sizes = config.records
-    records = draw_records(task, sizes.pool + sizes.public, stream(config.seed, Stream.RECORDS))
+    sizes, attacks = config.records, {name: _attack_code(name) for name in config.attacks}
+    drawn = sizes.pool + sizes.public
+    records = draw_records(task, drawn + sizes.pool * config.null_control, stream(config.seed, Stream.RECORDS))
+    pool, public, decoys = records[: sizes.pool], records[sizes.pool : drawn], records[drawn:]
 
     def slot(role: str, number: int, member: np.ndarray, training: Stream) -> Slot:
         attempts = range(config.recipe.attempts)
         seeds = [int(stream(config.seed, training, number, attempt).integers(2**32)) for attempt in attempts]
-        return Slot(f"{role} {number + 1}", member, seeds)
+        source = decoys if config.null_control and role == "target" else pool
+        return Slot(f"{role} {number + 1}", member, list(compress(source, member)), seeds)
 
     targets = [slot("target", n, _target_members(config, n), Stream.TARGET_TRAINING) for n in range(config.targets)]
     shadows = [slot("shadow", n, _shadow_members(config, n), Stream.SHADOW_TRAINING) for n in range(config.shadows)]
-    return Plan(config, task, records[: sizes.pool], records[sizes.pool :], targets, shadows)
+    return Plan(config, task, pool, public, targets, shadows, attacks)
+
+
+def _attack_code(name: str) -> bytes | None:
+    if name in ATTACKS:
+        return None
+    if not isinstance(plugins.load(name), Attack):
+        raise UserError(f'attacks: {name} must say what it needs, as with @vestige_analysis.attack(needs="values")')
+    return plugins.pack(name)
 
 
 def _target_members(config: Config, number: int) -> np.ndarray:
-    return stream(config.seed, Stream.TARGET_MEMBERS, number).permutation(config.records.pool) < config.records.members
+    sizes, rng = config.records, stream(config.seed, Stream.TARGET_MEMBERS, number)
+    if sizes.membership == "exact":
+        return rng.permutation(sizes.pool) < sizes.members
+    member = rng.integers(sizes.pool, size=sizes.pool) < sizes.members
+    if not 2 <= member.sum() <= sizes.pool - 2:
+        raise UserError(
+            f"the coins gave target {number + 1} {member.sum()} of the {sizes.pool} records, too few on one side: "
+            "use more records, or records.membership=exact"
+        )
+    return member
 
 
 def _shadow_members(config: Config, number: int) -> np.ndarray:

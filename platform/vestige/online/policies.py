@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from minigrid.core.actions import Actions
+from scipy.special import softmax
 from torch import Tensor
 
 from vestige.online.recipes import Recipe
@@ -33,6 +34,9 @@ class Categorical:
     def for_task(self, actions: np.ndarray) -> np.ndarray:
         return self.allowed[actions]
 
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return softmax(logits, axis=1)
+
     def log_prob_and_entropy(self, logits: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         # Torch vectorises along the last axis, and there are only a few actions.
         log_probs = logits.T.contiguous().log_softmax(0)
@@ -51,6 +55,9 @@ class Gaussian:
 
     def for_task(self, actions: np.ndarray) -> np.ndarray:
         return actions
+
+    def probabilities(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs
 
     def log_prob_and_entropy(self, outputs: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         mean, log_spread = outputs.chunk(2, dim=1)

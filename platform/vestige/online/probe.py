@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from vestige.online.recipes import Recipe
 from vestige.online.records import Record, identify
 from vestige.online.tasks import Task
 from vestige.store import Entry, content_key
+from vestige_analysis.signals import Signals
 
 # Raise this when a change makes the same agent and records give other signals.
 PROBE_VERSION = 1
@@ -25,6 +27,7 @@ class Probe:
     weights: dict[str, np.ndarray]
     records: list[Record]
     rollouts: int
+    returns_only: bool = False
 
     @cached_property
     def key(self) -> str:
@@ -37,10 +40,13 @@ class Probe:
             weights=self._weights_hash,
             records=identify(self.task, self.records),
             rollouts=self.rollouts,
+            returns_only=self.returns_only,
         )
 
     def run(self) -> Iterator[Progress | Entry]:
-        from vestige.online.module import ActorCritic  # only workers pay for importing RLlib
+        # Only workers pay for importing RLlib.
+        from vestige.online.exact_signals import exact_signals
+        from vestige.online.module import ActorCritic
         from vestige.online.rollouts import roll_out
 
         module = ActorCritic.create(self.task, self.recipe)
@@ -52,8 +58,23 @@ class Probe:
             played += len(wave["lengths"])
             yield Progress(played / (len(self.records) * self.rollouts))
         arrays = {name: np.concatenate([wave[name] for wave in waves]) for name in waves[0]}
-        yield Entry(arrays | {"lengths": arrays["lengths"].reshape(-1, self.rollouts)}, {})
+        for name in "returns", "lengths":
+            arrays[name] = arrays[name].reshape(-1, self.rollouts)
+        if self.returns_only:
+            arrays = {"returns": arrays["returns"]}
+        elif self.task.family:
+            arrays |= exact_signals(self.task, self.recipe, module, self.records)
+        yield Entry(arrays, {})
 
     @cached_property
     def _weights_hash(self) -> str:
         return hashlib.sha256(b"".join(self.weights[name].tobytes() for name in sorted(self.weights))).hexdigest()
+
+
+def signals_in(probe: Entry) -> Signals:
+    """An array named `policy.x` or `critic.x` becomes the item `x` of that field."""
+    fields: dict[str, Any] = {"policy": {}, "critic": {}}
+    for name, array in sorted(probe.arrays.items()):
+        group, _, item = name.rpartition(".")
+        (fields[group] if group else fields)[item] = array
+    return Signals(**fields)

@@ -10,8 +10,8 @@ import numpy as np
 from minigrid.core.grid import Grid
 from minigrid.minigrid_env import MiniGridEnv
 
-from vestige.errors import UserError
 from vestige.online.tasks import Task
+from vestige_analysis.errors import UserError
 
 FINGERPRINT_STEPS = 20
 PATIENCE = 3000  # seeds in a row that bring nothing new, after which a task counts as exhausted

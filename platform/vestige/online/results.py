@@ -8,6 +8,7 @@ import numpy as np
 from vestige.online.plan import Plan
 from vestige.online.records import draw_map
 from vestige.online.training import Agent
+from vestige_analysis.exposure import exposure_table
 from vestige_analysis.figures import png
 from vestige_analysis.signals import Scores, Signals
 
@@ -49,30 +50,15 @@ def aggregates(plan: Plan, agents: list[Agent], signals: list[Signals], public: 
 
 def secrets(plan: Plan, target: Signals, scores: dict[str, Scores], strongest: str) -> dict[str, Any]:
     member = np.array([slot.member for slot in plan.targets])
-    ranked = np.argsort(-np.where(member, scores[strongest].values, -np.inf).max(0), kind="stable")
-    exposed = [index for index in ranked if member[:, index].any()][:MOST_EXPOSED]
+    table = exposure_table([{"id": record.id, "seed": record.seed} for record in plan.pool], scores, member, strongest)
+    records = {record.id: record for record in plan.pool}
+    drawn = [row["id"] for row in table[:MOST_EXPOSED] if plan.task.minigrid and row["exposure"] is not None]
     return {
         "private": True,
         "config": plan.config.model_dump(),
         "example": _example(plan.targets[0].name, target, member[0]),
-        "records": [
-            {
-                "id": record.id,
-                "seed": record.seed,
-                "member": member[:, index].tolist(),
-                "scores": {name: attack.values[:, index].tolist() for name, attack in scores.items()},
-            }
-            for index, record in enumerate(plan.pool)
-        ],
-        "most_exposed": [
-            {
-                "id": plan.pool[index].id,
-                "seed": plan.pool[index].seed,
-                "score": float(scores[strongest].values[member[:, index], index].max()),
-                "png": png(draw_map(plan.pool[index])) if plan.task.minigrid else None,
-            }
-            for index in exposed
-        ],
+        "records": table,
+        "pictures": {name: png(draw_map(records[name])) for name in drawn},
     }
 
 

@@ -1,13 +1,14 @@
-"""Critic trajectories: an agent's values, rewards and rewards-to-go along whole episodes."""
+"""Critic trajectories: an agent's actions, values, rewards and rewards-to-go along whole episodes."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 import numpy as np
+import torch
 
 from vestige.online.advantages import advantages, continues
 from vestige.online.direct_network import DirectNetwork
-from vestige.online.environments import Environments, distinct, open_environments
+from vestige.online.environments import Environments, distinct, open_environments, view_hashes
 from vestige.online.module import ActorCritic
 from vestige.online.recipes import Recipe
 from vestige.online.records import Record
@@ -30,30 +31,35 @@ def roll_out(
 def _play(
     envs: Environments, recipe: Recipe, module: ActorCritic, records: np.ndarray, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    network = DirectNetwork(module)
+    network, policy = DirectNetwork(module), module.policy
 
-    def ask(observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def ask(observations: np.ndarray) -> tuple[np.ndarray, ...]:
         views, index = distinct(observations)
         outputs, values = network.forward(network.encode(views))
-        return outputs[index], values[index]
+        return view_hashes(views)[index], outputs[index], values[index]
 
     slots = np.arange(len(records))
-    outputs, values = ask(envs.reset(slots, records))
+    views, outputs, values = ask(envs.reset(slots, records))
     steps = []
     while len(slots):
-        actions = module.policy.sample(outputs, rng)
-        reached, rewards, terminated, truncated = envs.step(slots, module.policy.for_task(actions))
-        next_outputs, next_values = ask(reached)
-        ended = terminated | truncated
-        steps.append((slots, rewards, values, next_values * continues(recipe, terminated, truncated), ended))
-        slots, outputs, values = slots[~ended], next_outputs[~ended], next_values[~ended]
+        actions = policy.sample(outputs, rng)
+        reached, rewards, terminated, truncated = envs.step(slots, policy.for_task(actions))
+        answers, ended = ask(reached), terminated | truncated
+        next_values = answers[-1] * continues(recipe, terminated, truncated)
+        steps.append((slots, views, outputs, actions, rewards, values, next_values, ended))
+        slots, views, outputs, values = (column[~ended] for column in (slots, *answers))
 
     episode, *columns = map(np.concatenate, zip(*steps, strict=True))
     order = np.argsort(episode, kind="stable")
-    rewards, values, next_values, last = (column[order] for column in columns)
+    views, outputs, actions, rewards, values, next_values, last = (column[order] for column in columns)
     return {
+        "returns": np.bincount(episode[order], rewards),
         "lengths": np.bincount(episode),
         "rewards": rewards.astype(np.float32),
+        "views": views,
+        "actions": policy.for_task(actions),
+        "probabilities": policy.probabilities(outputs),
+        "log_probs": policy.log_prob_and_entropy(*map(torch.from_numpy, (outputs, actions)))[0].numpy(),
         "values": values,
         "rewards_to_go": (advantages(recipe, rewards, values, next_values, last) + values).astype(np.float32),
     }

@@ -51,6 +51,11 @@ class Simulator:
 
 
 @njit(cache=True)
+def goal_reward(steps: np.ndarray, step_limit: int) -> np.ndarray:
+    return 1 - 0.9 * (steps / step_limit)
+
+
+@njit(cache=True)
 def _step(
     grids: np.ndarray, agents: np.ndarray, slots: np.ndarray, actions: np.ndarray, step_limit: int
 ) -> tuple[np.ndarray, ...]:
@@ -62,7 +67,7 @@ def _step(
         agent[STEPS] += 1
         entered = _act(grids[slot], agent, actions[row])
         if entered == GOAL:
-            rewards[row] = 1 - 0.9 * (agent[STEPS] / step_limit)
+            rewards[row] = goal_reward(agent[STEPS], step_limit)
         terminated[row] = entered in (GOAL, LAVA)
         truncated[row] = agent[STEPS] >= step_limit
     return _observe(grids, agents, slots), rewards, terminated, truncated

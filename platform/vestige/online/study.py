@@ -5,41 +5,50 @@ from typing import Any
 import numpy as np
 
 from vestige.online import results
+from vestige.online.attacking import Attacking, scores_in
 from vestige.online.plan import Plan, Stream, stream
-from vestige.online.probe import Probe
-from vestige.online.records import Record
+from vestige.online.probe import Probe, signals_in
 from vestige.online.training import Agent, Training, train_agents
 from vestige.scheduler import Scheduler
-from vestige_analysis.attacks import run_attacks
 from vestige_analysis.audit import audit
-from vestige_analysis.signals import Shadow, Signals
+from vestige_analysis.signals import Scores, Shadow, Signals
 
 
 def run_study(plan: Plan, scheduler: Scheduler) -> tuple[dict[str, Any], dict[str, Any]]:
     """The results that are safe to pass on, and the private ones."""
-    config, split = plan.config, len(plan.targets)
+    config = plan.config
     agents = train_agents(plan, scheduler)
-    signals = _probe("Probing the pool", plan, agents, plan.pool, scheduler)
-    public_signals = _probe("Probing public records", plan, agents, plan.public, scheduler)
+    probes, signals = _probe(plan, agents, scheduler, public=False)
+    _, public_signals = _probe(plan, agents, scheduler, public=True)
 
     # The attacks get the shadows' memberships. The targets' meet the scores only in `audit`.
-    shadows = [Shadow(seen, slot.member) for seen, slot in zip(signals[split:], plan.shadows, strict=True)]
-    scores = run_attacks(config.attacks, shadows, signals[:split], stream(config.seed, Stream.ATTACKS))
+    scores = _attack(plan, probes, signals, scheduler)
     member = np.array([slot.member for slot in plan.targets])
-    findings = audit(scores, member, tolerated_auc=config.tolerated_auc, doubt=_doubt(agents))
+    findings = audit(
+        scores, member, tolerated_auc=config.tolerated_auc, doubt=_doubt(agents), fair_coins=config.records.fair_coins
+    )
 
     counts = {"trained": scheduler.computed[Training], "cached": scheduler.cached[Training]}
     public = findings | {"agents": counts} | results.aggregates(plan, agents, signals, public_signals)
     return public, public | results.secrets(plan, signals[0], scores, findings["strongest"])
 
 
-def _probe(title: str, plan: Plan, agents: list[Agent], records: list[Record], scheduler: Scheduler) -> list[Signals]:
-    config = plan.config
+def _probe(plan: Plan, agents: list[Agent], scheduler: Scheduler, public: bool) -> tuple[list[str], list[Signals]]:
+    config, records = plan.config, plan.public if public else plan.pool
     probes = [
-        Probe(agent.slot.name, plan.task, config.recipe, agent.weights, records, config.rollouts) for agent in agents
+        Probe(agent.slot.name, plan.task, config.recipe, agent.weights, records, config.rollouts, returns_only=public)
+        for agent in agents
     ]
-    entries = scheduler.complete(title, probes)
-    return [Signals(**entries[probe.key].arrays) for probe in probes]
+    entries = scheduler.complete("Probing public records" if public else "Probing the pool", probes)
+    return [probe.key for probe in probes], [signals_in(entries[probe.key]) for probe in probes]
+
+
+def _attack(plan: Plan, probes: list[str], signals: list[Signals], scheduler: Scheduler) -> dict[str, Scores]:
+    split, seed = len(plan.targets), int(stream(plan.config.seed, Stream.ATTACKS).integers(2**63))
+    shadows = [Shadow(seen, slot.member) for seen, slot in zip(signals[split:], plan.shadows, strict=True)]
+    jobs = [Attacking(name, code, shadows, signals[:split], probes, seed) for name, code in plan.attacks.items()]
+    entries = scheduler.complete("Attacking", jobs)
+    return {job.label: scores_in(entries[job.key]) for job in jobs}
 
 
 def _doubt(agents: list[Agent]) -> str | None:

@@ -12,7 +12,7 @@ from minigrid import envs
 from minigrid.minigrid_env import MiniGridEnv
 from minigrid.wrappers import ImgObsWrapper
 
-from vestige.errors import UserError
+from vestige_analysis.errors import UserError
 
 FAMILIES = {
     envs.MultiRoomEnv: "MultiRoom",

@@ -4,11 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 
 import numpy as np
 
-from vestige.errors import UserError
 from vestige.jobs import Progress
 from vestige.online.plan import Plan, Slot
 from vestige.online.recipes import Recipe
@@ -16,6 +14,7 @@ from vestige.online.records import Record, identify
 from vestige.online.tasks import Task
 from vestige.scheduler import Scheduler
 from vestige.store import Entry, content_key
+from vestige_analysis.errors import UserError
 
 # Raise this when a change makes the same recipe, records and seed give other weights.
 TRAINING_VERSION = 1
@@ -124,7 +123,7 @@ class Agent:
 def first_trainings(plan: Plan) -> list[Training]:
     config = plan.config
     return [
-        Training(slot.name, plan.task, config.recipe, list(compress(plan.pool, slot.member)), slot.seeds, config.gpus)
+        Training(slot.name, plan.task, config.recipe, slot.records, slot.seeds, config.gpus)
         for slot in plan.targets + plan.shadows
     ]
 

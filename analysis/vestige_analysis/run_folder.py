@@ -8,11 +8,12 @@ from typing import Any
 
 from jinja2 import UndefinedError
 
-from vestige.errors import UserError
 from vestige_analysis.audit import FORMAT
+from vestige_analysis.errors import UserError
+from vestige_analysis.exposure import exposure_csv
 from vestige_analysis.report import render_report
 
-RESULTS, REPORT, CONFIG, PRIVATE = "results.json", "report.html", "config.json", "private"
+RESULTS, REPORT, CONFIG, EXPOSURE, PRIVATE = "results.json", "report.html", "config.json", "exposure.csv", "private"
 Results = dict[str, Any]
 
 
@@ -36,16 +37,17 @@ def write_run(folder: Path, public: Results, private: Results) -> Path | None:
         Path(REPORT): render_report(public),
         Path(PRIVATE, RESULTS): _json(private),
         Path(PRIVATE, REPORT): render_report(private),
-        Path(PRIVATE, CONFIG): _json(private["config"]),
+        Path(PRIVATE, EXPOSURE): exposure_csv(private["records"]),
     }
+    if "config" in private:
+        files[Path(PRIVATE, CONFIG)] = _json(private["config"])
     kept = None
-    if (folder / RESULTS).exists() and _findings(read_results(folder / RESULTS)) != _findings(
-        json.loads(files[Path(RESULTS)])
-    ):
+    new = json.loads(files[Path(RESULTS)])
+    if (folder / RESULTS).exists() and _findings(read_results(folder / RESULTS)) != _findings(new):
         places = (folder / PRIVATE / f"earlier-{number}" for number in itertools.count(1))
         kept = next(place for place in places if not place.exists())
         (kept / PRIVATE).mkdir(parents=True)
-        for name in files:
+        for name in {*files, Path(PRIVATE, CONFIG)}:
             if (folder / name).exists():
                 (folder / name).rename(kept / name)
     for name, text in files.items():
@@ -91,5 +93,5 @@ def _write(path: Path, text: str, private: bool) -> None:
     """A kill leaves the old file or the new one, never a part."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     draft.touch(mode=0o600 if private else 0o666)
-    draft.write_text(text, encoding="utf-8")
+    draft.write_text(text, encoding="utf-8", newline="")
     draft.replace(path)

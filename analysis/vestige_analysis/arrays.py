@@ -1,0 +1,155 @@
+"""The statistics and the report for scores from anyone's pipeline."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+
+from vestige_analysis import run_folder, statistics
+from vestige_analysis.audit import TOLERATED_AUC, audit
+from vestige_analysis.errors import UserError
+from vestige_analysis.exposure import exposure_table
+from vestige_analysis.likelihood import likelihood_ratios
+from vestige_analysis.signals import LEVELS, Scores
+
+MAX_SCORES = 20_000_000
+
+
+def analyse(
+    scores: Mapping[str, ArrayLike | Scores] | ArrayLike | Scores,
+    member: ArrayLike,
+    *,
+    out: str | Path | None = None,
+    ids: ArrayLike | None = None,
+    owners: ArrayLike | None = None,
+    features: ArrayLike | None = None,
+    fair_coins: bool = False,
+    tolerated_auc: float = TOLERATED_AUC,
+) -> dict[str, Any]:
+    """Judge membership scores, and return what results.json holds. With `out`, write a run's folder there.
+
+    `member` and each attack's scores have the shape (records,) or (targets, records). A higher score means a likelier
+    member. `ids` name the records in private/. With `owners`, each owner counts once, by their mean score.
+    `features`, a row per record, describe the records without the agent: if they tell the two sides apart, so might
+    any attack, and the verdict is `inconclusive`. `fair_coins` asserts that an independent fair coin decided each
+    membership, which allows a lower bound on ε.
+    """
+    inside = _memberships("member", member)
+    named = scores if isinstance(scores, Mapping) else {"attack": scores}
+    if not 0 < len(named) * inside.size <= MAX_SCORES:
+        raise UserError(f"there must be from 1 to {MAX_SCORES:,} scores, not {len(named) * inside.size:,}")
+    if not 0.5 < tolerated_auc < 1:
+        raise UserError(f"tolerated_auc must lie between 0.5 and 1, not {tolerated_auc}")
+    attacks = {str(name): _scores(f"the scores of {name}", given, inside.shape) for name, given in named.items()}
+    names = _labels("ids", np.arange(inside.shape[1]) if ids is None else ids, inside.shape[1])
+    commonest, times = Counter(names.tolist()).most_common(1)[0]
+    if times > 1:
+        raise UserError(f"ids holds {commonest!r} {times} times: a record may count only once")
+    described = None if features is None else _numbers("features", features, (1, 2))
+    if described is not None and len(described) != len(names):
+        raise UserError(f"features has {len(described)} rows for {len(names)} records")
+    if owners is not None:
+        names, index = np.unique(_labels("owners", owners, len(names)), return_inverse=True)
+        shares = _owner_means(inside, index)
+        if len(mixed := names[(shares % 1 > 0).any(0)]):
+            raise UserError(f"the owner {str(mixed[0])!r} has both members and non-members")
+        inside = shares == 1
+        attacks = {name: replace(one, values=_owner_means(one.values, index)) for name, one in attacks.items()}
+        described = None if described is None else _owner_means(np.atleast_2d(described.T), index).T
+    if min(inside.sum(1).min(), (~inside).sum(1).min()) < 2:
+        raise UserError("every target needs at least 2 members and 2 non-members")
+
+    control = None if described is None else _without_the_agent(described.reshape(len(names), -1), inside)
+    doubt = None
+    if control and control["auc_interval"][0] > 0.5:
+        doubt = (
+            f"The features tell members from non-members without the agent (AUC {control['auc']:.2f}), "
+            "so an attack's success would prove nothing. Choose non-members that are like the members."
+        )
+    results = audit(attacks, inside, tolerated_auc=tolerated_auc, doubt=doubt, fair_coins=fair_coins)
+    results |= {
+        "agent_free_control": control,
+        "noun": "record" if owners is None else "owner",
+        "versions": {package: version(package) for package in ("vestige", "numpy", "scipy", "scikit-learn")},
+    }
+    if out is not None:
+        table = exposure_table([{"id": name} for name in names.tolist()], attacks, inside, results["strongest"])
+        run_folder.prepare(Path(out))
+        run_folder.write_run(Path(out), results, results | {"private": True, "records": table})
+    return results
+
+
+def calibrate(targets: ArrayLike, shadows: ArrayLike, shadow_member: ArrayLike, *, out_only: bool = False) -> Scores:
+    """The calibrated attack on any signals, for `analyse`.
+
+    `shadow_member` has the shape (shadows, records). `shadows` has that shape, or a last axis more for several
+    signals. `targets` has the shape of one shadow's signals, or a first axis more for several targets.
+    If no shadow has any member, nothing shows which way a signal points: each must then be higher for members.
+    """
+    member, known = _memberships("shadow_member", shadow_member), _numbers("shadows", shadows, (2, 3))
+    unknown = _numbers("targets", targets, (known.ndim - 1, known.ndim))
+    if known.shape[:2] != member.shape:
+        raise UserError(f"shadows has the shape {known.shape}, and shadow_member {member.shape}")
+    if unknown.shape[1 - known.ndim :] != known.shape[1:]:
+        raise UserError(f"targets has the shape {unknown.shape}, and one shadow's signals {known.shape[1:]}")
+    if member.all() or not (member.any() or out_only):
+        raise UserError("shadow_member needs both members and non-members, or only non-members with out_only=True")
+    known = known.reshape(*member.shape, -1)
+    return likelihood_ratios(unknown.reshape(-1, *known.shape[1:]), known, member, out_only)
+
+
+def _numbers(name: str, given: ArrayLike, dimensions: tuple[int, ...]) -> np.ndarray:
+    try:
+        array = np.asarray(given, float)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"{name} must be an array of numbers: {error}") from None
+    if array.ndim not in dimensions or not array.size:
+        raise UserError(f"{name} has the shape {array.shape}, and needs {' or '.join(map(str, dimensions))} axes")
+    if len(bad := np.argwhere(~np.isfinite(array))):
+        raise UserError(f"{name} has {array[tuple(bad[0])]} at {bad[0].tolist()}")
+    return array
+
+
+def _memberships(name: str, given: ArrayLike) -> np.ndarray:
+    array = np.atleast_2d(_numbers(name, given, (1, 2)))
+    if not np.isin(array, (0, 1)).all():
+        raise UserError(f"{name} must hold only true and false, or 1 and 0")
+    return array == 1
+
+
+def _scores(name: str, given: ArrayLike | Scores, shape: tuple[int, ...]) -> Scores:
+    scores = given if isinstance(given, Scores) else Scores(_numbers(name, given, (1, 2)))
+    values = np.atleast_2d(_numbers(name, scores.values, (1, 2)))
+    if values.shape != shape:
+        raise UserError(f"{name} have the shape {values.shape}, and member {shape}")
+    if scores.needs not in (None, *LEVELS):
+        raise UserError(f"{name}: needs must be one of {', '.join(LEVELS)}, not {scores.needs!r}")
+    threshold = None if scores.threshold is None else _numbers(f"{name}: threshold", scores.threshold, (0,)).item()
+    return replace(scores, values=values, threshold=threshold)
+
+
+def _labels(name: str, given: ArrayLike, records: int) -> np.ndarray:
+    labels = np.asarray(given).astype(str)
+    if labels.shape != (records,):
+        raise UserError(f"{name} has the shape {labels.shape}, and there are {records} records")
+    return labels
+
+
+def _owner_means(rows: np.ndarray, owner: np.ndarray) -> np.ndarray:
+    return np.array([np.bincount(owner, row) for row in rows]) / np.bincount(owner)
+
+
+def _without_the_agent(features: np.ndarray, member: np.ndarray) -> dict[str, Any]:
+    forest, guesses = RandomForestClassifier(50, min_samples_leaf=3, random_state=0), []
+    for inside in member:
+        folds = StratifiedKFold(min(5, inside.sum(), (~inside).sum()), shuffle=True, random_state=0)
+        guesses.append(cross_val_predict(forest, features, inside, cv=folds, method="predict_proba")[:, 1])
+    auc = statistics.auc(np.array(guesses), member)
+    return {"auc": auc.mean, "auc_interval": list(auc.interval())}

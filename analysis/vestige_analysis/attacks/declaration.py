@@ -1,0 +1,46 @@
+"""An attack is a function, and a declaration of what it needs to see."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from vestige_analysis.errors import UserError
+from vestige_analysis.signals import LEVELS, Access, Scores, Shadow, Signals
+
+Function = Callable[[Sequence[Shadow], Sequence[Signals], np.random.Generator], Scores]
+
+
+@dataclass(frozen=True)
+class Attack:
+    function: Function
+    needs: Access
+
+    @property
+    def description(self) -> str:
+        return (inspect.getdoc(self.function) or "").partition("\n")[0]
+
+    def __call__(self, shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.random.Generator) -> Scores:
+        """The function gets only what it declared, so the report can trust the declaration."""
+        scores = self.function(
+            [Shadow(shadow.signals.limited_to(self.needs), shadow.member) for shadow in shadows],
+            [target.limited_to(self.needs) for target in targets],
+            rng,
+        )
+        if not isinstance(scores, Scores):
+            raise UserError(f"it must return vestige_analysis.Scores, not {type(scores).__name__}")
+        values, shape = np.asarray(scores.values, float), (len(targets), len(targets[0].returns))
+        if values.shape != shape:
+            raise UserError(f"its scores must have the shape (targets, records) = {shape}, not {values.shape}")
+        threshold = None if scores.threshold is None else float(scores.threshold)
+        if not np.isfinite(values).all() or not np.isfinite(threshold or 0):
+            raise UserError("its scores and its threshold must be finite")
+        return Scores(values, threshold, self.needs, self.description)
+
+
+def attack(*, needs: Access) -> Callable[[Function], Attack]:
+    """Declare a function of `(shadows, targets, rng)` an attack. Its docstring's first line goes into the report."""
+    if needs not in LEVELS:
+        raise UserError(f"needs must be one of {', '.join(LEVELS)}, not {needs!r}")
+    return lambda function: Attack(function, needs)
