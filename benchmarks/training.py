@@ -1,8 +1,8 @@
 """Frames per second and learning per frame: Vestige beside stock RLlib and Stable-Baselines3, on one core.
 
 All three train the paper's network on the paper's schedule. Speed is measured on 40 FourRooms maps, in turns, so that
-a change in the machine's load meets all three alike. Learning is compared on MultiRoom-N2-S4, which this recipe
-learns within the frames that the stock trainers can be given.
+a change in the machine's load meets all three alike. DP-SGD takes its turns too. Learning is compared on
+MultiRoom-N2-S4, which this recipe learns within the frames that the stock trainers can be given.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import os
 import sys
 import time
 from contextlib import redirect_stderr
+from functools import partial
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -19,6 +20,8 @@ from threadpoolctl import threadpool_limits
 from vestige.cluster import connect
 from vestige.online.algorithm import PPOConfig
 from vestige.online.config import configure
+from vestige.online.defences.rules import defended
+from vestige.online.plan import make_plan
 from vestige.online.records import draw_records
 
 with open(os.devnull, "w") as nowhere, redirect_stderr(nowhere):  # noqa: PTH123
@@ -26,24 +29,31 @@ with open(os.devnull, "w") as nowhere, redirect_stderr(nowhere):  # noqa: PTH123
 
 SPEED_TASK, LEARNING_TASK = "MiniGrid-FourRooms-v0", "MiniGrid-MultiRoom-N2-S4-v0"
 FRAMES_PER_ROUND = 2048
+MAP_ROUND = {"maps_per_round": 32, "steps_per_map": 64}  # as many frames, on average
 
 
-def vestige(task, recipe, members, seed):
-    algorithm = PPOConfig().agent(task, recipe, members, seed).build_algo()
+def vestige(task, recipe, members, seed, unit=None):
+    config = PPOConfig().agent(task, recipe, members, seed)
+    if unit:
+        defense = {"kind": "dp-sgd", "unit": unit} | (MAP_ROUND if unit == "map" else {})
+        plain, _ = configure({"task": task.spec.id, "recipe": {"base": "paper"}, "defense": defense})
+        config.defended(make_plan(defended(plain, task, {}, {}, notify=lambda notice: None), task).defence)
+    algorithm = config.build_algo()
     return lambda: algorithm.train()["env_runners"]["episode_returns"]
 
 
 TRAINERS = {"vestige": vestige, "rllib": stock.rllib, "sb3": stock.sb3}
+PRIVATE = {f"dp-sgd by {unit}": partial(vestige, unit=unit) for unit in ("transition", "map")}
 
 
 def build(trainer, task_name, seed, **recipe):
     config, task = configure({"task": task_name, "recipe": {"base": "paper", **recipe}})
-    return TRAINERS[trainer](task, config.recipe, draw_records(task, 40, np.random.default_rng(seed)), seed)
+    return (TRAINERS | PRIVATE)[trainer](task, config.recipe, draw_records(task, 40, np.random.default_rng(seed)), seed)
 
 
 def speed(turns, seconds):
     """Frames per second over all turns, after two rounds of warming up."""
-    trainers = {name: build(name, SPEED_TASK, seed=0) for name in TRAINERS}
+    trainers = {name: build(name, SPEED_TASK, seed=0) for name in TRAINERS | PRIVATE}
     rounds, spent = dict.fromkeys(trainers, 0), dict.fromkeys(trainers, 0.0)
     for train in *trainers.values(), *trainers.values():
         train()
@@ -72,7 +82,7 @@ def learning(seeds, rounds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", action="store_true", help="end with one line of JSON")
-    parser.add_argument("--turns", type=int, default=4, help="timed turns for each trainer")
+    parser.add_argument("--turns", type=int, default=3, help="timed turns for each trainer")
     parser.add_argument("--seconds", type=float, default=4, help="the least length of a turn")
     parser.add_argument("--seeds", type=int, default=2, help="seeds for the learning comparison; 0 skips it")
     parser.add_argument("--rounds", type=int, default=16, help="rounds for the learning comparison")
@@ -85,14 +95,19 @@ def main():
         rates = speed(options.turns, options.seconds)
         curves = learning(options.seeds, options.rounds) if options.seeds else {}
 
-    print(f"{'trainer':10}{'frames/s':>10}{'x RLlib':>9}   mean return over the run, and in its last round")
+    print(f"{'trainer':22}{'frames/s':>10}{'x RLlib':>9}   mean return over the run, and in its last round")
     for name, rate in rates.items():
         returns = np.array(curves.get(name, []))
         learned = f"{returns.mean():.3f}, {returns[:, -1].mean():.3f}" if returns.size else "not run"
-        print(f"{name:10}{rate:10,}{rate / rates['rllib']:9.1f}   {learned}")
+        print(f"{name:22}{rate:10,}{rate / rates['rllib']:9.1f}   {learned}")
     if options.json:
-        speedup = round(rates["vestige"] / rates["rllib"], 1)
-        print(json.dumps({"frames_per_second": rates, "times_rllib": speedup, "return_by_round": curves}))
+        measured = {
+            "frames_per_second": {name: rates[name] for name in TRAINERS},
+            "times_rllib": round(rates["vestige"] / rates["rllib"], 1),
+            "cost_of_a_frame": {name: round(rates["vestige"] / rates[name], 2) for name in PRIVATE},
+            "return_by_round": curves,
+        }
+        print(json.dumps(measured))
 
 
 if __name__ == "__main__":

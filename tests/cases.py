@@ -6,7 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from vestige.online.config import configure
+from vestige.online.defences.rules import defended
+from vestige.online.plan import make_plan
 from vestige.online.records import draw_records
+from vestige.settings import merged
 from vestige_analysis.signals import Signals
 
 MULTI_ROOM, DOOR_KEY, LAVA, FOUR_ROOMS = FAMILIES = (
@@ -45,3 +48,8 @@ def python_in(page, marker):
     """The first Python block of a page of the manual that contains the marker."""
     text = (Path(__file__).parents[1] / page).read_text()
     return next(block for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL) if marker in block)
+
+
+def planned(settings, preset=None, notify=lambda notice: None):
+    config, task = configure(merged(preset or {}, settings))
+    return make_plan(defended(config, task, merged(settings), preset or {}, notify), task)

@@ -25,17 +25,20 @@ def audit(
     doubt: str | None = None,
     fair_coins: bool = False,
     delta: float = 0,
+    access: Access = "values",
 ) -> Findings:
-    """Aggregate findings that name no record. `doubt` is a reason why no verdict can be given."""
+    """Aggregate findings that name no record. `doubt` is a reason why no verdict can be given.
+
+    `access` is the most that the agent shows: a release beyond it is not judged.
+    """
     corrected_level = 1 - FALSE_ALARMS / len(scores)  # Bonferroni: any attack may raise the alarm
     attacks = {name: _measure(attack, member, corrected_level) for name, attack in scores.items()}
     declared = all(attack.needs for attack in scores.values())
+    releases = {name: level for name, level in RELEASES.items() if declared and within(level, access)}
     return {
         "format": FORMAT,
         **_judge(attacks, tolerated_auc, doubt),
-        "release": {name: _release(attacks, access, tolerated_auc, doubt) for name, access in RELEASES.items()}
-        if declared
-        else None,
+        "release": {name: _release(attacks, level, tolerated_auc, doubt) for name, level in releases.items()} or None,
         "detectable_auc": statistics.detectable_auc(member, corrected_level),
         "epsilon_lower_bound": epsilon.strongest_bound(scores, member, delta, FALSE_ALARMS) if fair_coins else None,
         "sample": {

@@ -58,10 +58,7 @@ def roc_curves(results: Results) -> Figure:
         axes.set(xlabel="non-members wrongly accused (FPR)")
     linear.set(ylabel="members found (TPR)", title="linear")
     logarithmic.set(xscale="log", yscale="log", xlim=(lowest, 1.05), ylim=(lowest / 2, 1.05), title="log-log")
-    for axis in logarithmic.xaxis, logarithmic.yaxis:
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if lowest > 0.005 else (1,)))
-        axis.set_major_formatter("{x:g}")
-        axis.set_minor_formatter("")
+    _plain_numbers(logarithmic, (1, 2, 5) if lowest > 0.005 else (1,))
     figure.legend(*linear.get_legend_handles_labels(), loc="outside right center", title="attack (AUC)", fontsize=9)
     return figure
 
@@ -116,12 +113,34 @@ def learning_curves(results: Results) -> Figure:
             markevery=[-1][: len(attempt["curve_frames"])],
             **style,
         )
+    for attempt in results["twin"]["training"]["attempts"] if "twin" in results else ():
+        if "target" in attempt["agent"]:
+            axes.plot(attempt["curve_frames"], attempt["curve_returns"], color=NON_MEMBER, label="the target's twin")
     if (criterion := results["config"]["recipe"]["target_return"]) is not None:
         axes.axhline(criterion, color=INK, linestyle=":", linewidth=1, label="criterion")
     axes.set(xlabel="frames", ylabel="training return")
     axes.xaxis.set_major_formatter(EngFormatter())
     _legend_above(figure, axes)
     return figure
+
+
+def epsilon_curve(results: Results) -> Figure:
+    figure, privacy = Figure((WIDTH, 2.6)), results["privacy"]
+    axes = figure.subplots()
+    axes.loglog(privacy["curve"]["sigma"], privacy["curve"]["epsilon"], color=SERIES[0], label="nominal ε")
+    if privacy["epsilon"]:
+        axes.plot(privacy["sigma"], privacy["epsilon"], "o", color=MEMBER, label="this run")
+    axes.set(xlabel="σ", ylabel="ε of one round")
+    _plain_numbers(axes, (1, 2, 5))
+    _legend_above(figure, axes)
+    return figure
+
+
+def _plain_numbers(axes: Axes, multiples: tuple[int, ...]) -> None:
+    for axis in axes.xaxis, axes.yaxis:
+        axis.set_major_locator(LogLocator(subs=multiples))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter("")
 
 
 def _legend_above(figure: Figure, axes: Axes) -> None:

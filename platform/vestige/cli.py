@@ -79,7 +79,21 @@ def _show_results(results: dict[str, Any], folder: Path) -> None:
     console.print(results["reason"])
     if release := results["release"]:
         console.print("; ".join(f"{name.capitalize()}: {judged['verdict']}" for name, judged in release.items()))
+    if "twin" in results:
+        _show_defence(results)
     console.print(f"Report: {folder / 'report.html'}")
+
+
+def _show_defence(results: dict[str, Any]) -> None:
+    for name, arm in ("Defended", results), ("Undefended twin", results["twin"]):
+        returns = "{member_return:.2f} on members and {non_member_return:.2f} elsewhere".format(**arm["utility"])
+        console.print(
+            f"{name}: return {returns}; {arm['strongest']} has AUC {arm['attacks'][arm['strongest']]['auc']:.2f}"
+        )
+    if results["defense"]["stops_learning"]:
+        console.print("The defence stops the agent from learning, so a failed attack shows nothing.")
+    if (privacy := results["privacy"]) and privacy["epsilon"]:
+        console.print("ε = {epsilon:.3g} at δ = {delta:g}, for one {unit}. {caveat}".format(**privacy))
 
 
 def main() -> None:

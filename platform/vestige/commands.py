@@ -37,14 +37,14 @@ def run(
 
     `source` is a preset's name, a YAML file or a mapping. `overrides` maps dotted keys to values.
     """
-    plan = _plan(source, overrides)
+    console = _console(quiet)
+    plan = _plan(source, overrides, console)
 
     from vestige.online.study import run_study
     from vestige.scheduler import Scheduler
     from vestige.store import Store
     from vestige_analysis import run_folder
 
-    console = Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
     entries = Store(store)
     run_folder.prepare(Path(out))
     entries.prepare()
@@ -57,17 +57,22 @@ def run(
 
 
 def dry_run(
-    source: Source, overrides: Mapping[str, Any] | None = None, *, store: str | Path = DEFAULT_STORE
+    source: Source,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    store: str | Path = DEFAULT_STORE,
+    quiet: bool = False,
 ) -> list[PlannedAgent]:
     """The agents that `run` needs, as far as is known before training. Starts nothing and writes nothing."""
-    plan = _plan(source, overrides)
+    plan = _plan(source, overrides, _console(quiet))
 
     from vestige.online.training import first_trainings, stored_attempts
     from vestige.store import Store
 
     entries = Store(store)
     agents = []
-    for first in first_trainings(plan):
+    trainings = {job.key: job for arm in (plan.twin, plan) if arm for job in first_trainings(arm)}
+    for first in trainings.values():
         _, due = stored_attempts(first, entries.get)
         agents.append(PlannedAgent((due or first).label, len(first.members), first.recipe.max_frames, not due))
     return agents
@@ -80,12 +85,24 @@ def report(folder: str | Path) -> dict[str, Any]:
     return rewrite_reports(Path(folder))
 
 
-def _plan(source: Source, overrides: Mapping[str, Any] | None) -> "Plan":
-    from vestige.settings import merged, read_settings
+def _console(quiet: bool) -> Console:
+    return Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
-    settings = merged(source if isinstance(source, Mapping) else read_settings(source), overrides or {})
+
+def _plan(source: Source, overrides: Mapping[str, Any] | None, console: Console) -> "Plan":
+    from vestige.settings import merged, presets, read_settings
+
+    written = source if isinstance(source, Mapping) else read_settings(source)
+    preset, own = (written, {}) if str(source) in presets() else ({}, written)
+    user = merged(own, overrides or {})
 
     from vestige.online.config import configure
+    from vestige.online.defences.rules import defended
     from vestige.online.plan import make_plan
 
-    return make_plan(*configure(settings))
+    config, task = configure(merged(preset, user))
+    notices: list[str] = []
+    plan = make_plan(defended(config, task, user, preset, notices.append), task)
+    for notice in notices:  # only now: a mistake gets one message
+        console.print(notice)
+    return plan

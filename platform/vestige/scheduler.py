@@ -25,6 +25,7 @@ class Scheduler(ExitStack):
         self._console = console
         self.computed: Counter[type] = Counter()
         self.cached: Counter[type] = Counter()
+        self._counted: set[str] = set()  # a twin may ask for what this run has just computed
 
     def complete(
         self, title: str, jobs: Iterable[J], retry: Callable[[J, Entry], J | None] = lambda job, entry: None
@@ -35,7 +36,8 @@ class Scheduler(ExitStack):
 
         def want(job: J | None) -> None:
             while job and (entry := self._store.get(job.key)):
-                self.cached[type(job)] += 1
+                self.cached[type(job)] += job.key not in self._counted
+                self._counted.add(job.key)
                 entries[job.key] = entry
                 job = retry(job, entry)
             if job:
@@ -54,6 +56,7 @@ class Scheduler(ExitStack):
                     continue
                 self._store.put(running.key, event)
                 self.computed[type(running)] += 1
+                self._counted.add(running.key)
                 entries[running.key] = event
                 want(retry(cast(J, running), event))
                 bars.finish(running.label, event.facts.get("outcome"))

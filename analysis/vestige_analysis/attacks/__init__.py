@@ -1,6 +1,12 @@
 """Attacks: pure functions from labelled shadows and unlabelled targets to one score per target and record."""
 
-from vestige_analysis.attacks.calibrated import calibrated, calibrated_behaviour, calibrated_out, calibrated_policy
+from vestige_analysis.attacks.calibrated import (
+    calibrated,
+    calibrated_behaviour,
+    calibrated_out,
+    calibrated_policy,
+    repeat_query,
+)
 from vestige_analysis.attacks.declaration import Attack
 from vestige_analysis.attacks.logistic import critic_lr, return_only
 from vestige_analysis.attacks.pan import pan
@@ -12,6 +18,7 @@ ATTACKS_VERSION = 1
 ATTACKS: dict[str, Attack] = {
     "calibrated": calibrated,
     "calibrated-out": calibrated_out,
+    "repeat-query": repeat_query,
     "critic-lr": critic_lr,
     "critic-dnn": critic_dnn,
     "calibrated-policy": calibrated_policy,

@@ -1,11 +1,12 @@
 """The calibrated attack at each level of access: many signals per record, judged against that record's shadows."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from scipy.stats import rankdata
 
-from vestige_analysis.attacks.declaration import attack
+from vestige_analysis.attacks.declaration import Attack, attack
 from vestige_analysis.likelihood import likelihood_ratios
 from vestige_analysis.signals import Scores, Shadow, Signals
 
@@ -22,6 +23,12 @@ def calibrated(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.ra
 def calibrated_out(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.random.Generator) -> Scores:
     """The same signals, held only against the shadows that never saw the record."""
     return _compare(_with_critic, shadows, targets, out_only=True)
+
+
+@partial(Attack, needs="values", repeats=True)
+def repeat_query(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.random.Generator) -> Scores:
+    """The calibrated attack, after asking for each value until an answer recurs."""
+    return _compare(_with_critic, shadows, targets)
 
 
 @attack(needs="probabilities")

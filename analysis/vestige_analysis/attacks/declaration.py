@@ -16,6 +16,7 @@ Function = Callable[[Sequence[Shadow], Sequence[Signals], np.random.Generator], 
 class Attack:
     function: Function
     needs: Access
+    repeats: bool = False  # it asks the critic for each value many times, and keeps the answer that recurs
 
     @property
     def description(self) -> str:

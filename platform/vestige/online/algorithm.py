@@ -1,16 +1,17 @@
 """PPO as an RLlib algorithm, on one core: Vestige runs agents side by side rather than splitting one."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any, Self
 
 import torch
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
-from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
 from ray.tune import Trainable
 
+from vestige.online.defences import Defence
 from vestige.online.learner import PPOLearner
 from vestige.online.module import ActorCritic
 from vestige.online.recipes import Recipe
@@ -23,6 +24,7 @@ class PPOConfig(AlgorithmConfig):
     task: Task
     recipe: Recipe
     members: Sequence[Record]
+    defence = Defence()
 
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class=algo_class or PPO)
@@ -34,6 +36,10 @@ class PPOConfig(AlgorithmConfig):
         self.environment(observation_space=task.observation_space, action_space=task.action_space)
         self.rl_module(model_config={"task": task, "recipe": recipe})
         return self.learners(num_gpus_per_learner=gpus).debugging(seed=seed)
+
+    def defended(self, defence: Defence) -> Self:
+        self.defence = defence
+        return self
 
     def get_default_rl_module_spec(self) -> RLModuleSpec:
         return RLModuleSpec(module_class=ActorCritic)
@@ -51,15 +57,22 @@ class PPO(Algorithm):
         super().setup(config)
         # A GPU repeats its results only in this mode. On one CPU thread it only costs time.
         torch.use_deterministic_algorithms(bool(config.num_gpus_per_learner))
+        self._learner = self.learner_group._learner
         if not config.num_gpus_per_learner:
-            self.env_runner.act_with(self.learner_group._learner.module[DEFAULT_MODULE_ID])
+            self.env_runner.act_with(self._learner.actor_critic)
+        self._defence = copy.copy(config.defence)  # it may keep state from round to round
+        self._defence.start(self._learner, self.env_runner)
+        self._share_weights()
 
     def training_step(self) -> None:
-        self.learner_group.update(batch=self.env_runner.sample())
+        self.learner_group.update(batch=self._defence.sample(self._learner, self.env_runner))
+        self._share_weights()
+        frames = self._defence.frames_per_round(self.config.recipe)
+        self.metrics.log_value((ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME), frames, reduce="lifetime_sum")
+
+    def _share_weights(self) -> None:
         if self.config.num_gpus_per_learner:  # on a CPU, the runner acts with the learner's own module
             self.env_runner_group.sync_weights(from_worker_or_learner_group=self.learner_group)
-        frames = self.config.recipe.frames_per_round
-        self.metrics.log_value((ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME), frames, reduce="lifetime_sum")
 
     def step(self) -> dict[str, Any]:
         result = super().step()

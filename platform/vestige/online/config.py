@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from vestige.online.defences.settings import Defense
 from vestige.online.recipes import Recipe, recipe_defaults
 from vestige.online.tasks import VIEW, Task, open_task
 from vestige.settings import Count, Number, Section, Whole, merged, validated
@@ -42,10 +43,6 @@ class Records(Section):
         return self
 
 
-class Defense(Section):
-    kind: Literal["none"] = Field("none", description="no defence is offered yet")
-
-
 class Config(Section):
     seed: Whole = Field(0, lt=2**128, description="decides the records, the memberships and all training")
     task: str = Field("MiniGrid-LavaCrossingS9N2-v0", description="a Gymnasium id")
@@ -54,7 +51,11 @@ class Config(Section):
     targets: Count = Field(1, le=1000, description="agents under audit, each with its own members")
     shadows: Count = Field(5, le=10_000, description="agents that the attacks learn from")
     rollouts: Count = Field(25, le=10_000, description="episodes of each agent on each record")
-    attacks: list[str] = Field(list(ATTACKS), min_length=1, description="names, or `module:object`")
+    attacks: list[str] = Field(
+        [name for name, attack in ATTACKS.items() if not attack.repeats],
+        min_length=1,
+        description="names, or `module:object`",
+    )
     null_control: bool = Field(False, description="targets train on other records than those that count as members")
     tolerated_auc: Number = Field(
         TOLERATED_AUC, gt=0.5, lt=1, description="the leak that `no-leak-detected` must exclude"

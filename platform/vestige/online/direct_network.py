@@ -37,6 +37,7 @@ class DirectNetwork:
             [_Linear(layer, slopes) if isinstance(layer, nn.Linear) else _PLAIN[type(layer)](layer) for layer in stack]
             for stack in (module.trunk, module.actor, module.critic)
         )
+        self._linear = [layer for layer in (*self._trunk, *self._actor, *self._critic) if isinstance(layer, _Linear)]
 
     def encode(self, observations: np.ndarray) -> np.ndarray:
         return self._encoder.forward(torch.from_numpy(observations)).numpy()
@@ -53,11 +54,23 @@ class DirectNetwork:
         return _forward(self._actor, embeddings), _forward(self._critic, embeddings).ravel()
 
     def backward(self, output_slopes: np.ndarray, value_slopes: np.ndarray) -> None:
+        for layer in self._pass_back(output_slopes, value_slopes):
+            layer.fill_gradient()
+
+    def clipped_backward(self, output_slopes: np.ndarray, value_slopes: np.ndarray, clip: float) -> None:
+        """Like `backward`, with each row's gradient cut to the norm `clip` before they are summed."""
+        layers = self._pass_back(output_slopes, value_slopes)
+        norms = np.sqrt(sum(layer.squared_norms() for layer in layers))
+        scale = np.minimum(1, clip / (norms + 1e-12)).astype(np.float32)
+        for layer in layers:
+            layer.slope = layer.slope * np.repeat(scale, len(layer.slope) // len(scale))[:, None]
+            layer.fill_gradient()
+
+    def _pass_back(self, output_slopes: np.ndarray, value_slopes: np.ndarray) -> list["_Linear"]:
         slope = _backward(self._actor, output_slopes) + _backward(self._critic, value_slopes[:, None])
-        if self._trunk:
-            first, *rest = self._trunk
-            assert isinstance(first, _Linear)
-            first.note_slopes(_backward(rest, slope))  # the features need no slope of their own
+        if self._trunk:  # the features need no slope of their own
+            self._linear[0].slope = _backward(self._trunk[1:], slope).reshape(len(self._linear[0].x), -1)
+        return self._linear
 
 
 def _forward(layers: list[Layer], x: np.ndarray) -> np.ndarray:
@@ -83,14 +96,20 @@ class _Linear:
         _add_to_rows(y, self.bias)
         return y.reshape(*x.shape[:-1], -1)
 
-    def note_slopes(self, slope: np.ndarray) -> np.ndarray:
-        slope = slope.reshape(len(self.x), -1)
-        np.matmul(slope.T, self.x, out=self.weight_slope)
-        np.matmul(np.ones(len(slope), np.float32), slope, out=self.bias_slope)
-        return slope
-
     def backward(self, slope: np.ndarray) -> np.ndarray:
-        return np.dot(self.note_slopes(slope), self.weight).reshape(self.shape)
+        self.slope = slope.reshape(len(self.x), -1)
+        return np.dot(self.slope, self.weight).reshape(self.shape)
+
+    def fill_gradient(self) -> None:
+        np.matmul(self.slope.T, self.x, out=self.weight_slope)
+        np.matmul(np.ones(len(self.slope), np.float32), self.slope, out=self.bias_slope)
+
+    def squared_norms(self) -> np.ndarray:
+        """Of each row's own gradient, the sum of slope ⊗ x over the places where the layer acts on that row."""
+        slope, x = (array.reshape(self.shape[0], -1, array.shape[-1]) for array in (self.slope, self.x))
+        if x.shape[1] ** 2 < self.weight.size:  # with few places, their inner products are the cheaper way
+            return ((slope @ slope.mT) * (x @ x.mT + 1)).sum((1, 2))
+        return np.square(slope.mT @ x).sum((1, 2)) + np.square(np.ones(x.shape[1], np.float32) @ slope).sum(1)
 
 
 class _ReLU:

@@ -20,6 +20,7 @@ from vestige.online.module import ActorCritic
 from vestige.online.policies import USEFUL_ACTIONS
 from vestige.online.recipes import Recipe
 from vestige.online.records import Record
+from vestige.online.rollouts import Release
 from vestige.online.simulator import goal_reward
 from vestige.online.state_graph import StateGraph, explore
 from vestige.online.tasks import Task
@@ -29,10 +30,12 @@ NEGLIGIBLE = 1e-4  # expected visits to a state
 Table = dict[str, np.ndarray]
 
 
-def exact_signals(task: Task, recipe: Recipe, module: ActorCritic, records: Sequence[Record]) -> Table:
+def exact_signals(
+    task: Task, recipe: Recipe, module: ActorCritic, records: Sequence[Record], release: Release = np.asarray
+) -> Table:
     """Arrays of shape (records,). Those named `policy.*` do not depend on the critic."""
     network = DirectNetwork(module)
-    tables = [_states(task, recipe, module, network, record) for record in records]
+    tables = [_states(task, recipe, module, network, record, release) for record in records]
     states = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
     record = np.repeat(np.arange(len(records)), [len(table["view"]) for table in tables])
     views, maps_showing = np.unique(states["shown"], return_counts=True)
@@ -77,11 +80,14 @@ def _fit(slopes: csr_array, strength: float) -> np.ndarray:
     return cg(system, np.ones(size), maxiter=1000)[0]
 
 
-def _states(task: Task, recipe: Recipe, module: ActorCritic, network: DirectNetwork, record: Record) -> Table:
+def _states(
+    task: Task, recipe: Recipe, module: ActorCritic, network: DirectNetwork, record: Record, release: Release
+) -> Table:
     """A row for each state that the agent visits or that lies on a shortest path. `shown` lists all the map's views."""
     graph = _graph(record, tuple(module.policy.for_task(np.arange(module.policy.outputs))), task.family)
     views, index = distinct(graph.views)
-    logits, values = (answer[index].astype(float) for answer in network.forward(network.encode(views)))
+    logits, values = (answer[index] for answer in network.forward(network.encode(views)))
+    logits, values = logits.astype(float), release(values).astype(float)
     odds, shown = module.policy.probabilities(logits), view_hashes(views)
     chance = presence(graph.successors, odds, min(task.step_limit, HORIZON))
     prizes = goal_reward(np.arange(1, len(chance) + 1), task.step_limit)

@@ -1,6 +1,6 @@
 """The Learner: PPO's minibatch loop. RLlib's own spends more on bookkeeping than on these small networks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,19 +11,19 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from torch import Tensor, nn
 
+from vestige.online.defences.base import Batch
 from vestige.online.direct_network import DirectNetwork
 from vestige.online.loss import ppo_loss, ppo_loss_slopes
 from vestige.online.module import FEATURES, VIEW_INDEX
 from vestige.online.policies import Categorical
 
-Batch = dict[str, np.ndarray]
 Gradients = dict[Tensor, Tensor]
 
 
 class PPOLearner(TorchLearner):
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         recipe, module = config.recipe, self.module[module_id]
-        self._rng = np.random.default_rng([config.seed, 1])
+        self.rng = np.random.default_rng([config.seed, 1])
         # The parameters become views of one vector, so that clipping and Adam are one call each.
         self._parameters = self.get_parameters(module)
         self._vector = nn.Parameter(nn.utils.parameters_to_vector(self._parameters).detach())
@@ -34,46 +34,78 @@ class PPOLearner(TorchLearner):
         scope = module if recipe.l2_over == "all" else module.critic
         weights = [layer.weight for layer in scope.modules() if isinstance(layer, nn.Linear)]
         self._penalised = weights[-1:] if recipe.l2_over == "critic-output" else weights
+        self.actor_critic = module
+        if self.device.type == "cpu":
+            self.network = DirectNetwork(module)
         by_hand = self.device.type == "cpu" and isinstance(module.policy, Categorical)
-        self._direct = DirectNetwork(module) if by_hand else None
+        self.gradient = self.direct_gradient if by_hand else self.autograd_gradient
+
+    def restart_optimizer(self, learning_rate: float) -> None:
+        self._adam.state.clear()
+        self._adam.param_groups[0]["lr"] = learning_rate
 
     def update(self, *, training_data: Any, **kwargs: Any) -> dict[str, Any]:
         """Learn from one round of `ColumnRunner.sample`."""
-        gradient_of = self.direct_gradient if self._direct else self.autograd_gradient
-        for batch in self.minibatches(training_data.batch):
-            self.apply_gradients(self.postprocess_gradients(gradient_of(batch)))
+        for gradients in self.config.defence.gradients(self, training_data.batch):
+            self.apply_gradients(self.postprocess_gradients(gradients))
         self._weights_seq_no += 1
         return {}
 
     def minibatches(self, columns: Batch) -> Iterator[Batch]:
-        recipe, columns = self.config.recipe, dict(columns)
+        recipe, rows = self.config.recipe, len(columns[VIEW_INDEX])
+        orders = (self.rng.permutation(rows) for _ in range(recipe.epochs))
+        cuts = range(recipe.minibatch, rows, recipe.minibatch)
+        return self.batches(columns, (part for order in orders for part in np.split(order, cuts)))
+
+    def batches(self, columns: Batch, selections: Iterable[np.ndarray]) -> Iterator[Batch]:
+        """Each selection of rows, with the encoded views that it uses."""
+        columns = dict(columns)
         views = torch.from_numpy(columns.pop(Columns.OBS)).to(self.device)
-        features = self.module[DEFAULT_MODULE_ID].encoder(views).cpu().numpy()
-        for _ in range(recipe.epochs):
-            order = self._rng.permutation(len(columns[VIEW_INDEX]))
-            for start in range(0, len(order), recipe.minibatch):
-                batch = {name: column[order[start : start + recipe.minibatch]] for name, column in columns.items()}
-                used, index = _renumber(batch[VIEW_INDEX], len(features))
-                yield batch | {FEATURES: features[used], VIEW_INDEX: index}
+        features = self.actor_critic.encoder(views).cpu().numpy()
+        for rows in selections:
+            batch = {name: column[rows] for name, column in columns.items()}
+            used, index = _renumber(batch[VIEW_INDEX], len(features))
+            yield batch | {FEATURES: features[used], VIEW_INDEX: index}
 
     def autograd_gradient(self, batch: Batch) -> Gradients:
         """The general path, for GPUs and continuous actions, and the reference for `direct_gradient`."""
-        tensors = {name: torch.from_numpy(column).to(self.device) for name, column in batch.items()}
-        outputs = self.module[DEFAULT_MODULE_ID].forward_train(tensors)
+        tensors = self._tensors(batch)
+        outputs = self.actor_critic.forward_train(tensors)
         loss = self.compute_loss_for_module(
             module_id=DEFAULT_MODULE_ID, config=self.config, batch=tensors, fwd_out=outputs
         )
         return self.compute_gradients({DEFAULT_MODULE_ID: loss})
 
     def direct_gradient(self, batch: Batch) -> Gradients:
-        recipe, network = self.config.recipe, self._direct
-        assert network is not None
-        network.backward(*ppo_loss_slopes(recipe, batch, *network.forward(batch[FEATURES])))
+        self.network.backward(*self.slopes(batch, *self.network.forward(batch[FEATURES])))
+        return self.network_gradient()
+
+    def slopes(self, batch: Batch, outputs: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The slopes of the loss in the actor's outputs and in the value, for each of the batch's views."""
+        recipe, policy = self.config.recipe, self.actor_critic.policy
+        if self.config.defence.release_facts():  # noise on a value shifts its error, as the opposite on its goal does
+            noise = self._noise(values[batch[VIEW_INDEX]])
+            batch = batch | {name: batch[name] - noise for name in (Columns.VF_PREDS, Columns.VALUE_TARGETS)}
+        if isinstance(policy, Categorical):
+            return ppo_loss_slopes(recipe, batch, outputs, values)
+        tensors, leaves = self._tensors(batch), [torch.from_numpy(leaf).requires_grad_() for leaf in (outputs, values)]
+        row_outputs, row_values = (leaf[tensors[VIEW_INDEX]] for leaf in leaves)
+        log_probs, entropy = policy.log_prob_and_entropy(row_outputs, tensors[Columns.ACTIONS])
+        loss = ppo_loss(recipe, tensors, log_probs, entropy, row_values)
+        output_slopes, value_slopes = torch.autograd.grad(loss, leaves)
+        return output_slopes.numpy(), value_slopes.numpy()
+
+    def network_gradient(self) -> Gradients:
+        """What the network's last backward pass left, plus the gradient of the L2 term."""
+        recipe = self.config.recipe
         if recipe.l2:
             for weight in self._penalised:
-                slope = network.slopes[weight]
+                slope = self.network.slopes[weight]
                 slope += 2 * recipe.value_weight * recipe.l2 * weight.detach().numpy()
-        return {self._vector: torch.from_numpy(network.gradient)}
+        return self.as_gradients(self.network.gradient)
+
+    def as_gradients(self, vector: np.ndarray) -> Gradients:
+        return {self._vector: torch.from_numpy(vector).to(self._vector)}
 
     def compute_loss_for_module(
         self, *, module_id: str, config: Any, batch: dict[str, Tensor], fwd_out: dict[str, Tensor]
@@ -81,6 +113,8 @@ class PPOLearner(TorchLearner):
         recipe, module = config.recipe, self.module[module_id]
         policy = module.policy.log_prob_and_entropy(fwd_out[Columns.ACTION_DIST_INPUTS], batch[Columns.ACTIONS])
         values = module.compute_values(batch, fwd_out[Columns.EMBEDDINGS])
+        if config.defence.release_facts():
+            values = values + torch.from_numpy(self._noise(values.detach().cpu().numpy())).to(values)
         penalty = sum(weight.square().sum() for weight in self._penalised)
         return ppo_loss(recipe, batch, policy[0], policy[1], values) + recipe.value_weight * recipe.l2 * penalty
 
@@ -96,6 +130,12 @@ class PPOLearner(TorchLearner):
     def apply_gradients(self, gradients_dict: Gradients) -> None:
         self._vector.grad = gradients_dict[self._vector]
         self._adam.step()
+
+    def _noise(self, values: np.ndarray) -> np.ndarray:
+        return self.config.defence.values(values, self.rng) - values
+
+    def _tensors(self, batch: Batch) -> dict[str, Tensor]:
+        return {name: torch.from_numpy(column).to(self.device) for name, column in batch.items()}
 
 
 @njit(cache=True)

@@ -1,17 +1,19 @@
 """The plan: which agent trains on which records. It follows from the config alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
-from itertools import compress
+from itertools import compress, islice
 
 import numpy as np
 
 from vestige import plugins
 from vestige.online.config import Config
+from vestige.online.defences import Defence, defence_for
 from vestige.online.records import Record, draw_records
 from vestige.online.tasks import Task
 from vestige_analysis.attacks import ATTACKS, Attack
 from vestige_analysis.errors import UserError
+from vestige_analysis.signals import within
 
 
 class Stream(IntEnum):
@@ -47,7 +49,9 @@ class Plan:
     public: list[Record]
     targets: list[Slot]
     shadows: list[Slot]
-    attacks: dict[str, bytes | None]  # a user's own comes with its code
+    attacks: dict[str, bytes | None]  # those that apply to what is released. A user's own comes with its code
+    defence: Defence
+    twin: "Plan | None" = None  # the same study without the defence
 
     def summary(self) -> str:
         path = "the compiled simulator" if self.task.family else "Gymnasium"
@@ -57,16 +61,21 @@ class Plan:
             if goal is not None
             else "to the cap on frames; set recipe.target_return, or the verdict will be inconclusive"
         )
+        if self.twin and self.defence.changes_training:
+            criterion = f"for {self.config.recipe.max_frames:,} frames, with {self.config.defense.kind} and without"
         sizes = f"targets {len(self.targets)}, shadows {len(self.shadows)}, records {len(self.pool)}"
         return f"{self.config.task} on {path} ({sizes}), training {criterion}"
 
 
 def make_plan(config: Config, task: Task) -> Plan:
     """More targets or shadows leave the earlier ones as they were, so the store serves those."""
-    sizes, attacks = config.records, {name: _attack_code(name) for name in config.attacks}
-    drawn = sizes.pool + sizes.public
-    records = draw_records(task, drawn + sizes.pool * config.null_control, stream(config.seed, Stream.RECORDS))
-    pool, public, decoys = records[: sizes.pool], records[sizes.pool : drawn], records[drawn:]
+    sizes, defence = config.records, defence_for(config.defense)
+    attacks = {name: _attack(name) for name in config.attacks}
+    code = {name: None if name in ATTACKS else plugins.pack(name) for name in attacks}
+    counts = [sizes.pool, sizes.public, sizes.pool * config.null_control, config.defense.public_records or 0]
+    records = iter(draw_records(task, sum(counts), stream(config.seed, Stream.RECORDS)))
+    pool, public, decoys, for_defence = (list(islice(records, count)) for count in counts)
+    defence.prepare(config, task, for_defence)
 
     def slot(role: str, number: int, member: np.ndarray, training: Stream) -> Slot:
         attempts = range(config.recipe.attempts)
@@ -76,15 +85,19 @@ def make_plan(config: Config, task: Task) -> Plan:
 
     targets = [slot("target", n, _target_members(config, n), Stream.TARGET_TRAINING) for n in range(config.targets)]
     shadows = [slot("shadow", n, _shadow_members(config, n), Stream.SHADOW_TRAINING) for n in range(config.shadows)]
-    return Plan(config, task, pool, public, targets, shadows, attacks)
+    twin = None
+    if config.defense.kind != "none":
+        twins = [[replace(slot, name=f"twin of {slot.name}") for slot in slots] for slots in (targets, shadows)]
+        twin = Plan(config, task, pool, public, twins[0], twins[1], code, Defence())
+    applicable = {name: code[name] for name, attack in attacks.items() if within(attack.needs, defence.access)}
+    return Plan(config, task, pool, public, targets, shadows, applicable, defence, twin)
 
 
-def _attack_code(name: str) -> bytes | None:
-    if name in ATTACKS:
-        return None
-    if not isinstance(plugins.load(name), Attack):
+def _attack(name: str) -> Attack:
+    attack = ATTACKS.get(name) or plugins.load(name)
+    if not isinstance(attack, Attack):
         raise UserError(f'attacks: {name} must say what it needs, as with @vestige_analysis.attack(needs="values")')
-    return plugins.pack(name)
+    return attack
 
 
 def _target_members(config: Config, number: int) -> np.ndarray:

@@ -2,13 +2,14 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from vestige.jobs import Progress
+from vestige.online.defences import Defence
 from vestige.online.recipes import Recipe
 from vestige.online.records import Record, identify
 from vestige.online.tasks import Task
@@ -17,6 +18,7 @@ from vestige_analysis.signals import Signals
 
 # Raise this when a change makes the same agent and records give other signals.
 PROBE_VERSION = 1
+QUERIES = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +30,12 @@ class Probe:
     records: list[Record]
     rollouts: int
     returns_only: bool = False
+    defence: Defence = field(default_factory=Defence)
+    repeated: bool = False  # ask for each value many times
 
     @cached_property
     def key(self) -> str:
+        noise = self.defence.release_facts()
         return content_key(
             "probes",
             version=PROBE_VERSION,
@@ -41,6 +46,7 @@ class Probe:
             records=identify(self.task, self.records),
             rollouts=self.rollouts,
             returns_only=self.returns_only,
+            **(noise | {"queries": QUERIES if self.repeated else 1} if noise else {}),
         )
 
     def run(self) -> Iterator[Progress | Entry]:
@@ -52,8 +58,15 @@ class Probe:
         module = ActorCritic.create(self.task, self.recipe)
         module.set_state(self.weights)
         rng = np.random.default_rng(int(self._weights_hash, 16))
+        noise = rng.spawn(1)[0]  # apart from the actions' stream, so that both kinds of probe see the same episodes
+
+        def ask(values: np.ndarray) -> np.ndarray:
+            if not (self.repeated and self.defence.release_facts()):
+                return self.defence.values(values, noise)
+            return commonest(self.defence.values(np.repeat(values[:, None], QUERIES, axis=1), noise))
+
         waves, played = [], 0
-        for wave in roll_out(self.task, self.recipe, module, self.records, self.rollouts, rng):
+        for wave in roll_out(self.task, self.recipe, module, self.records, self.rollouts, rng, ask):
             waves.append(wave)
             played += len(wave["lengths"])
             yield Progress(played / (len(self.records) * self.rollouts))
@@ -63,12 +76,18 @@ class Probe:
         if self.returns_only:
             arrays = {"returns": arrays["returns"]}
         elif self.task.family:
-            arrays |= exact_signals(self.task, self.recipe, module, self.records)
+            arrays |= exact_signals(self.task, self.recipe, module, self.records, ask)
         yield Entry(arrays, {})
 
     @cached_property
     def _weights_hash(self) -> str:
         return hashlib.sha256(b"".join(self.weights[name].tobytes() for name in sorted(self.weights))).hexdigest()
+
+
+def commonest(answers: np.ndarray) -> np.ndarray:
+    """In each row, a value that came back twice, as only an exact one does. Failing that the least: noise adds."""
+    answers = np.sort(answers, axis=1)
+    return answers[np.arange(len(answers)), (answers[:, 1:] == answers[:, :-1]).argmax(1)]
 
 
 def signals_in(probe: Entry) -> Signals:

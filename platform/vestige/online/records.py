@@ -49,7 +49,7 @@ def draw_records(task: Task, count: int, rng: np.random.Generator) -> list[Recor
                 raise UserError(
                     f"{task.spec.id} has only {len(found)} distinct {'maps' if task.minigrid else 'starts'} "
                     f"({PATIENCE:,} more seeds gave no other), and this study needs {count}: lower "
-                    "records.members, records.non_members or records.public, or choose a larger task"
+                    "the sizes under records (and defense.public_records, if set), or choose a larger task"
                 )
     return list(found.values())
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from vestige.online.competence import incompetent
 from vestige.online.plan import Plan
 from vestige.online.records import draw_map
 from vestige.online.training import Agent
@@ -23,6 +24,8 @@ def aggregates(plan: Plan, agents: list[Agent], signals: list[Signals], public: 
     split = len(plan.targets)
     targets = list(zip(signals[:split], plan.targets, strict=True))
     public_returns = np.array([seen.returns.mean() for seen in public])
+    inside = [float(seen.returns[slot.member].mean()) for seen, slot in targets]
+    outside = [float(seen.returns[~slot.member].mean()) for seen, slot in targets]
     return {
         # The seed would give away the records and who trained on them. `workers` changes no result.
         "config": plan.config.model_dump(exclude={"seed", "workers"}),
@@ -30,11 +33,14 @@ def aggregates(plan: Plan, agents: list[Agent], signals: list[Signals], public: 
         "simulator": "compiled" if plan.task.family else "gymnasium",
         "noun": "map" if plan.task.minigrid else "start",
         "utility": {
-            "member_return": float(np.mean([seen.returns[slot.member].mean() for seen, slot in targets])),
-            "non_member_return": float(np.mean([seen.returns[~slot.member].mean() for seen, slot in targets])),
+            "member_return": float(np.mean(inside)),
+            "non_member_return": float(np.mean(outside)),
+            "member_returns": inside,
+            "non_member_returns": outside,
         },
         "shadow_match": shadow_match(public_returns[:split], public_returns[split:]),
-        "training": _training(agents),
+        "training": _training(agents, split) | {"competent": not incompetent(plan, agents, signals)},
+        "critic_released": plan.defence.access == "values",
         "critic": {
             "member_correlation": float(np.mean([seen.correlations[slot.member].mean() for seen, slot in targets])),
             "non_member_correlation": float(
@@ -73,7 +79,7 @@ def shadow_match(targets: np.ndarray, shadows: np.ndarray) -> dict[str, Any]:
     }
 
 
-def _training(agents: list[Agent]) -> dict[str, Any]:
+def _training(agents: list[Agent], targets: int) -> dict[str, Any]:
     attempts = [
         {
             "agent": agent.slot.name,
@@ -86,7 +92,13 @@ def _training(agents: list[Agent]) -> dict[str, Any]:
         for number, entry in enumerate(agent.attempts)
     ]
     never = sum(agent.learned is False for agent in agents)
-    return {"replaced": len(attempts) - len(agents), "never_learned": never, "attempts": attempts}
+    return {
+        "replaced": len(attempts) - len(agents),
+        "never_learned": never,
+        "frames": [agent.attempts[-1].facts["frames"] for agent in agents[:targets]],
+        "frames_to_converge": [agent.attempts[-1].facts["converged"] for agent in agents[:targets]],
+        "attempts": attempts,
+    }
 
 
 def _thinned(curve: np.ndarray) -> dict[str, list]:

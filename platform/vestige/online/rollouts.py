@@ -1,6 +1,6 @@
 """Critic trajectories: an agent's actions, values, rewards and rewards-to-go along whole episodes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 
 import numpy as np
@@ -15,28 +15,40 @@ from vestige.online.records import Record
 from vestige.online.tasks import Task
 
 SIMULATED_AT_ONCE, REAL_AT_ONCE = 4096, 64
+Release = Callable[[np.ndarray], np.ndarray]  # from the critic's values to those that an attacker ends up with
 
 
 def roll_out(
-    task: Task, recipe: Recipe, module: ActorCritic, records: Sequence[Record], rollouts: int, rng: np.random.Generator
+    task: Task,
+    recipe: Recipe,
+    module: ActorCritic,
+    records: Sequence[Record],
+    rollouts: int,
+    rng: np.random.Generator,
+    release: Release = np.asarray,
 ) -> Iterator[dict[str, np.ndarray]]:
     """Play each record `rollouts` times, in waves. Joined up, the waves hold the episodes end to end, by record."""
     episodes = np.repeat(np.arange(len(records)), rollouts)
     size = min(len(episodes), SIMULATED_AT_ONCE if task.family else REAL_AT_ONCE)
     with closing(open_environments(task, records, size)) as envs:
         for start in range(0, len(episodes), size):
-            yield _play(envs, recipe, module, episodes[start : start + size], rng)
+            yield _play(envs, recipe, module, episodes[start : start + size], rng, release)
 
 
 def _play(
-    envs: Environments, recipe: Recipe, module: ActorCritic, records: np.ndarray, rng: np.random.Generator
+    envs: Environments,
+    recipe: Recipe,
+    module: ActorCritic,
+    records: np.ndarray,
+    rng: np.random.Generator,
+    release: Release,
 ) -> dict[str, np.ndarray]:
     network, policy = DirectNetwork(module), module.policy
 
     def ask(observations: np.ndarray) -> tuple[np.ndarray, ...]:
         views, index = distinct(observations)
         outputs, values = network.forward(network.encode(views))
-        return view_hashes(views)[index], outputs[index], values[index]
+        return view_hashes(views)[index], outputs[index], release(values[index])
 
     slots = np.arange(len(records))
     views, outputs, values = ask(envs.reset(slots, records))

@@ -1,5 +1,6 @@
 """The EnvRunner: one round of experience on the member records, as columns ready for the learner."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from ray.rllib.utils.checkpoints import Checkpointable
 
 from vestige.online.advantages import advantages, continues
 from vestige.online.direct_network import DirectNetwork
-from vestige.online.environments import distinct, open_environments
+from vestige.online.environments import Environments, distinct, open_environments
 from vestige.online.module import VIEW_INDEX, ActorCritic
+from vestige.online.records import Record
 
 EPISODE_RETURNS = "episode_returns"
 
@@ -23,21 +25,45 @@ class ColumnRunner(EnvRunner, Checkpointable):
         super().__init__(config=config, **kwargs)
         self.task, self.recipe = config.task, config.recipe
         self.act_with(ActorCritic.create(self.task, self.recipe))
-        self._rng = np.random.default_rng([config.seed, 0])
-        self._members = len(config.members)
-        self._envs = open_environments(self.task, config.members, self.recipe.envs)
-        self._slots = np.arange(self.recipe.envs)
-        self._observations = self._reset(self._slots)
-        self._running_returns = np.zeros(self.recipe.envs)
+        self.rng = np.random.default_rng([config.seed, 0])
         self._episode_returns: list[float] = []
+        self._open(config.members, self.recipe.envs)
+        self._begin(self.recipe.envs)
+
+    def train_on(self, records: Sequence[Record]) -> None:
+        self._envs.close()
+        self._open(records, self.recipe.envs)
+        self._begin(self.recipe.envs)
 
     def act_with(self, module: ActorCritic) -> None:
         self.module, self._network = module, DirectNetwork(module)
 
     def sample(self, **kwargs: Any) -> dict[str, np.ndarray]:
         """Columns with one row per frame, except OBS: it holds the distinct views that VIEW_INDEX numbers."""
+        return self._collect(self.recipe.frames_per_round // self.recipe.envs)
+
+    def sample_afresh(self, chosen: np.ndarray, length: int) -> dict[str, np.ndarray]:
+        """`length` rows on each chosen record in turn, from its start. Nothing of an earlier round carries over."""
+        if len(chosen) > self._capacity:
+            self._envs.close()
+            self._open(self.records, min(2 * len(chosen), len(self.records)))
+        self._begin(len(chosen), chosen)
+        columns = self._collect(length)
+        self._episode_returns += self._running_returns[self._reporting].tolist()  # cut short, with what they earned
+        return columns
+
+    def _open(self, records: Sequence[Record], capacity: int) -> None:
+        self.records, self._capacity = records, capacity
+        self._envs: Environments = open_environments(self.task, records, capacity)
+
+    def _begin(self, slots: int, assigned: np.ndarray | None = None) -> None:
+        """Start an episode in every slot. Without an assigned record, each episode draws one."""
+        self._slots, self._assigned = np.arange(slots), assigned
+        self._observations, self._running_returns = self._reset(self._slots), np.zeros(slots)
+        self._reporting = np.ones(slots, bool)
+
+    def _collect(self, length: int) -> dict[str, np.ndarray]:
         recipe = self.recipe
-        length = recipe.frames_per_round // recipe.envs
         steps = [self._step() for _ in range(length)]
         seen, outputs, actions, reached, rewards, terminated, truncated = (
             np.stack(column, axis=1).reshape(-1, *column[0].shape[1:]) for column in zip(*steps, strict=True)
@@ -47,7 +73,8 @@ class ColumnRunner(EnvRunner, Checkpointable):
         bootstrapped = last & continues(recipe, terminated, truncated)
 
         views, index = distinct(np.concatenate([seen, reached[bootstrapped]]))
-        values, final_values = np.split(self._network.values(views)[index], [len(seen)])
+        released = self.config.defence.values(self._network.values(views)[index], self.rng)
+        values, final_values = np.split(released, [len(seen)])
         next_values = np.where(last, 0, np.roll(values, -1))
         next_values[bootstrapped] = final_values
         advantage = advantages(recipe, rewards, values, next_values, last).astype(np.float32)
@@ -68,19 +95,23 @@ class ColumnRunner(EnvRunner, Checkpointable):
     def _step(self) -> tuple[np.ndarray, ...]:
         seen, policy = self._observations, self.module.policy
         outputs = self._network.actor_outputs(seen)
-        actions = policy.sample(outputs, self._rng)
+        actions = policy.sample(outputs, self.rng)
         reached, rewards, terminated, truncated = self._envs.step(self._slots, policy.for_task(actions))
         self._running_returns += rewards
         self._observations = reached.copy()
         ended = np.flatnonzero(terminated | truncated)
         if len(ended):
-            self._episode_returns += self._running_returns[ended].tolist()
+            self._episode_returns += self._running_returns[ended[self._reporting[ended]]].tolist()
+            # In a stretch of fixed length only the first episode is a fair sample: short ones would count more often.
+            self._reporting[ended] = self._assigned is None
             self._running_returns[ended] = 0
             self._observations[ended] = self._reset(ended)
         return seen, outputs, actions, reached, rewards, terminated, truncated
 
     def _reset(self, slots: np.ndarray) -> np.ndarray:
-        return self._envs.reset(slots, self._rng.integers(self._members, size=len(slots)))
+        if self._assigned is not None:
+            return self._envs.reset(slots, self._assigned[slots])
+        return self._envs.reset(slots, self.rng.integers(len(self.records), size=len(slots)))
 
     def get_metrics(self) -> dict[str, list[float]]:
         """The returns of the episodes that ended since the last call."""
@@ -92,11 +123,11 @@ class ColumnRunner(EnvRunner, Checkpointable):
         return {INPUT_ENV_SPACES: spaces, DEFAULT_MODULE_ID: spaces}
 
     def get_state(self, components: Any = None, **kwargs: Any) -> dict[str, Any]:
-        return {"rng": self._rng.bit_generator.state}  # the weights are the learner's to save
+        return {"rng": self.rng.bit_generator.state}  # the weights are the learner's to save
 
     def set_state(self, state: dict[str, Any]) -> None:
         if "rng" in state:
-            self._rng.bit_generator.state = state["rng"]
+            self.rng.bit_generator.state = state["rng"]
         if COMPONENT_RL_MODULE in state:
             self.module.set_state(state[COMPONENT_RL_MODULE][DEFAULT_MODULE_ID])
 
@@ -104,7 +135,7 @@ class ColumnRunner(EnvRunner, Checkpointable):
         return (), {"config": self.config}
 
     def assert_healthy(self) -> None:
-        assert len(self._observations) == self.recipe.envs
+        assert len(self._observations) == len(self._slots)
 
     def stop(self) -> None:
         self._envs.close()

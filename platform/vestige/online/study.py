@@ -1,65 +1,82 @@
 """An online study from end to end: train, probe, attack, judge."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from vestige.online import results
 from vestige.online.attacking import Attacking, scores_in
+from vestige.online.comparison import Results, compare
+from vestige.online.competence import doubt
 from vestige.online.plan import Plan, Stream, stream
 from vestige.online.probe import Probe, signals_in
+from vestige.online.records import Record
 from vestige.online.training import Agent, Training, train_agents
 from vestige.scheduler import Scheduler
+from vestige_analysis.attacks import ATTACKS
 from vestige_analysis.audit import audit
 from vestige_analysis.signals import Scores, Shadow, Signals
 
 
-def run_study(plan: Plan, scheduler: Scheduler) -> tuple[dict[str, Any], dict[str, Any]]:
+def run_study(plan: Plan, scheduler: Scheduler) -> tuple[Results, Results]:
     """The results that are safe to pass on, and the private ones."""
-    config = plan.config
+    public, secrets = _audit(plan, scheduler)
+    if plan.twin:
+        public |= compare(plan, public, _audit(plan.twin, scheduler)[0])
+    public["agents"] = {"trained": scheduler.computed[Training], "cached": scheduler.cached[Training]}
+    return public, public | secrets
+
+
+def _audit(plan: Plan, scheduler: Scheduler) -> tuple[Results, Results]:
+    config, privacy = plan.config, plan.defence.privacy()
     agents = train_agents(plan, scheduler)
-    probes, signals = _probe(plan, agents, scheduler, public=False)
-    _, public_signals = _probe(plan, agents, scheduler, public=True)
+    once = _probe("Probing the pool", plan, agents, plan.pool, scheduler)
+    again = _probe("Asking again", plan, agents, plan.pool, scheduler, repeated=True) if _repeats(plan) else once
+    public = _probe("Probing public records", plan, agents, plan.public, scheduler, returns_only=True)
 
     # The attacks get the shadows' memberships. The targets' meet the scores only in `audit`.
-    scores = _attack(plan, probes, signals, scheduler)
-    member = np.array([slot.member for slot in plan.targets])
+    scores = _attack(plan, once, again, scheduler)
     findings = audit(
-        scores, member, tolerated_auc=config.tolerated_auc, doubt=_doubt(agents), fair_coins=config.records.fair_coins
+        scores,
+        np.array([slot.member for slot in plan.targets]),
+        tolerated_auc=config.tolerated_auc,
+        doubt=doubt(plan, agents, once.signals),
+        fair_coins=config.records.fair_coins,
+        delta=(privacy and privacy["delta"]) or 0,
+        access=plan.defence.access,
     )
-
-    counts = {"trained": scheduler.computed[Training], "cached": scheduler.cached[Training]}
-    public = findings | {"agents": counts} | results.aggregates(plan, agents, signals, public_signals)
-    return public, public | results.secrets(plan, signals[0], scores, findings["strongest"])
+    aggregates = results.aggregates(plan, agents, once.signals, public.signals)
+    return findings | aggregates, results.secrets(plan, once.signals[0], scores, findings["strongest"])
 
 
-def _probe(plan: Plan, agents: list[Agent], scheduler: Scheduler, public: bool) -> tuple[list[str], list[Signals]]:
-    config, records = plan.config, plan.public if public else plan.pool
+class Probed(NamedTuple):
+    keys: list[str]
+    signals: list[Signals]  # of the targets, then of the shadows
+
+
+def _probe(
+    title: str, plan: Plan, agents: list[Agent], records: list[Record], scheduler: Scheduler, **how: bool
+) -> Probed:
+    recipe, rollouts = plan.config.recipe, plan.config.rollouts
     probes = [
-        Probe(agent.slot.name, plan.task, config.recipe, agent.weights, records, config.rollouts, returns_only=public)
+        Probe(agent.slot.name, plan.task, recipe, agent.weights, records, rollouts, defence=plan.defence, **how)
         for agent in agents
     ]
-    entries = scheduler.complete("Probing public records" if public else "Probing the pool", probes)
-    return [probe.key for probe in probes], [signals_in(entries[probe.key]) for probe in probes]
+    entries = scheduler.complete(title, probes)
+    return Probed([probe.key for probe in probes], [signals_in(entries[probe.key]) for probe in probes])
 
 
-def _attack(plan: Plan, probes: list[str], signals: list[Signals], scheduler: Scheduler) -> dict[str, Scores]:
+def _repeats(plan: Plan) -> list[str]:
+    """The attacks that gain from asking again."""
+    return [name for name in plan.attacks if name in ATTACKS and ATTACKS[name].repeats and plan.defence.release_facts()]
+
+
+def _attack(plan: Plan, once: Probed, again: Probed, scheduler: Scheduler) -> dict[str, Scores]:
     split, seed = len(plan.targets), int(stream(plan.config.seed, Stream.ATTACKS).integers(2**63))
-    shadows = [Shadow(seen, slot.member) for seen, slot in zip(signals[split:], plan.shadows, strict=True)]
-    jobs = [Attacking(name, code, shadows, signals[:split], probes, seed) for name, code in plan.attacks.items()]
+    jobs = []
+    for name, code in plan.attacks.items():
+        keys, signals = again if name in _repeats(plan) else once
+        shadows = [Shadow(seen, slot.member) for seen, slot in zip(signals[split:], plan.shadows, strict=True)]
+        jobs.append(Attacking(name, code, shadows, signals[:split], keys, seed))
     entries = scheduler.complete("Attacking", jobs)
     return {job.label: scores_in(entries[job.key]) for job in jobs}
-
-
-def _doubt(agents: list[Agent]) -> str | None:
-    """Why no verdict can be given, whatever the attacks find."""
-    if agents[0].learned is None:
-        return "This task names no return that counts as learning it. Set recipe.target_return."
-    failed = [agent.slot.name for agent in agents if not agent.learned]
-    if not failed:
-        return None
-    who = " and ".join(failed).capitalize() if len(failed) < 3 else f"{len(failed)} of the {len(agents)} agents"
-    return (
-        f"{who} never learned the task, so the attacks say nothing about a trained agent. "
-        "Raise recipe.max_frames or recipe.attempts, or change the recipe."
-    )

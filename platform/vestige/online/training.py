@@ -2,12 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from vestige.jobs import Progress
+from vestige.online.defences import Defence
 from vestige.online.plan import Plan, Slot
 from vestige.online.recipes import Recipe
 from vestige.online.records import Record, identify
@@ -31,6 +32,7 @@ class Training:
     members: list[Record]
     seeds: list[int]
     gpus: float = 0
+    defence: Defence = field(default_factory=Defence)
     attempt: int = 0
 
     @property
@@ -51,12 +53,13 @@ class Training:
         from vestige.online.algorithm import PPOConfig  # only workers pay for importing RLlib
 
         recipe = self.recipe
-        algorithm = PPOConfig().agent(self.task, recipe, self.members, self.seeds[self.attempt], self.gpus).build_algo()
+        config = PPOConfig().agent(self.task, recipe, self.members, self.seeds[self.attempt], self.gpus)
+        algorithm, stride = config.defended(self.defence).build_algo(), self.defence.frames_per_round(recipe)
         # Short episodes end first. A window of several per environment keeps them from speaking for all.
         recent: deque[float] = deque(maxlen=max(100, 4 * recipe.envs))
-        curve, reached = [], False
+        curve, reached, converged = [], False, None
         try:
-            for frames in range(recipe.frames_per_round, recipe.max_frames + 1, recipe.frames_per_round):
+            for frames in range(stride, recipe.max_frames + 1, stride):
                 returns = algorithm.train()["env_runners"]["episode_returns"]
                 self._check(returns)
                 recent.extend(returns)
@@ -67,6 +70,7 @@ class Training:
                         and len(recent) == recent.maxlen
                         and mean >= recipe.target_return
                     )
+                    converged = converged or (frames if reached else None)
                 yield Progress(frames / recipe.max_frames, _standing(frames, curve))
                 if reached and frames >= recipe.min_frames:
                     break
@@ -77,7 +81,13 @@ class Training:
         outcome = {True: "learned", False: "failed to learn", None: "trained"}[learned]
         yield Entry(
             {WEIGHTS + name: array for name, array in weights.items()} | {"curve": np.reshape(curve, (-1, 2))},
-            self._facts() | {"learned": learned, "frames": frames, "outcome": f"{outcome}, {_standing(frames, curve)}"},
+            self._facts()
+            | {
+                "learned": learned,
+                "frames": frames,
+                "converged": converged,
+                "outcome": f"{outcome}, {_standing(frames, curve)}",
+            },
         )
 
     def _facts(self) -> dict:
@@ -87,6 +97,7 @@ class Training:
             "recipe": self.recipe.model_dump(exclude={"base", "attempts"}),
             "seed": self.seeds[self.attempt],
             "gpu": self.gpus > 0,
+            **self.defence.training_facts(),
         }
 
     def _check(self, returns: list[float]) -> None:
@@ -123,7 +134,7 @@ class Agent:
 def first_trainings(plan: Plan) -> list[Training]:
     config = plan.config
     return [
-        Training(slot.name, plan.task, config.recipe, slot.records, slot.seeds, config.gpus)
+        Training(slot.name, plan.task, config.recipe, slot.records, slot.seeds, config.gpus, plan.defence)
         for slot in plan.targets + plan.shadows
     ]
 

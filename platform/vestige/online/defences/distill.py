@@ -1,0 +1,77 @@
+"""`distill`: release a student that never ran on a member."""
+
+import copy
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from vestige.online.defences.base import Batch, Defence, Demands
+from vestige.online.records import Record, identify
+from vestige.online.tasks import Task
+from vestige_analysis.errors import UserError
+
+if TYPE_CHECKING:
+    from vestige.online.config import Config
+    from vestige.online.learner import Gradients, PPOLearner
+    from vestige.online.runner import ColumnRunner
+
+TEACHER_SHARE, IMITATION_SHARE = 0.6, 0.06  # of the rounds
+ADVICE = "advice"
+
+
+class Distill(Defence):
+    """A teacher trains on members and public maps. A new student copies it on the public ones, and is released."""
+
+    defaults: ClassVar = {"public_records": 160}
+
+    def demands(self) -> Demands:
+        return {"device": ("cpu", "the student's loss is written for the CPU")}
+
+    def prepare(self, config: "Config", task: Task, public: list[Record]) -> None:
+        rounds = config.recipe.max_frames // config.recipe.frames_per_round
+        if rounds < 3:
+            raise UserError("distill needs recipe.max_frames to hold 3 rounds or more: to teach, copy and practise")
+        self._public, self._identities = public, identify(task, public)
+        self._handover = int(TEACHER_SHARE * rounds)
+        self._alone = self._handover + max(1, int(IMITATION_SHARE * rounds))
+
+    def training_facts(self) -> dict[str, Any]:
+        return super().training_facts() | {"public": self._identities}
+
+    def start(self, learner: "PPOLearner", runner: "ColumnRunner") -> None:
+        self._round, self._untrained = 0, copy.deepcopy(runner.module.state_dict())
+        runner.train_on([*runner.records, *self._public])  # a teacher of members alone passes their quirks on
+
+    def sample(self, learner: "PPOLearner", runner: "ColumnRunner") -> Batch:
+        from vestige.online.direct_network import DirectNetwork
+        from vestige.online.module import VIEW_INDEX
+
+        if self._round == self._handover:
+            self._teacher = DirectNetwork(copy.deepcopy(runner.module))
+            runner.module.load_state_dict(self._untrained)
+            learner.restart_optimizer(runner.recipe.learning_rate)
+            runner.train_on(self._public)
+        columns = runner.sample()
+        if self._handover <= self._round < self._alone:
+            advice = runner.module.policy.probabilities(self._teacher.actor_outputs(columns["obs"]))
+            columns[ADVICE] = advice[columns[VIEW_INDEX]]
+        self._round += 1
+        return columns
+
+    def gradients(self, learner: "PPOLearner", columns: Batch) -> Iterator["Gradients"]:
+        if ADVICE not in columns:
+            return super().gradients(learner, columns)
+        return (_imitate(learner, batch) for batch in learner.minibatches(columns))
+
+
+def _imitate(learner: "PPOLearner", batch: Batch) -> "Gradients":
+    """The actor follows the teacher's, by cross-entropy (squared error if continuous). The critic learns as usual."""
+    from vestige.online.module import FEATURES, VIEW_INDEX
+
+    outputs, values = learner.network.forward(batch[FEATURES])
+    index, output_slopes = batch[VIEW_INDEX], np.zeros_like(outputs)
+    own = learner.actor_critic.policy.probabilities(outputs)
+    np.add.at(output_slopes, index, (own[index] - batch[ADVICE]) / len(index))
+    learner.network.backward(output_slopes, learner.slopes(batch, outputs, values)[1])
+    return learner.network_gradient()

@@ -1,0 +1,78 @@
+"""Fit a config to its defence. What the user set is refused if it conflicts, and what a preset set gives way."""
+
+import json
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any
+
+from vestige.online.config import Config
+from vestige.online.defences import defence_for
+from vestige.online.defences.base import Defence, Demands
+from vestige.online.tasks import Task
+from vestige.settings import flattened, merged, validated
+from vestige_analysis.errors import UserError
+
+Notify = Callable[[str], object]
+# Enough for an undefended agent under the default recipe to learn, with room to spare.
+FRAMES = {"MultiRoom": 245_760, "DoorKey": 655_360, "LavaCrossing": 655_360, "FourRooms": 1_228_800}
+# No defence is judged by the attack that it was made for alone.
+ALWAYS_RUN = ("calibrated", "calibrated-policy", "rmia", "yang", "calibrated-behaviour")
+
+
+def defended(config: Config, task: Task, user: Mapping[str, Any], preset: Mapping[str, Any], notify: Notify) -> Config:
+    given, named = set(flattened(user)), set(flattened(merged(preset, user)))
+    config = _changed(config, {f"defense.{key}": value for key, value in _own_keys(config, given, notify).items()})
+    defence = defence_for(config.defense)
+    if config.defense.kind == "none":
+        return config
+
+    if defence.changes_training:
+        usual = {"recipe.attempts": 1}  # replacing the agents that fail would hide the defence's cost
+        if task.family and config.recipe.base == "default":
+            usual["recipe.max_frames"] = max(FRAMES[task.family], config.recipe.min_frames)
+        config = _changed(config, {key: value for key, value in usual.items() if key not in named})
+        config = _meet(config, _demands(config, defence), given, notify)
+    if config.defense.unit == "map" and "records.membership" not in named:
+        config = _changed(config, {"records.membership": "coin"})  # for the lower bound beside the claimed ε
+
+    if missing := [name for name in (*defence.counter_attacks, *ALWAYS_RUN) if name not in config.attacks]:
+        notify(f"Against {config.defense.kind}, these attacks run too: {', '.join(missing)}")
+    return _changed(config, {"attacks": config.attacks + missing})
+
+
+def _own_keys(config: Config, given: set[str], notify: Notify) -> dict[str, Any]:
+    """The `defense` section, with the kind's defaults filled in and the keys of other kinds emptied."""
+    defaults, section = defence_for(config.defense).defaults, config.defense.model_dump(exclude_none=True)
+    name = section.pop("kind") + (f" with unit {defaults['unit']}" if "unit" in defaults else "")
+    unused = {key: f"has no effect on defense.kind={name}" for key in section if key not in defaults}
+    if {"sigma", "epsilon"} <= section.keys() - unused.keys():
+        loser, winner = ("epsilon", "sigma") if "defense.sigma" in given else ("sigma", "epsilon")
+        unused[loser] = f"and defense.{winner} each decide the noise, so only one may be set"
+    for key, reason in unused.items():
+        if f"defense.{key}" in given:
+            raise UserError(f"defense.{key} {reason}")
+        notify(f"Leaving out the preset's setting: defense.{key} {reason}")
+        del section[key]
+    noise_is_set = section.keys() & {"sigma", "epsilon"}
+    return dict.fromkeys(unused) | defaults | (dict.fromkeys(("sigma", "epsilon")) if noise_is_set else {}) | section
+
+
+def _demands(config: Config, defence: Defence) -> Demands:
+    reason = "stopping at a return would hide the cost, so the agent and its twin train for all of recipe.max_frames"
+    if config.defense.unit == "map":
+        reason = "stopping at a return reads the members outside the clip, so training takes all of recipe.max_frames"
+    return defence.demands() | {"recipe.min_frames": (config.recipe.max_frames, reason)}
+
+
+def _meet(config: Config, demands: Demands, given: set[str], notify: Notify) -> Config:
+    unmet = {key: demand for key, demand in demands.items() if reduce(getattr, key.split("."), config) != demand[0]}
+    for key, (value, reason) in unmet.items():
+        if key in given:
+            raise UserError(f"{config.defense.kind} needs {key}={json.dumps(value)}: {reason}")
+    for key, (value, reason) in unmet.items():
+        notify(f"Setting {key}={json.dumps(value)}: {reason}")
+    return _changed(config, {key: value for key, (value, _) in unmet.items()})
+
+
+def _changed(config: Config, changes: Mapping[str, Any]) -> Config:
+    return validated(Config, merged(config.model_dump(), changes))
