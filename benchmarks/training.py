@@ -15,6 +15,7 @@ from contextlib import redirect_stderr
 from functools import partial
 
 import numpy as np
+from scipy.stats import sem
 from threadpoolctl import threadpool_limits
 
 from vestige.cluster import connect
@@ -73,10 +74,14 @@ def learning(seeds, rounds):
     for name in TRAINERS:
         for seed in range(seeds):
             print(f"learning: {name}, seed {seed}", file=sys.stderr)
-            # RLlib always standardises advantages, and neither stock trainer has the L2 term.
-            train = build(name, LEARNING_TASK, seed, standardise_advantages=True, l2=0)
+            # Stock RLlib always standardises advantages, and has neither the L2 term nor PPO's value clipping.
+            train = build(name, LEARNING_TASK, seed, standardise_advantages=True, l2=0, value_clip=None)
             curves[name].append([round(float(np.mean(train())), 4) for _ in range(rounds)])
     return curves
+
+
+def over_seeds(returns):
+    return f"{returns.mean():.2f} ± {sem(returns):.2f}" if len(returns) > 1 else f"{returns[0]:.2f}"
 
 
 def main():
@@ -84,7 +89,7 @@ def main():
     parser.add_argument("--json", action="store_true", help="end with one line of JSON")
     parser.add_argument("--turns", type=int, default=3, help="timed turns for each trainer")
     parser.add_argument("--seconds", type=float, default=4, help="the least length of a turn")
-    parser.add_argument("--seeds", type=int, default=2, help="seeds for the learning comparison; 0 skips it")
+    parser.add_argument("--seeds", type=int, default=3, help="seeds for the learning comparison; 0 skips it")
     parser.add_argument("--rounds", type=int, default=16, help="rounds for the learning comparison")
     options = parser.parse_args()
 
@@ -95,10 +100,10 @@ def main():
         rates = speed(options.turns, options.seconds)
         curves = learning(options.seeds, options.rounds) if options.seeds else {}
 
-    print(f"{'trainer':22}{'frames/s':>10}{'x RLlib':>9}   mean return over the run, and in its last round")
+    print(f"{'trainer':22}{'frames/s':>10}{'x RLlib':>9}   mean return over the run, and in its last round (± s.e.)")
     for name, rate in rates.items():
         returns = np.array(curves.get(name, []))
-        learned = f"{returns.mean():.3f}, {returns[:, -1].mean():.3f}" if returns.size else "not run"
+        learned = f"{over_seeds(returns.mean(1))}, {over_seeds(returns[:, -1])}" if returns.size else "not run"
         print(f"{name:22}{rate:10,}{rate / rates['rllib']:9.1f}   {learned}")
     if options.json:
         measured = {

@@ -14,7 +14,7 @@ from vestige_analysis.errors import UserError
 
 Notify = Callable[[str], object]
 # Enough for an undefended agent under the default recipe to learn, with room to spare.
-FRAMES = {"MultiRoom": 245_760, "DoorKey": 655_360, "LavaCrossing": 655_360, "FourRooms": 1_228_800}
+FRAMES = {"MultiRoom": 245_760, "DoorKey": 655_360, "LavaCrossing": 983_040, "FourRooms": 1_228_800}
 # No defence is judged by the attack that it was made for alone.
 ALWAYS_RUN = ("calibrated", "calibrated-policy", "rmia", "yang", "calibrated-behaviour")
 
