@@ -45,6 +45,7 @@ def same_weights(one, other):
 def build(plan):
     config = PPOConfig().agent(plan.task, plan.config.recipe, plan.targets[0].records, 0).defended(plan.defence)
     algorithm = config.build_algo()
+    vars(plan.defence).update(vars(algorithm.defence))  # the algorithm started a copy
     return algorithm.learner_group._learner, algorithm.env_runner
 
 
@@ -246,8 +247,6 @@ def test_dp_lsl_sets_only_the_critics_last_layer_and_claims_nothing():
 def test_a_student_starts_anew_sees_only_public_maps_and_moves_towards_its_teacher():
     plan = plan_for({"kind": "distill", "public_records": 5}, max_frames=2560)
     (learner, runner), defence = build(plan), plan.defence
-    runner.train_on(plan.targets[0].records)  # the algorithm started a copy of the defence
-    defence.start(learner, runner)
     untrained = runner.module.actor[-1].bias.clone()
     runner.module.actor[-1].bias.data[0] = 5  # a teacher that always turns left
     while "advice" not in (columns := defence.sample(learner, runner)):

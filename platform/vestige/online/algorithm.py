@@ -60,14 +60,14 @@ class PPO(Algorithm):
         self._learner = self.learner_group._learner
         if not config.num_gpus_per_learner:
             self.env_runner.act_with(self._learner.actor_critic)
-        self._defence = copy.copy(config.defence)  # it may keep state from round to round
-        self._defence.start(self._learner, self.env_runner)
+        self.defence = copy.copy(config.defence)  # it may keep state from round to round
+        self.defence.start(self._learner, self.env_runner)
         self._share_weights()
 
     def training_step(self) -> None:
-        self.learner_group.update(batch=self._defence.sample(self._learner, self.env_runner))
+        self.learner_group.update(batch=self.defence.sample(self._learner, self.env_runner))
         self._share_weights()
-        frames = self._defence.frames_per_round(self.config.recipe)
+        frames = self.defence.frames_per_round(self.config.recipe)
         self.metrics.log_value((ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME), frames, reduce="lifetime_sum")
 
     def _share_weights(self) -> None:

@@ -40,9 +40,11 @@ class PPOLearner(TorchLearner):
         by_hand = self.device.type == "cpu" and isinstance(module.policy, Categorical)
         self.gradient = self.direct_gradient if by_hand else self.autograd_gradient
 
-    def restart_optimizer(self, learning_rate: float) -> None:
+    def restart_optimizer(self) -> None:
         self._adam.state.clear()
-        self._adam.param_groups[0]["lr"] = learning_rate
+
+    def set_learning_rate(self, rate: float) -> None:
+        self._adam.param_groups[0]["lr"] = rate
 
     def update(self, *, training_data: Any, **kwargs: Any) -> dict[str, Any]:
         """Learn from one round of `ColumnRunner.sample`."""

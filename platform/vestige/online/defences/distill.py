@@ -50,7 +50,7 @@ class Distill(Defence):
         if self._round == self._handover:
             self._teacher = DirectNetwork(copy.deepcopy(runner.module))
             runner.module.load_state_dict(self._untrained)
-            learner.restart_optimizer(runner.recipe.learning_rate)
+            learner.restart_optimizer()
             runner.train_on(self._public)
         columns = runner.sample()
         if self._handover <= self._round < self._alone:

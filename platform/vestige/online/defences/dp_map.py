@@ -82,13 +82,14 @@ class MapDP(Defence):
         return self._expected * self._steps
 
     def start(self, learner: "PPOLearner", runner: "ColumnRunner") -> None:
-        assert self.settings.learning_rate
-        learner.restart_optimizer(self.settings.learning_rate)
+        # At a steady rate the noise goes on shaking a learned policy, and now and then wrecks it.
+        self._rates = iter(np.linspace(self.settings.learning_rate or 0, 0, self._schedule.steps, endpoint=False))
         if not self.settings.repeatable:
             # The maps share this stream. If it could be replayed, one map would visibly shift the others' episodes.
             runner.rng = np.random.default_rng()
 
     def sample(self, learner: "PPOLearner", runner: "ColumnRunner") -> Batch:
+        learner.set_learning_rate(float(next(self._rates)))  # and no round can follow those that ε pays for
         chosen = np.flatnonzero(self._uniform(len(runner.records), learner.rng) < self._schedule.rate)
         return runner.sample_afresh(chosen, self._steps) if len(chosen) else {}
 
