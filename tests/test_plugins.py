@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import types
 
 import pytest
 
@@ -46,6 +47,13 @@ def test_helpers_travel_along_and_an_edit_to_one_is_not_served_from_the_store(st
     down = study("my_attacks:mine", my_helper="def score(t): return -t.returns.mean(1)")
     assert up["my_attacks:mine"]["auc"] == pytest.approx(1 - down["my_attacks:mine"]["auc"])
     assert up["my_attacks:mine"]["histogram"]["edges"][-1] > 0 > down["my_attacks:mine"]["histogram"]["edges"][0]
+
+
+def test_an_attack_may_be_defined_in_a_notebook(study, monkeypatch):
+    notebook = types.ModuleType("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", notebook)
+    exec(python_in("docs/your-own.md", "@attack"), vars(notebook))
+    assert study("__main__:hesitation")["__main__:hesitation"]["needs"] == "probabilities"
 
 
 @pytest.mark.parametrize(

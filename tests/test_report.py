@@ -50,6 +50,25 @@ def test_the_verdict_comes_first_then_the_table_and_the_figures(browser, smoke, 
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
+def test_the_report_answers_the_release_question(browser, smoke):
+    release = json.loads((smoke / "run/results.json").read_text())["release"]
+    rows = visit(browser, smoke / "run/report.html").locator("#release tbody tr").all_inner_texts()
+    for row, (name, judged) in zip(rows, release.items(), strict=True):
+        assert all(word in row for word in (name, judged["verdict"], judged["strongest"]))
+
+
+def test_a_defended_report_sets_every_attack_beside_the_twins(browser, smoke, tmp_path):
+    shutil.copytree(smoke / "store", tmp_path / "store")
+    settings = {"seed": 918273645, "defense.kind": "actor-only"}
+    results = vestige.run("smoke", settings, out=tmp_path, store=tmp_path / "store", quiet=True)
+    page = visit(browser, tmp_path / "report.html", width=390)
+    for name, attack in results["twin"]["attacks"].items():
+        row = page.locator(f"#twin tr:has(th:text-is('AUC of {name}'))").inner_text()
+        assert "{:.2f} to {:.2f}".format(*attack["auc_interval"]) in row
+        assert ("no critic" in row) == (attack["needs"] == "values")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
 def test_only_the_private_report_draws_maps(browser, smoke):
     assert visit(browser, smoke / "run/private/report.html").locator(".maps img").count() == 8
     assert visit(browser, smoke / "run/report.html").locator(".maps").count() == 0

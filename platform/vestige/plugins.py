@@ -32,12 +32,15 @@ def load(name: str) -> Any:
 def pack(name: str) -> bytes:
     """The object with all that it uses from the user's own modules. An edit to any of that changes the bytes."""
     thing, package = load(name), name.partition(":")[0].partition(".")[0]
-    top = sys.modules[package]
-    project = Path(next(iter(top.__path__)) if hasattr(top, "__path__") else str(top.__file__)).parent
+    top = vars(sys.modules[package])
+    # A notebook's `__main__` has no file.
+    project = (
+        Path(next(iter(top["__path__"])) if "__path__" in top else top.get("__file__", "notebook")).absolute().parent
+    )
     own = [
         module
         for known, module in list(sys.modules.items())
-        if isinstance(module, ModuleType) and module.__name__ == known  # not an alias
+        if isinstance(module, ModuleType) and module.__name__ == known and package not in OURS
         if known.partition(".")[0] == package or ((file := _users_file(vars(module))) and file.is_relative_to(project))
     ]
     for module in own:

@@ -54,7 +54,7 @@ class Defence:
         """The ε that it claims, if any."""
         return None
 
-    # In training, on a worker.
+    # In training, on a worker. Only `start` and `sample` may keep state: the other hooks run on another copy.
 
     def frames_per_round(self, recipe: Recipe) -> int:
         return recipe.frames_per_round
