@@ -11,6 +11,7 @@ import logging
 import os
 import sys
 import time
+import warnings
 from contextlib import redirect_stderr
 from functools import partial
 
@@ -94,6 +95,7 @@ def main():
     options = parser.parse_args()
 
     logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")  # RLlib registers its environment again for each seed
     with connect(cpus=1), threadpool_limits(1):
         if hasattr(os, "sched_setaffinity"):
             os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
