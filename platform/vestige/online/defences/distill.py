@@ -21,7 +21,10 @@ ADVICE = "advice"
 
 
 class Distill(Defence):
-    """A teacher trains on members and public maps. A new student copies it on the public ones, and is released."""
+    """A teacher trains on members and public maps. A new student copies it on the public ones, and is released.
+
+    The twin has no public maps, so a gain on unseen maps may be theirs alone.
+    """
 
     defaults: ClassVar = {"public_records": 160}
 
