@@ -100,7 +100,7 @@ def test_a_device_is_a_share_of_a_gpu(device, gpus):
 @pytest.mark.parametrize("preset", presets())
 def test_every_preset_plans_its_agents_without_touching_the_store(preset, tmp_path):
     config, agents = config_from(source=preset), vestige.dry_run(preset, store=tmp_path / "store")
-    assert len(agents) == config.targets + config.shadows
+    assert len(agents) == (config.targets + config.shadows) * (1 if config.defense.kind == "none" else 2)  # twins
     assert not any(agent.stored for agent in agents)
     assert not (tmp_path / "store").exists()
 
