@@ -1,12 +1,13 @@
 """One self-contained page from a run's results. It loads nothing and runs no script."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import jinja2
 
 from vestige_analysis import figures
+from vestige_analysis.dotted import flattened
 
 HEADLINES = {
     "leaks": "The agent reveals what it trained on",
@@ -28,7 +29,7 @@ def render_report(results: Mapping[str, Any]) -> str:
         "percent": "{:.0%}".format,
         "rate": lambda rate: f"{100 * rate:.2g}%",
         "count": "{:,}".format,
-        "flattened": _flattened,
+        "as_typed": _as_typed,
     }
     return pages.get_template("report.html").render(
         results,
@@ -37,9 +38,5 @@ def render_report(results: Mapping[str, Any]) -> str:
     )
 
 
-def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in settings.items():
-        if isinstance(value, Mapping):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value if isinstance(value, str) else json.dumps(value)
+def _as_typed(settings: Mapping[str, Any]) -> list[tuple[str, str]]:
+    return [(key, value if isinstance(value, str) else json.dumps(value)) for key, value in flattened(settings).items()]

@@ -1,7 +1,7 @@
 """Read settings from a preset or a YAML file, apply `KEY=VALUE` overrides, and word the mistakes."""
 
 import difflib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -86,12 +86,6 @@ def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
                 value = merged(earlier if isinstance(earlier, dict) else {}, value)
             result[key] = value
     return result
-
-
-def flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    """The dotted key of every value."""
-    for key, value in settings.items():
-        yield from flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [f"{prefix}{key}"]
 
 
 def validated(model: type[S], settings: Mapping[str, Any]) -> S:

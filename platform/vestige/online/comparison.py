@@ -15,7 +15,6 @@ TWIN_KEYS = ("verdict", "reason", "strongest", "release", "utility", "critic", "
 def compare(plan: Plan, defended: Results, twin: Results) -> Results:
     ours, theirs = defended["utility"], twin["utility"]
     return {
-        "privacy": plan.defence.privacy(),
         "twin": {key: twin[key] for key in TWIN_KEYS},
         "defense": {
             "description": " ".join(inspect.cleandoc(type(plan.defence).__doc__ or "").split()),

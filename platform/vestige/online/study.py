@@ -20,15 +20,16 @@ from vestige_analysis.signals import Scores, Shadow, Signals
 
 def run_study(plan: Plan, scheduler: Scheduler) -> tuple[Results, Results]:
     """The results that are safe to pass on, and the private ones."""
-    public, secrets = _audit(plan, scheduler)
+    privacy = plan.defence.privacy()
+    public, signals, scores = _audit(plan, scheduler, delta=(privacy and privacy["delta"]) or 0)
     if plan.twin:
-        public |= compare(plan, public, _audit(plan.twin, scheduler)[0])
+        public |= {"privacy": privacy} | compare(plan, public, _audit(plan.twin, scheduler, delta=0)[0])
     public["agents"] = {"trained": scheduler.computed[Training], "cached": scheduler.cached[Training]}
-    return public, public | secrets
+    return public, public | results.secrets(plan, signals[0], scores, public["strongest"])
 
 
-def _audit(plan: Plan, scheduler: Scheduler) -> tuple[Results, Results]:
-    config, privacy = plan.config, plan.defence.privacy()
+def _audit(plan: Plan, scheduler: Scheduler, delta: float) -> tuple[Results, list[Signals], dict[str, Scores]]:
+    config = plan.config
     agents = train_agents(plan, scheduler)
     once = _probe("Probing the pool", plan, agents, plan.pool, scheduler)
     again = _probe("Asking again", plan, agents, plan.pool, scheduler, repeated=True) if _repeats(plan) else once
@@ -42,11 +43,10 @@ def _audit(plan: Plan, scheduler: Scheduler) -> tuple[Results, Results]:
         tolerated_auc=config.tolerated_auc,
         doubt=doubt(plan, agents, once.signals),
         fair_coins=config.records.fair_coins,
-        delta=(privacy and privacy["delta"]) or 0,
+        delta=delta,
         access=plan.defence.access,
     )
-    aggregates = results.aggregates(plan, agents, once.signals, public.signals)
-    return findings | aggregates, results.secrets(plan, once.signals[0], scores, findings["strongest"])
+    return findings | results.aggregates(plan, agents, once.signals, public.signals), once.signals, scores
 
 
 class Probed(NamedTuple):

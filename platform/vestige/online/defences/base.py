@@ -26,6 +26,10 @@ class Defence:
     defaults: ClassVar[dict[str, Any]] = {}  # every key of `defense` that it reads
     access: ClassVar[Access] = "values"  # what the released agent shows
     counter_attacks: ClassVar[tuple[str, ...]] = ()  # made for this defence, and always run against it
+    prefers: ClassVar[dict[str, Any]] = {}  # values for config keys that nobody has set
+    why_fixed_frames: ClassVar[str] = (
+        "stopping at a return would hide the cost, so the agent and its twin train for all of recipe.max_frames"
+    )
 
     def __init__(self, settings: Defense | None = None) -> None:
         self.settings = settings or Defense()

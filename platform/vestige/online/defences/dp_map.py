@@ -37,6 +37,10 @@ class MapDP(Defence):
         "learning_rate": 0.02,
         "repeatable": False,
     }
+    prefers: ClassVar = {"records.membership": "coin"}  # for the lower bound beside the claimed ε
+    why_fixed_frames = (
+        "stopping at a return reads the members outside the clip, so training takes all of recipe.max_frames"
+    )
 
     def demands(self) -> Demands:
         return {

@@ -7,9 +7,10 @@ from typing import Any
 
 from vestige.online.config import Config
 from vestige.online.defences import defence_for
-from vestige.online.defences.base import Defence, Demands
+from vestige.online.defences.base import Demands
 from vestige.online.tasks import Task
-from vestige.settings import flattened, merged, validated
+from vestige.settings import merged, validated
+from vestige_analysis.dotted import flattened
 from vestige_analysis.errors import UserError
 
 Notify = Callable[[str], object]
@@ -27,13 +28,13 @@ def defended(config: Config, task: Task, user: Mapping[str, Any], preset: Mappin
         return config
 
     if defence.changes_training:
-        usual = {"recipe.attempts": 1}  # replacing the agents that fail would hide the defence's cost
+        # Replacing the agents that fail would hide the defence's cost.
+        usual = {"recipe.attempts": 1} | defence.prefers
         if task.family and config.recipe.base == "default":
             usual["recipe.max_frames"] = max(FRAMES[task.family], config.recipe.min_frames)
         config = _changed(config, {key: value for key, value in usual.items() if key not in named})
-        config = _meet(config, _demands(config, defence), given, notify)
-    if config.defense.unit == "map" and "records.membership" not in named:
-        config = _changed(config, {"records.membership": "coin"})  # for the lower bound beside the claimed ε
+        fixed_frames = {"recipe.min_frames": (config.recipe.max_frames, defence.why_fixed_frames)}
+        config = _meet(config, defence.demands() | fixed_frames, given, notify)
 
     if missing := [name for name in (*defence.counter_attacks, *ALWAYS_RUN) if name not in config.attacks]:
         notify(f"Against {config.defense.kind}, these attacks run too: {', '.join(missing)}")
@@ -55,13 +56,6 @@ def _own_keys(config: Config, given: set[str], notify: Notify) -> dict[str, Any]
         del section[key]
     noise_is_set = section.keys() & {"sigma", "epsilon"}
     return dict.fromkeys(unused) | defaults | (dict.fromkeys(("sigma", "epsilon")) if noise_is_set else {}) | section
-
-
-def _demands(config: Config, defence: Defence) -> Demands:
-    reason = "stopping at a return would hide the cost, so the agent and its twin train for all of recipe.max_frames"
-    if config.defense.unit == "map":
-        reason = "stopping at a return reads the members outside the clip, so training takes all of recipe.max_frames"
-    return defence.demands() | {"recipe.min_frames": (config.recipe.max_frames, reason)}
 
 
 def _meet(config: Config, demands: Demands, given: set[str], notify: Notify) -> Config:
