@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo behaviours test lint
 
 install: .venv/installed
 
@@ -13,6 +13,9 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/vestige run demo --out runs/demo
+
+behaviours: install
+	$(BIN)/python -m vestige.offline.behaviours
 
 lint: install
 	$(BIN)/ruff check .

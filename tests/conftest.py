@@ -31,3 +31,11 @@ def smoke(cluster, tmp_path_factory):
     folder = tmp_path_factory.mktemp("smoke")
     vestige.run("smoke", {"seed": 918273645}, out=folder / "run", store=folder / "store", quiet=True)
     return folder
+
+
+@pytest.fixture(scope="session")
+def unlearned(cluster, tmp_path_factory):
+    """The same for an unlearning study."""
+    folder = tmp_path_factory.mktemp("unlearned")
+    vestige.run("unlearning-smoke", {"seed": 918273645}, out=folder / "run", store=folder / "store", quiet=True)
+    return folder

@@ -69,6 +69,8 @@ def test_help_imports_nothing_heavy():
         (["run", "smoek"], "neither a file nor a preset"),
         (["run", "smoke", "--set", "shadow=1"], "did you mean shadows?"),
         (["run", "demo", "--set", "task=MiniGrid-DoorKey-5x5-v0"], "only 48 distinct maps"),
+        (["dataset", "info", "nothing.hdf5"], "no such file"),
+        (["dataset", "collect", "Ant-v5", "--episodes", "1", "--out", "ants"], "no behaviour policy for Ant-v5"),
         (["report", "nowhere"], "cannot read nowhere/results.json"),
     ],
 )
@@ -77,6 +79,13 @@ def test_a_mistake_is_one_line_and_exit_code_two(arguments, cause, tmp_path):
     assert (result.returncode, result.stdout, len(result.stderr.splitlines())) == (2, "", 1)
     assert cause in result.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_collected_dataset_is_described_as_json(tmp_path):
+    call("dataset", "collect", "Walker2d-v5", "--episodes", "2", "--step-limit", "9", "--out", "walks", cwd=tmp_path)
+    about = json.loads(call("dataset", "info", "walks", "--json", cwd=tmp_path).stdout)
+    assert [about[key] for key in ("episodes", "steps", "terminated")] == [2, 18, 0]
+    assert [path.name for path in tmp_path.iterdir()] == ["walks"]
 
 
 def test_a_dry_run_lists_the_agents(smoke, tmp_path):

@@ -6,6 +6,7 @@ import pytest
 import vestige
 from cases import FAMILIES
 from vestige import UserError
+from vestige.offline.config import Config as OfflineConfig
 from vestige.online.config import Config, configure
 from vestige.settings import all_keys, merged, parse_overrides, presets, read_settings
 
@@ -97,7 +98,7 @@ def test_a_device_is_a_share_of_a_gpu(device, gpus):
     assert config_from(f"device={device}").gpus == gpus
 
 
-@pytest.mark.parametrize("preset", presets())
+@pytest.mark.parametrize("preset", [name for name in presets() if "study" not in read_settings(name)])
 def test_every_preset_plans_its_agents_without_touching_the_store(preset, tmp_path):
     config, agents = config_from(source=preset), vestige.dry_run(preset, store=tmp_path / "store")
     assert len(agents) == (config.targets + config.shadows) * (1 if config.defense.kind == "none" else 2)  # twins
@@ -107,4 +108,4 @@ def test_every_preset_plans_its_agents_without_touching_the_store(preset, tmp_pa
 
 def test_the_manual_lists_every_key_and_preset():
     page = (Path(__file__).parents[1] / "docs/configuration.md").read_text()
-    assert [name for name in [*all_keys(Config), *presets()] if f"`{name}" not in page] == []
+    assert [name for name in [*all_keys(Config), *all_keys(OfflineConfig), *presets()] if f"`{name}" not in page] == []

@@ -109,3 +109,20 @@ def test_report_names_what_is_wrong_with_a_folder(content, message, tmp_path):
         (tmp_path / "results.json").write_text(content)
     with pytest.raises(UserError, match=message):
         vestige.report(tmp_path)
+
+
+@pytest.mark.parametrize("width", [1100, 390])
+def test_an_unlearning_report_has_each_methods_verdict_rates_return_and_time(browser, unlearned, width):
+    results = json.loads((unlearned / "run/results.json").read_text())
+    page = visit(browser, unlearned / "run/report.html", width)
+    rows, rates = (page.locator(f"#{table} tbody tr").all_inner_texts() for table in ("methods", "rates"))
+    for row, shares, (name, method) in zip(rows, rates, results["methods"].items(), strict=False):
+        interval = "{:.2f} to {:.2f}".format(*method["auc_interval"])
+        figures = f"{method['return']:.3g}", f"{method['discounted_return']:.3g}", f"{method['time_share']:.1%}"
+        assert all(part in row for part in (name, method["verdict"], interval, *figures))
+        assert f"{method['called_members']['trajauditor']['unlearning']['rate']:.0%}" in shares
+    assert len(rows) == len(results["methods"])
+    assert page.locator("#controls tbody tr").count() == 4
+    assert page.locator("#forgetting_against_return").count() == 1
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert visit(browser, unlearned / "run/private/report.html").locator("#exposure tr").count() > 1

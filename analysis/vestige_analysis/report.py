@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from vestige_analysis import figures
+from vestige_analysis import deletion_figures, figures
 from vestige_analysis.dotted import flattened
 
 HEADLINES = {
@@ -29,13 +29,18 @@ def render_report(results: Mapping[str, Any]) -> str:
         "percent": "{:.0%}".format,
         "rate": lambda rate: f"{100 * rate:.2g}%",
         "count": "{:,}".format,
+        "amount": _amount,
         "as_typed": _as_typed,
     }
-    return pages.get_template("report.html").render(
-        results,
-        headline=HEADLINES[results["verdict"]],
-        figure=lambda name: figures.svg(getattr(figures, name), results),
+    page, drawings = ("unlearning.html", deletion_figures) if "methods" in results else ("report.html", figures)
+    return pages.get_template(page).render(
+        results, headlines=HEADLINES, figure=lambda name: figures.svg(getattr(drawings, name), results)
     )
+
+
+def _amount(value: float) -> str:
+    """A return may be in the thousands or below 1."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def _as_typed(settings: Mapping[str, Any]) -> list[tuple[str, str]]:

@@ -65,6 +65,23 @@ def balanced_accuracy(called: np.ndarray, member: np.ndarray) -> Estimate:
     return Estimate(per_target, _influence(right, member) / 2, member, _accuracy_variance)
 
 
+def difference_interval(first: Estimate, second: Estimate, level: float = 0.95) -> tuple[float, float]:
+    """For the first less the second, both on the same records. Errors that they share cancel."""
+    gaps, influence = first.per_target - second.per_target, first.influence - second.influence
+    variance = max((influence**2).sum() / len(gaps) ** 2, (influence.mean(0) ** 2).sum())
+    width = stats.norm.ppf((1 + level) / 2) * np.sqrt(
+        max(variance, gaps.var(ddof=1) / len(gaps) if len(gaps) > 1 else 0)
+    )
+    return float(gaps.mean() - width), float(gaps.mean() + width)
+
+
+def mean_interval(values: np.ndarray, level: float = 0.95) -> tuple[float, float]:
+    """Student's, over the targets' means. With one target it is over the columns, and speaks of that agent alone."""
+    samples = values.mean(1) if len(values) > 1 else values[0]
+    width = stats.t.ppf((1 + level) / 2, len(samples) - 1) * stats.sem(samples)
+    return float(samples.mean() - width), float(samples.mean() + width)
+
+
 def detectable_auc(member: np.ndarray, level: float, power: float = 0.8) -> float | None:
     """The least AUC whose interval at `level` clears 0.5 with the given chance. None if not even 1 would."""
     spread = np.sqrt(_modelled(_auc_variance, CANDIDATES, member))

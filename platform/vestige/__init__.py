@@ -1,9 +1,9 @@
-"""Vestige measures what a reinforcement-learning agent reveals about its training data.
+"""Vestige measures what a reinforcement-learning agent reveals about its training data, and removes data from it.
 
 The names below are the public interface. Every submodule is internal.
 """
 
-from vestige.commands import PlannedAgent, dry_run, report, run
+from vestige.commands import PlannedAgent, collect_dataset, dataset_info, dry_run, report, run
 from vestige_analysis.errors import UserError
 
-__all__ = ["PlannedAgent", "UserError", "dry_run", "report", "run"]
+__all__ = ["PlannedAgent", "UserError", "collect_dataset", "dataset_info", "dry_run", "report", "run"]

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import Any
 
 from rich.console import Console
 
-if TYPE_CHECKING:
-    from vestige.online.plan import Plan
+from vestige_analysis.errors import UserError
 
 DEFAULT_STORE = "vestige-store"
 Source = str | Path | Mapping[str, Any]
@@ -20,7 +20,7 @@ Source = str | Path | Mapping[str, Any]
 class PlannedAgent:
     name: str
     records: int
-    max_frames: int
+    max_frames: int  # for an offline agent, its updates
     stored: bool
 
 
@@ -38,9 +38,8 @@ def run(
     `source` is a preset's name, a YAML file or a mapping. `overrides` maps dotted keys to values.
     """
     console = _console(quiet)
-    plan = _plan(source, overrides, console)
+    plan, study = _plan(source, overrides, console)
 
-    from vestige.online.study import run_study
     from vestige.scheduler import Scheduler
     from vestige.store import Store
     from vestige_analysis import run_folder
@@ -50,7 +49,7 @@ def run(
     entries.prepare()
     console.print(plan.summary())
     with Scheduler(entries, address, plan.config.workers, plan.config.gpus, console) as scheduler:
-        public, private = run_study(plan, scheduler)
+        public, private = study.run_study(plan, scheduler)
     if kept := run_folder.write_run(Path(out), public, private):
         console.print(f"{out} held other results. They are now in {kept}")
     return public
@@ -64,18 +63,10 @@ def dry_run(
     quiet: bool = False,
 ) -> list[PlannedAgent]:
     """The agents that `run` needs, as far as is known before training. Starts nothing and writes nothing."""
-    plan = _plan(source, overrides, _console(quiet))
-
-    from vestige.online.training import first_trainings, stored_attempts
     from vestige.store import Store
 
-    entries = Store(store)
-    agents = []
-    trainings = {job.key: job for arm in (plan.twin, plan) if arm for job in first_trainings(arm)}
-    for first in trainings.values():
-        _, due = stored_attempts(first, entries.get)
-        agents.append(PlannedAgent((due or first).label, len(first.members), first.recipe.max_frames, not due))
-    return agents
+    plan, study = _plan(source, overrides, _console(quiet))
+    return [PlannedAgent(*agent) for agent in study.planned_agents(plan, Store(store).get)]
 
 
 def report(folder: str | Path) -> dict[str, Any]:
@@ -85,24 +76,51 @@ def report(folder: str | Path) -> dict[str, Any]:
     return rewrite_reports(Path(folder))
 
 
+def dataset_info(source: str | Path, *, step_limit: int | None = None) -> dict[str, Any]:
+    """Check a dataset and describe it. `source` is a D4RL file, a d3rlpy file, or a Minari folder or local id."""
+    from vestige.offline.datasets import open_dataset
+
+    return open_dataset(source, step_limit).summary()
+
+
+def collect_dataset(
+    task: str, episodes: int, *, out: str | Path, step_limit: int | None = None, noise: float = 0.2, seed: int = 0
+) -> dict[str, Any]:
+    """Log episodes of a shipped behaviour policy into a new Minari folder, and describe it."""
+    from vestige.offline.collection import write_collection
+
+    write_collection({"task": task, "episodes": episodes, "step_limit": step_limit, "noise": noise, "seed": seed}, out)
+    return dataset_info(out)
+
+
 def _console(quiet: bool) -> Console:
     return Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def _plan(source: Source, overrides: Mapping[str, Any] | None, console: Console) -> "Plan":
+def _plan(source: Source, overrides: Mapping[str, Any] | None, console: Console) -> tuple[Any, ModuleType]:
+    """A checked plan, and the module that carries it out."""
     from vestige.settings import merged, presets, read_settings
 
     written = source if isinstance(source, Mapping) else read_settings(source)
     preset, own = (written, {}) if str(source) in presets() else ({}, written)
     user = merged(own, overrides or {})
+    settings = merged(preset, user)
+    if "study" in settings:
+        from vestige.offline import plan as offline_plan
+        from vestige.offline import study as offline_study
 
+        return offline_plan.make_plan(settings), offline_study
+    if misplaced := [key for key in ("data", "agent", "methods", "unlearning") if key in settings]:
+        raise UserError(f"{misplaced[0]} is a key of an unlearning study, which needs `study: unlearning`")
+
+    from vestige.online import study
     from vestige.online.config import configure
     from vestige.online.defences.rules import defended
     from vestige.online.plan import make_plan
 
-    config, task = configure(merged(preset, user))
+    config, task = configure(settings)
     notices: list[str] = []
     plan = make_plan(defended(config, task, user, preset, notices.append), task)
     for notice in notices:  # only now: a mistake gets one message
         console.print(notice)
-    return plan
+    return plan, study

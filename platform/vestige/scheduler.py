@@ -62,6 +62,9 @@ class Scheduler(ExitStack):
                 bars.finish(running.label, event.facts.get("outcome"))
         return entries
 
+    def counts(self, *kinds: type) -> dict[str, int]:
+        return {"trained": sum(self.computed[k] for k in kinds), "cached": sum(self.cached[k] for k in kinds)}
+
     @cached_property
     def _workers(self) -> "Workers":
         from vestige.cluster import connect

@@ -1,13 +1,23 @@
 """Read settings from a preset or a YAML file, apply `KEY=VALUE` overrides, and word the mistakes."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from vestige_analysis.errors import UserError
 
@@ -25,6 +35,11 @@ def _whole(value: Any) -> Any:
     return float(value) if isinstance(value, str) and "e" in value.lower() and value[0].isdigit() else value
 
 
+def _listed(names: Any) -> Any:
+    return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+
+
+Names = Annotated[list[str], BeforeValidator(_listed), AfterValidator(lambda names: list(dict.fromkeys(names)))]
 Number = Annotated[float, BeforeValidator(_not_a_switch)]
 Whole = Annotated[int, Field(ge=0), BeforeValidator(_not_a_switch), BeforeValidator(_whole)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_not_a_switch), BeforeValidator(_whole)]
@@ -37,6 +52,27 @@ class Section(BaseModel):
     @classmethod
     def _heading_alone(cls, keys: Any) -> Any:
         return {} if keys is None else keys
+
+
+class Study(Section):
+    """The keys that every study has."""
+
+    seed: Whole = Field(0, lt=2**128, description="decides the records, the memberships and all training")
+    device: str = Field("cpu", description="`cpu`, `gpu`, or a share of one per agent, such as `gpu:0.25`")
+    workers: Count | None = Field(None, le=10_000, description="agents at a time; `null` uses every core")
+
+    @property
+    def gpus(self) -> float:
+        return 0 if self.device == "cpu" else float(self.device.partition(":")[2] or 1)
+
+    @field_validator("device")
+    @classmethod
+    def _known_device(cls, device: str) -> str:
+        device = device.lower().replace("cuda", "gpu")
+        share = re.fullmatch(r"gpu:(\d*\.?\d+)", device)
+        if device not in ("cpu", "gpu") and not (share and 0.01 <= float(share[1]) <= 1):
+            raise ValueError("should be cpu, gpu, or gpu:SHARE with a share from 0.01 to 1, such as gpu:0.25")
+        return device
 
 
 S = TypeVar("S", bound=Section)

@@ -1,6 +1,5 @@
 """The settings of an online study, and the checks that need more than one of them."""
 
-import re
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
@@ -9,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from vestige.online.defences.settings import Defense
 from vestige.online.recipes import Recipe, recipe_defaults
 from vestige.online.tasks import VIEW, Task, open_task
-from vestige.settings import Count, Number, Section, Whole, merged, validated
+from vestige.settings import Count, Names, Number, Section, Study, merged, validated
 from vestige_analysis.attacks import ATTACKS
 from vestige_analysis.audit import TOLERATED_AUC
 from vestige_analysis.errors import UserError
@@ -43,15 +42,14 @@ class Records(Section):
         return self
 
 
-class Config(Section):
-    seed: Whole = Field(0, lt=2**128, description="decides the records, the memberships and all training")
+class Config(Study):
     task: str = Field("MiniGrid-LavaCrossingS9N2-v0", description="a Gymnasium id")
     step_limit: Count | None = Field(None, le=100_000, description="steps in an episode; `null` keeps the task's own")
     records: Records = Records()
     targets: Count = Field(1, le=1000, description="agents under audit, each with its own members")
     shadows: Count = Field(5, le=10_000, description="agents that the attacks learn from")
     rollouts: Count = Field(25, le=10_000, description="episodes of each agent on each record")
-    attacks: list[str] = Field(
+    attacks: Names = Field(
         [name for name, attack in ATTACKS.items() if not attack.repeats],
         min_length=1,
         description="names, or `module:object`",
@@ -62,26 +60,6 @@ class Config(Section):
     )
     recipe: Recipe = Recipe()
     defense: Defense = Defense()
-    device: str = Field("cpu", description="`cpu`, `gpu`, or a share of one per agent, such as `gpu:0.25`")
-    workers: Count | None = Field(None, le=10_000, description="agents at a time; `null` uses every core")
-
-    @property
-    def gpus(self) -> float:
-        return 0 if self.device == "cpu" else float(self.device.partition(":")[2] or 1)
-
-    @field_validator("device")
-    @classmethod
-    def _known_device(cls, device: str) -> str:
-        device = device.lower().replace("cuda", "gpu")
-        share = re.fullmatch(r"gpu:(\d*\.?\d+)", device)
-        if device not in ("cpu", "gpu") and not (share and 0.01 <= float(share[1]) <= 1):
-            raise ValueError("should be cpu, gpu, or gpu:SHARE with a share from 0.01 to 1, such as gpu:0.25")
-        return device
-
-    @field_validator("attacks", mode="before")
-    @classmethod
-    def _listed(cls, names: Any) -> Any:
-        return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
 
     @field_validator("attacks")
     @classmethod
@@ -89,7 +67,7 @@ class Config(Section):
         for name in names:
             if name not in ATTACKS and ":" not in name:
                 raise ValueError(f"there is no attack {name!r}; choose from {', '.join(ATTACKS)}, or module:object")
-        return list(dict.fromkeys(names))
+        return names
 
 
 def configure(settings: Mapping[str, Any]) -> tuple[Config, Task]:

@@ -11,6 +11,7 @@ from vestige.online.config import Config
 from vestige.online.defences import Defence, defence_for
 from vestige.online.records import Record, draw_records
 from vestige.online.tasks import Task
+from vestige.seeds import stream
 from vestige_analysis.attacks import ATTACKS, Attack
 from vestige_analysis.errors import UserError
 from vestige_analysis.signals import within
@@ -25,10 +26,6 @@ class Stream(IntEnum):
     TARGET_TRAINING = 3
     SHADOW_TRAINING = 4
     ATTACKS = 5
-
-
-def stream(seed: int, *path: int) -> np.random.Generator:
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=path))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """An online study from end to end: train, probe, attack, judge."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,13 @@ from vestige.online import results
 from vestige.online.attacking import Attacking, scores_in
 from vestige.online.comparison import Results, compare
 from vestige.online.competence import doubt
-from vestige.online.plan import Plan, Stream, stream
+from vestige.online.plan import Plan, Stream
 from vestige.online.probe import Probe, signals_in
 from vestige.online.records import Record
-from vestige.online.training import Agent, Training, train_agents
+from vestige.online.training import Agent, Training, first_trainings, stored_attempts, train_agents
 from vestige.scheduler import Scheduler
+from vestige.seeds import stream
+from vestige.store import Entry
 from vestige_analysis.attacks import ATTACKS
 from vestige_analysis.audit import audit
 from vestige_analysis.signals import Scores, Shadow, Signals
@@ -24,8 +27,15 @@ def run_study(plan: Plan, scheduler: Scheduler) -> tuple[Results, Results]:
     public, signals, scores = _audit(plan, scheduler, delta=(privacy and privacy["delta"]) or 0)
     if plan.twin:
         public |= {"privacy": privacy} | compare(plan, public, _audit(plan.twin, scheduler, delta=0)[0])
-    public["agents"] = {"trained": scheduler.computed[Training], "cached": scheduler.cached[Training]}
+    public["agents"] = scheduler.counts(Training)
     return public, public | results.secrets(plan, signals[0], scores, public["strongest"])
+
+
+def planned_agents(plan: Plan, get: Callable[[str], Entry | None]) -> list[tuple[str, int, int, bool]]:
+    """Each agent's name, records and most frames, and whether it is stored."""
+    trainings = {job.key: job for arm in (plan.twin, plan) if arm for job in first_trainings(arm)}
+    pending = [(first, stored_attempts(first, get)[1]) for first in trainings.values()]
+    return [((due or first).label, len(first.members), first.recipe.max_frames, not due) for first, due in pending]
 
 
 def _audit(plan: Plan, scheduler: Scheduler, delta: float) -> tuple[Results, list[Signals], dict[str, Scores]]:

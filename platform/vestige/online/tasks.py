@@ -1,8 +1,6 @@
 """A task: a Gymnasium environment as an agent sees it, and whether the simulator covers it."""
 
-import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -12,6 +10,7 @@ from minigrid import envs
 from minigrid.minigrid_env import MiniGridEnv
 from minigrid.wrappers import ImgObsWrapper
 
+from vestige.environments import DEFAULT_STEP_LIMIT, make_env, open_env
 from vestige_analysis.errors import UserError
 
 FAMILIES = {
@@ -21,7 +20,6 @@ FAMILIES = {
     envs.FourRoomsEnv: "FourRooms",
 }
 VIEW = 7
-DEFAULT_STEP_LIMIT = 1000  # for a task that registers none: every rollout must end
 
 
 @dataclass(frozen=True)
@@ -35,18 +33,14 @@ class Task:
 
     def make(self) -> gym.Env:
         """The real environment, with this task's step limit and array observations."""
-        env = _make(self.spec, max_episode_steps=self.step_limit)
+        env = make_env(self.spec, max_episode_steps=self.step_limit)
         if isinstance(env.unwrapped, MiniGridEnv):
             env.unwrapped.max_steps = self.step_limit  # MiniGrid's reward depends on it too
         return _with_array_observations(env)
 
 
 def open_task(name: str, step_limit: int | None = None) -> Task:
-    try:
-        env = _make(name)
-    except (gym.error.Error, ImportError) as error:
-        raise UserError(f"task: cannot make {name!r}: {error}") from None
-    with env:
+    with open_env(name) as env:
         core, spec = env.unwrapped, env.spec
         assert spec is not None
         if not isinstance(env.action_space, spaces.Discrete | spaces.Box):
@@ -64,11 +58,6 @@ def open_task(name: str, step_limit: int | None = None) -> Task:
         assert isinstance(observation_space, spaces.Box)
         limit = step_limit or registered_limit or DEFAULT_STEP_LIMIT
         return Task(spec, limit, minigrid, family, observation_space, env.action_space)
-
-
-def _make(name: str | EnvSpec, **options: Any) -> gym.Env:
-    with warnings.catch_warnings(action="ignore"):  # "a newer version of this environment exists"
-        return gym.make(name, disable_env_checker=True, **options)
 
 
 def _with_array_observations(env: gym.Env) -> gym.Env:

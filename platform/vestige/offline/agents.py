@@ -1,0 +1,93 @@
+"""Build a d3rlpy agent, and carry it whole through the store: weights, optimisers, scalers and step counter."""
+
+import contextlib
+import hashlib
+import io
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+with contextlib.redirect_stderr(io.StringIO()):  # the old gym, which d3rlpy imports and we never use, prints a notice
+    from d3rlpy import algos
+    from d3rlpy.base import LearnableConfigWithShape
+    from d3rlpy.dataset import BasicTransitionPicker, Episode
+    from d3rlpy.optimizers import OptimizerWrapper
+
+from vestige.offline.algorithms import Blueprint
+from vestige.offline.trajectories import Trajectory
+from vestige.store import Entry
+
+Agent = Any  # one of d3rlpy's QLearningAlgoBase, whose members differ by algorithm
+
+
+def config_class(name: str) -> Any:
+    return next(kind for key, kind in vars(algos).items() if key.endswith("Config") and _type_of(kind) == name)
+
+
+def _type_of(kind: Any) -> str | None:
+    return kind.get_type() if "get_type" in vars(kind) else None
+
+
+def create(blueprint: Blueprint, seed: int, gpu: bool = False) -> Agent:
+    kind, params = config_class(blueprint["config"]["type"]), blueprint["config"]["params"]
+    config = kind.deserialize_from_dict(kind().serialize_to_dict() | params)
+    torch.manual_seed(seed)
+    return LearnableConfigWithShape(blueprint["observation_shape"], blueprint["action_size"], config).create(gpu)
+
+
+def fit_scalers(agent: Agent, trajectories: Sequence[Trajectory]) -> None:
+    episodes = [as_episode(one, agent.observation_shape) for one in trajectories]
+    for scaler in agent.observation_scaler, agent.action_scaler, agent.reward_scaler:
+        if scaler and not scaler.built:
+            scaler.fit_with_transition_picker(episodes, BasicTransitionPicker())
+
+
+def as_episode(one: Trajectory, observation_shape: Sequence[int]) -> Episode:
+    """d3rlpy wants an action for every observation, and never learns from the last row of a cut-off episode."""
+    padding = 0 if one.terminated else len(one.observations) - len(one)
+    actions, rewards = (np.pad(column, [(0, padding), (0, 0)]) for column in (one.actions, one.rewards[:, None]))
+    return Episode(one.observations[: len(actions)].reshape(-1, *observation_shape), actions, rewards, one.terminated)
+
+
+def networks(agent: Agent) -> dict[str, torch.nn.Module]:
+    return agent.impl.modules.get_torch_modules()
+
+
+def optimisers(agent: Agent) -> dict[str, OptimizerWrapper]:
+    return {name: part for name, part in vars(agent.impl.modules).items() if isinstance(part, OptimizerWrapper)}
+
+
+def pack(agent: Agent, **facts: Any) -> Entry:
+    tensors = {
+        f"{name}/{key}": value for name, net in networks(agent).items() for key, value in net.state_dict().items()
+    }
+    for name, wrapper in optimisers(agent).items():
+        for number, moments in wrapper.optim.state_dict()["state"].items():
+            tensors |= {f"{name}/{number}/{key}": value for key, value in moments.items()}
+    config = LearnableConfigWithShape(agent.observation_shape, agent.action_size, agent.config)
+    # d3rlpy's own files lose the counter, which sends BEAR and PLAS back into their warm-ups.
+    facts |= {"d3rlpy": json.loads(config.serialize()), "grad_step": agent.grad_step}
+    arrays = {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
+    digest = hashlib.sha256(json.dumps(facts["d3rlpy"], sort_keys=True).encode())
+    for array in arrays.values():
+        digest.update(array.tobytes())
+    diverged = not all(np.isfinite(array).all() for array in arrays.values())
+    return Entry(arrays, facts | {"sha256": digest.hexdigest(), "diverged": diverged})
+
+
+def unpack(entry: Entry, seed: int = 0, gpu: bool = False) -> Agent:
+    agent = create(entry.facts["d3rlpy"], seed, gpu)
+    agent.set_grad_step(entry.facts["grad_step"])
+    for name, net in networks(agent).items():
+        net.load_state_dict({key: torch.tensor(entry.arrays[f"{name}/{key}"]) for key in net.state_dict()})
+    for name, wrapper in optimisers(agent).items():
+        saved = wrapper.optim.state_dict()
+        for path, array in entry.arrays.items():
+            if path.startswith(f"{name}/"):
+                _, number, key = path.split("/")
+                saved["state"].setdefault(int(number), {})[key] = torch.tensor(array.item() if key == "step" else array)
+        wrapper.optim.load_state_dict(saved)
+    return agent

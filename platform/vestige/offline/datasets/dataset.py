@@ -1,0 +1,68 @@
+"""A file's trajectories, in its order, and what they have in common."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from vestige.offline.trajectories import Trajectory, identify
+from vestige_analysis.errors import UserError
+
+MAX_NUMBERS = 2_000_000_000  # 8 GB as float32: over 100 million Hopper steps
+
+
+def check_size(numbers: int) -> None:
+    if numbers > MAX_NUMBERS:
+        raise UserError(f"it holds {numbers:,} numbers, over the limit of {MAX_NUMBERS:,}")
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    format: str
+    trajectories: list[Trajectory]
+    notes: list[str] = field(default_factory=list)
+    task: str | None = None
+    step_limit: int | None = None
+
+    def __post_init__(self) -> None:
+        if not self.trajectories:
+            raise UserError("it holds no episodes")
+        for name in "observations", "actions":
+            shapes = [getattr(trajectory, name).shape[1:] for trajectory in self.trajectories]
+            for number, shape in enumerate(shapes):
+                if shape != shapes[0]:
+                    raise UserError(f"episode {number}: {name} have the shape {shape}, and episode 0's {shapes[0]}")
+
+    @cached_property
+    def distinct(self) -> list[Trajectory]:
+        """Equal episodes are one record: otherwise it could be forgotten and retained at once."""
+        first: dict[str, Trajectory] = {}
+        for trajectory in self.trajectories:
+            first.setdefault(trajectory.id, trajectory)
+        return list(first.values())
+
+    @cached_property
+    def discrete(self) -> bool:
+        return all(
+            one.actions.shape[1] == 1 and (one.actions == np.abs(one.actions).round()).all() for one in self.distinct
+        )
+
+    def summary(self) -> dict[str, Any]:
+        episodes, first = self.trajectories, self.trajectories[0]
+        lengths, returns = [len(one) for one in episodes], [one.total_reward for one in episodes]
+        return {
+            "format": self.format,
+            "task": self.task,
+            "episodes": len(episodes),
+            "steps": sum(lengths),
+            "terminated": sum(one.terminated for one in episodes),
+            "duplicates": len(episodes) - len(self.distinct),
+            "observation_shape": list(first.observations.shape[1:]),
+            "action_shape": list(first.actions.shape[1:]),
+            "discrete": self.discrete,
+            "length": {"min": min(lengths), "mean": float(np.mean(lengths)), "max": max(lengths)},
+            "return": {"min": min(returns), "mean": float(np.mean(returns)), "max": max(returns)},
+            "sha256": identify(episodes),
+            "notes": self.notes,
+        }

@@ -1,0 +1,30 @@
+"""Change one of d3rlpy's losses for a while. Each is still called once a step, since some step optimisers too."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any, Literal
+from unittest import mock
+
+import torch
+from d3rlpy.torch_utility import TorchMiniBatch
+
+from vestige.offline.agents import Agent
+
+Change = Callable[[torch.Tensor, TorchMiniBatch], torch.Tensor]
+
+
+def has_actor(agent: Agent) -> bool:
+    return hasattr(agent.impl, "compute_actor_loss")
+
+
+def changed(agent: Agent, part: Literal["actor", "critic"], change: Change) -> AbstractContextManager[Any]:
+    """The DQN family has one loss, which stands for both parts."""
+    name = f"{part}_loss" if has_actor(agent) else "loss"
+    native = getattr(agent.impl, f"compute_{name}")
+
+    def compute(batch: TorchMiniBatch, *others: Any) -> Any:
+        losses = native(batch, *others)
+        return replace(losses, **{name: change(getattr(losses, name), batch)})
+
+    return mock.patch.object(agent.impl, f"compute_{name}", compute)

@@ -1,0 +1,109 @@
+"""d3rlpy's own update, with its losses as they are, less the work that changes no result."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import torch
+from d3rlpy.algos import BCQ, BEAR, PLAS, TD3PlusBC
+from d3rlpy.models.torch import ContinuousEnsembleQFunctionForwarder
+from d3rlpy.optimizers import OptimizerWrapper
+
+from vestige.offline.agents import Agent, networks, optimisers
+from vestige.offline.bear import constrained
+from vestige.offline.transitions import Transitions
+
+overriding = mock.patch.multiple  # d3rlpy looks its methods up at each step, so an instance's own take effect
+
+
+def updates(agent: Agent, data: Transitions, steps: int, rng: np.random.Generator) -> Iterator[None]:
+    """Take native steps, and yield after each."""
+    with ExitStack() as stack:
+        if isinstance(agent, BEAR):
+            stack.enter_context(constrained(agent))
+        stack.enter_context(_quickened(agent))
+        for _ in range(steps):
+            agent.impl.update(data.sample(rng), agent.grad_step)
+            agent.set_grad_step(agent.grad_step + 1)
+            yield
+
+
+@contextmanager
+def _quickened(agent: Agent) -> Iterator[None]:
+    impl, nets = agent.impl, networks(agent)
+    with ExitStack() as stack:
+        for wrapper in optimisers(agent).values():
+            if type(wrapper.optim) is torch.optim.Adam:
+                stack.enter_context(overriding(wrapper, **_fused(wrapper)))
+        if hasattr(impl, "update_critic_target"):
+            stack.enter_context(
+                overriding(
+                    impl,
+                    update_actor=_sparing_the_critics(agent),
+                    update_critic_target=_soft_sync(nets, ["q_funcs"], agent.config.tau),
+                )
+            )
+        if hasattr(impl, "update_actor_target"):
+            sync = _soft_sync(nets, ["policy", "perturbation"], agent.config.tau)
+            stack.enter_context(overriding(impl, update_actor_target=sync))
+        yield
+
+
+def _fused(wrapper: OptimizerWrapper) -> dict[str, Callable[[], None]]:
+    """Adam as one kernel, on the optimiser's own state, so that plain d3rlpy can carry on from it."""
+    adam, native = wrapper.optim, wrapper.step
+    (group,) = adam.param_groups
+    parameters = group["params"]
+    plain = not (group["amsgrad"] or wrapper._clip_grad_norm or wrapper._lr_scheduler or parameters[0].is_cuda)
+    state: list[list[torch.Tensor]] = []
+
+    def zero_grad() -> None:
+        for parameter in parameters:
+            parameter.grad = None
+
+    def step() -> None:
+        if not state:
+            if not plain or len(adam.state) < len(parameters):  # the first step creates the state
+                return native()
+            state.extend([adam.state[one][key] for one in parameters] for key in ("exp_avg", "exp_avg_sq", "step"))
+        means, squares, counts = state
+        with torch.no_grad():
+            torch._foreach_add_(counts, 1)
+            return torch._fused_adam_(
+                *(parameters, [one.grad for one in parameters], means, squares, [], counts),
+                **{"beta1": group["betas"][0], "beta2": group["betas"][1]},
+                **{key: group[key] for key in ("lr", "weight_decay", "eps", "amsgrad", "maximize")},
+            )
+
+    return {"zero_grad": zero_grad, "step": step}
+
+
+def _sparing_the_critics(agent: Agent) -> Callable[[Any], dict[str, float]]:
+    """The actor's step needs no gradient for the critics' weights. Some algorithms also read only the first critic."""
+    impl, weights = agent.impl, list(agent.impl.modules.q_funcs.parameters())
+    native, every = impl.update_actor, impl._q_func_forwarder
+    first = ContinuousEnsembleQFunctionForwarder(every.forwarders[:1], impl.action_size)
+
+    def use(critics: Any, trainable: bool) -> None:
+        impl._q_func_forwarder = critics
+        for weight in weights:
+            weight.requires_grad = trainable
+
+    def update_actor(batch: Any) -> dict[str, float]:
+        use(first if isinstance(agent, TD3PlusBC | BCQ | PLAS) else every, trainable=False)
+        try:
+            return native(batch)
+        finally:
+            use(every, trainable=True)
+
+    return update_actor
+
+
+def _soft_sync(nets: dict[str, torch.nn.Module], names: list[str], tau: float) -> Callable[[], None]:
+    targets, sources = (
+        [weight.data for name in names if name in nets for weight in nets[prefix + name].parameters()]
+        for prefix in ("targ_", "")
+    )
+    return lambda: torch._foreach_lerp_(targets, sources, tau)

@@ -1,0 +1,52 @@
+"""Trajectories and small agents that the offline tests share."""
+
+import numpy as np
+import torch
+from gymnasium import spaces
+
+from vestige.offline import agents
+from vestige.offline.algorithms import ALGORITHMS, AgentSettings
+from vestige.offline.methods.request import Request
+from vestige.offline.trajectories import Trajectory
+from vestige.offline.transitions import Transitions
+from vestige.offline.updates import updates
+
+
+def logged(count=9, discrete=False, seed=0, centre=0.0):
+    """Of unequal lengths: terminated, cut off with the final observation, and cut off without it, in turn."""
+    rng, made = np.random.default_rng(seed), []
+    for number in range(count):
+        steps = 8 + number % 5
+        observations = rng.normal(centre, 1, (steps + (number % 3 < 2), 4))
+        actions = rng.integers(3, size=(steps, 1)) if discrete else rng.uniform(-0.9, 0.9, (steps, 2))
+        columns = (np.float32(column) for column in (observations, actions, rng.uniform(0.5, 1.5, steps)))
+        made.append(Trajectory(*columns, terminated=number % 3 == 0))
+    return made
+
+
+def blueprint(name, steps=20, bound=1, **settings):
+    if name in ("bcq", "bear"):
+        settings["options"] = {"n_action_samples": 5} | settings.get("options", {})
+    actions = spaces.Discrete(3) if ALGORITHMS[name].discrete else spaces.Box(-bound, bound, (2,))
+    small = {"hidden": [16], "batch_size": 16} | settings
+    return AgentSettings(algorithm=name, steps=steps, **small).blueprint(4, actions)
+
+
+def trained(name, steps=20, data=None, **settings):
+    data = data or logged(discrete=ALGORITHMS[name].discrete)
+    agent = agents.create(blueprint(name, max(steps, 1), **settings), seed=0)
+    agents.fit_scalers(agent, data)
+    list(updates(agent, Transitions(agent, data), steps, np.random.default_rng(0)))
+    return agent, data
+
+
+def request_for(entry, retained, forgotten, steps):
+    def copy():
+        return agents.unpack(entry, seed=1)
+
+    return Request(copy(), copy, retained, forgotten, steps, np.random.default_rng(1))
+
+
+def weights(agent, *names):
+    nets = agents.networks(agent)
+    return torch.cat([weight.detach().ravel() for name in names or nets for weight in nets[name].parameters()])

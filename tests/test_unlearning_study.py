@@ -1,0 +1,179 @@
+import csv
+import json
+import re
+
+import d3rlpy
+import numpy as np
+import pytest
+
+import vestige
+from offline_cases import logged
+from vestige import UserError
+from vestige.offline import agents, orl_critic
+from vestige.offline.cast import Cast
+from vestige.offline.methods import CONTROLS, METHODS
+from vestige.offline.plan import make_plan
+from vestige.offline.split import draw_split
+from vestige.offline.tasks import open_task
+from vestige.offline.trajectories import Trajectory
+from vestige.settings import merged, presets, read_settings
+from vestige.store import Entry
+from vestige_analysis.deletion import Role
+
+SEED = {"seed": 918273645}
+
+
+def cast_of(**settings):
+    plan = make_plan(merged(read_settings("unlearning-smoke"), settings))
+    return Cast(plan, draw_split(plan, logged(plan.episodes)))
+
+
+def ids(trajectories):
+    return {one.id for one in trajectories}
+
+
+def test_a_study_reports_every_method_control_and_auditor(unlearned):
+    results = json.loads((unlearned / "run/results.json").read_text())
+    assert (list(results["methods"]), list(results["controls"])) == (list(METHODS), list(CONTROLS))
+    assert [name for name, row in results["methods"].items() if row["verdict"] == "exact"] == ["retrain"]
+    assert results["failed_controls"] == []
+    assert set(results["auditors"]) == {"trajauditor", "orl-auditor"}
+    assert results["agents"] == {"trained": 17, "cached": 0}
+    original, shifted = results["methods"]["none"], results["controls"]["shifted-q"]
+    assert (original["seconds"], results["methods"]["retrain"]["time_share"]) == (0, 1)
+    assert 0 < abs(original["discounted_return"]) != abs(original["return"])
+    assert shifted["return"] == original["return"]
+    assert shifted["views"]["action-fit"] == original["views"]["action-fit"]
+
+
+def test_only_private_files_name_trajectories_or_the_seed(unlearned):
+    rows = list(csv.DictReader((unlearned / "run/private/exposure.csv").open()))
+    assert (len(rows), sum(row["member"] == "1" for row in rows)) == (12, 6)
+    public = "".join((unlearned / "run" / name).read_text() for name in ("results.json", "report.html"))
+    assert [word for word in ["918273645", *(row["id"][:8] for row in rows)] if word in public] == []
+
+
+def test_a_changed_setting_redoes_only_the_agents_that_read_it(unlearned, tmp_path):
+    store = unlearned / "store"
+    planned = vestige.dry_run("unlearning-smoke", SEED | {"unlearning.anchor": 2, "references": 5}, store=store)
+    assert [agent.name for agent in planned if not agent.stored] == ["reference 5", "trajdeleter", "other-set"]
+    again = vestige.run(unlearned / "run/private/config.json", out=tmp_path, store=store, quiet=True)
+    assert again == json.loads((unlearned / "run/results.json").read_text()) | {"agents": {"trained": 0, "cached": 17}}
+
+
+def test_each_agent_is_given_just_its_own_trajectories():
+    cast = cast_of(targets=2, **{"data.episodes": 60})
+    changes = cast.changes({place: Entry({}, {}) for place in cast.trainings})
+    assert len({job.seed for job in [*cast.trainings.values(), *changes.values()]}) == len(cast.trainings | changes)
+    assert (cast.split.roles[0] != cast.split.roles[1]).any()
+    for target in range(2):
+        forgotten, unseen = (ids(cast.split.having(target, role)) for role in (Role.FORGOTTEN, Role.UNSEEN))
+        retained = ids(logged(60)) - forgotten - unseen
+        assert (len(forgotten), len(unseen), len(retained)) == (14, 14, 32)
+        assert ids(cast.trainings["retrain", target].trajectories) == retained
+        for name in "none", "reseeded":
+            assert ids(cast.trainings[name, target].trajectories) == retained | forgotten
+        method, other = changes["trajdeleter", target], changes["other-set", target]
+        assert (ids(method.retained), ids(method.forgotten)) == (retained, forgotten)
+        assert forgotten <= ids(other.retained)
+        assert ids(other.forgotten) <= retained
+        assert ids(changes[cast.shadows[0], target].retained) == retained | forgotten | unseen
+    assert (cast.split.member.sum(0) == 3).all()
+
+
+def test_forgotten_and_never_seen_trajectories_are_matched_and_fairly_drawn():
+    split = cast_of(targets=200, **{"data.episodes": 100}).split
+    forgotten, unseen = (sorted(map(len, split.having(0, role))) for role in (Role.FORGOTTEN, Role.UNSEEN))
+    assert np.abs(np.subtract(forgotten, unseen)).sum() <= 4  # they can differ only where the length steps up
+    assert np.abs((split.roles == Role.FORGOTTEN).mean(0)[:46] - 0.5).max() < 0.15
+    roles = cast_of(**{"data.episodes": 100, "data.unseen": 30, "data.forget_share": 0.1}).split.roles
+    assert [(roles == role).sum() for role in (Role.FORGOTTEN, Role.UNSEEN)] == [7, 30]
+
+
+@pytest.mark.parametrize("kind", ["mean-action", "reversed"])
+def test_poison_comes_on_top_of_the_clean_trajectories(kind):
+    cast, clean = cast_of(**{"data.poison": kind, "data.forget_share": 0.2}), logged(24)
+    assert ids(cast.trainings["retrain", 0].trajectories) == ids(clean)
+    assert len(cast.trainings["none", 0].trajectories) == 30
+    for copy in cast.split.having(0, Role.FORGOTTEN, Role.UNSEEN):
+        (source,) = (one for one in clean if np.array_equal(one.observations, copy.observations))
+        level = 1.5 * np.concatenate([one.actions for one in clean]).mean()
+        np.testing.assert_allclose(copy.actions, -source.actions if kind == "reversed" else level, rtol=1e-4)
+        np.testing.assert_array_equal(copy.rewards, source.rewards)
+
+
+def dumped(name, path):
+    task, rng = open_task(name, 12), np.random.default_rng(0)
+    width = task.action_space.shape or ()
+    played = task.play(lambda seen, _: rng.integers(2, size=(len(seen), *width)) - 0.5 * bool(width), list(range(20)))
+    with path.open("w+b") as file:
+        d3rlpy.dataset.dump([agents.as_episode(one, [task.observation_size]) for one in played + played[:3]], file)
+    return {"task": name, "step_limit": 12, "data": {"source": str(path), "episodes": None}}
+
+
+@pytest.mark.parametrize(
+    ("task", "more"),
+    [
+        ("CartPole-v1", {"agent.algorithm": "DiscreteBCQ", "trajauditor.critic": "own"}),
+        ("Pendulum-v1", {"agent.algorithm": "plas-p", "data.poison": "reversed", "targets": 2}),
+    ],
+)
+def test_a_users_dataset_is_studied_with_its_duplicates_merged(cluster, tmp_path, task, more):
+    settings = dumped(task, tmp_path / "ward-nine.h5") | more | {"controls": [], "methods": "trajdeleter"}
+    results = vestige.run("unlearning-smoke", settings, out=tmp_path / "run", store=tmp_path / "store", quiet=True)
+    data, poisoned = results["data"], "data.poison" in more
+    assert data["retained"] + (0 if poisoned else data["forgotten"] + data["unseen"]) == 20
+    assert list(results["methods"]) == ["none", "retrain", "trajdeleter"]
+    assert "imitator-fit" in results["methods"]["none"]["views"]
+    page = (tmp_path / "run/report.html").read_text()
+    assert ("Poison, harm and recovery" in page) == poisoned == (results["methods"]["none"]["retained"] is None)
+    assert "ward-nine" not in page + json.dumps(results)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"methods": "trajdelete"}, "methods: there is no 'trajdelete'"),
+        ({"agent.algorithm": "ppo"}, "there is no algorithm 'ppo'"),
+        ({"agent.algorithm": "discrete-cql"}, "cannot act in Hopper-v5; choose from td3+bc"),
+        ({"agent.options.alfa": 1}, "td3+bc has no option alfa"),
+        ({"agent.options.n_critics": 0}, "the option n_critics cannot be 0"),
+        ({"task": "Ant-v5"}, "no behaviour policy for Ant-v5"),
+        ({"data.forget_share": 0.01}, "24 trajectories cannot give 0 to forget"),
+        ({"data.unseen": 23}, "cannot give"),
+        ({"data.episodes": 10**8}, "over the limit"),
+        ({"shadows": 3}, "did you mean trajauditor.shadows?"),
+    ],
+)
+def test_a_mistake_is_named_before_any_work(settings, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        vestige.dry_run("unlearning-smoke", settings)
+
+
+def test_a_dataset_must_fit_its_task(tmp_path):
+    settings = dumped("CartPole-v1", tmp_path / "poles.h5")
+    with pytest.raises(UserError, match="have 4 and 1 numbers, but those of Hopper-v5 have 11 and 3"):
+        vestige.dry_run("unlearning-smoke", settings | {"task": "Hopper-v5"})
+    with pytest.raises(UserError, match="task must be set"):
+        vestige.dry_run("unlearning-smoke", settings | {"task": None})
+    with pytest.raises(UserError, match="needs `study: unlearning`"):
+        vestige.dry_run({"agent": {"steps": 5}})
+
+
+@pytest.mark.parametrize("preset", [name for name in presets() if "study" in read_settings(name)])
+def test_every_preset_plans_its_agents_without_collecting(preset, tmp_path):
+    planned = vestige.dry_run(preset, store=tmp_path / "store")
+    assert planned[0].name.startswith("original")
+    assert not any(agent.stored for agent in planned)
+    assert not (tmp_path / "store").exists()
+
+
+def test_orl_auditors_critic_learns_terminal_rewards_and_never_spans_episodes():
+    def walk(places, reward, terminated):
+        columns = np.eye(5)[places], np.zeros((2, 1)), [0, reward]
+        return Trajectory(*(np.float32(column) for column in columns), terminated)
+
+    data = [walk([0, 1], 2, True), walk([2, 3], -1, True), walk([4, 1, 2], 0, False)]
+    critic = next(orl_critic.fit(data, [32], choices=0, steps=1500, seed=0))
+    values = orl_critic.values(critic, np.eye(5), np.zeros((5, 1)))
+    np.testing.assert_allclose(values, [0.99, 1, -0.495, -0.5, 0.99], atol=0.05)
