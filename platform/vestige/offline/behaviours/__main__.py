@@ -16,7 +16,7 @@ STEPS = {"Hopper-v5": 1_000_000, "HalfCheetah-v5": 800_000, "Walker2d-v5": 1_500
 
 
 def train(task: str) -> dict[str, np.ndarray]:
-    gamma = 0.99 if task.startswith("HalfCheetah") else 0.998  # the others can fall, and must look further ahead
+    gamma = 0.998 if task.startswith("Walker2d") else 0.99  # at 0.99 Walker2d soon falls; at 0.998 Hopper only stands
     envs = VecNormalize(DummyVecEnv([partial(make_env, task)] * 16), gamma=gamma)
     ppo = PPO(
         "MlpPolicy",
