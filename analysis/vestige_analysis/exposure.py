@@ -1,15 +1,11 @@
 """How exposed each record is. All of this names records, and belongs in private/."""
 
-import csv
-import io
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from vestige_analysis.signals import Scores
-
-Row = dict[str, Any]
+from vestige_analysis.tables import Row, as_csv
 
 
 def exposure_table(names: Sequence[Row], scores: Mapping[str, Scores], member: np.ndarray, strongest: str) -> list[Row]:
@@ -37,21 +33,19 @@ def exposure_table(names: Sequence[Row], scores: Mapping[str, Scores], member: n
 def exposure_csv(table: Sequence[Row]) -> str:
     """A line for each record and target."""
     names = [field for field in table[0] if field not in ("exposure", "member", "scores")]
-    file = io.StringIO()
-    lines = csv.writer(file)
-    lines.writerow([*names, "exposure", "target", "member", *map(_as_text, table[0]["scores"])])
-    for row in table:
-        for target, (member, *scores) in enumerate(zip(row["member"], *row["scores"].values(), strict=True)):
-            lines.writerow(
-                [*(_as_text(row[name]) for name in names), row["exposure"], target + 1, int(member), *scores]
-            )
-    return file.getvalue()
+    return as_csv(
+        [
+            {name: row[name] for name in [*names, "exposure"]}
+            | {"target": target + 1, "member": int(member)}
+            | {
+                f"{name} score" if name in (*row, "target") else name: scores[target]
+                for name, scores in row["scores"].items()
+            }
+            for row in table
+            for target, member in enumerate(row["member"])
+        ]
+    )
 
 
 def _mean_as_member(values: np.ndarray, member: np.ndarray) -> np.ndarray:
     return values.mean(0, where=member | ~member.any(0))
-
-
-def _as_text(cell: Any) -> Any:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -32,11 +32,11 @@ STYLE: dict[Any, Any] = {
 }
 
 
-def svg(draw: Callable[[Results], Figure], results: Results) -> str:
-    """The figure as base64 SVG."""
+def drawn(draw: Callable[[Results], Figure], results: Results, form: str) -> bytes:
+    undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(form)
     with matplotlib.rc_context(STYLE), io.BytesIO() as file:
-        draw(results).savefig(file, format="svg", metadata={"Date": None})
-        return base64.b64encode(file.getvalue()).decode()
+        draw(results).savefig(file, format=form, metadata=undated)
+        return file.getvalue()
 
 
 def png(picture: np.ndarray) -> str:
@@ -136,6 +136,23 @@ def epsilon_curve(results: Results) -> Figure:
     return figure
 
 
+def differences(results: Results) -> Figure:
+    rows = [row for row in results["differences"] if row["measure"].startswith("AUC")]
+    measures, runs = (list(dict.fromkeys(row[key] for row in rows)) for key in ("measure", "run"))
+    figure = Figure((WIDTH, 1.2 + 0.15 * (len(measures) + len(rows))))
+    axes = figure.subplots()
+    for row in rows:
+        number = runs.index(row["run"])
+        place, colour = measures.index(row["measure"]) + 0.7 * number / len(runs), SERIES[number % len(SERIES)]
+        axes.plot(row["interval"], [place, place], color=colour, linewidth=1.2)
+        axes.plot(row["difference"], place, "o", color=colour, label=row["run"])
+    axes.axvline(0, color=GREY, linestyle=":", linewidth=1)
+    axes.set_yticks(range(len(measures)), measures)
+    axes.set(xlabel=f"difference from {results['baseline']}", ylim=(len(measures), -1))
+    _legend_above(figure, axes)
+    return figure
+
+
 def _plain_numbers(axes: Axes, multiples: tuple[int, ...]) -> None:
     for axis in axes.xaxis, axes.yaxis:
         axis.set_major_locator(LogLocator(subs=multiples))
@@ -145,4 +162,4 @@ def _plain_numbers(axes: Axes, multiples: tuple[int, ...]) -> None:
 
 def _legend_above(figure: Figure, axes: Axes) -> None:
     handles = {label: handle for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
-    figure.legend(handles.values(), handles.keys(), loc="outside upper center", ncols=len(handles))
+    figure.legend(handles.values(), handles.keys(), loc="outside upper center", ncols=max(1, len(handles)))

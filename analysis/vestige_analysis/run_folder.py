@@ -3,17 +3,20 @@
 import itertools
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from jinja2 import UndefinedError
 
+from vestige_analysis import figures, tables
 from vestige_analysis.audit import FORMAT
-from vestige_analysis.errors import UserError
+from vestige_analysis.errors import Failure, UserError
 from vestige_analysis.exposure import exposure_csv
-from vestige_analysis.report import render_report
+from vestige_analysis.report import drawings, render_report
 
 RESULTS, REPORT, CONFIG, EXPOSURE, PRIVATE = "results.json", "report.html", "config.json", "exposure.csv", "private"
+TRIALS, EXPORT = "trials.csv", "export"
 Results = dict[str, Any]
 
 
@@ -22,8 +25,8 @@ def prepare(folder: Path) -> None:
     try:
         if (folder / RESULTS).exists():
             read_results(folder / RESULTS)
-        elif (folder / REPORT).exists():
-            raise UserError(f"{folder / REPORT} is not from Vestige and would be overwritten: choose another --out")
+        elif taken := [folder / name for name in (REPORT, TRIALS, EXPORT) if (folder / name).exists()]:
+            raise UserError(f"{taken[0]} is not from Vestige and would be overwritten: choose another --out")
         (folder / PRIVATE).mkdir(parents=True, exist_ok=True)
         (folder / PRIVATE).chmod(0o700)
     except OSError as error:
@@ -37,8 +40,11 @@ def write_run(folder: Path, public: Results, private: Results) -> Path | None:
         Path(REPORT): render_report(public),
         Path(PRIVATE, RESULTS): _json(private),
         Path(PRIVATE, REPORT): render_report(private),
-        Path(PRIVATE, EXPOSURE): exposure_csv(private["records"]),
     }
+    if "records" in private:
+        files[Path(PRIVATE, EXPOSURE)] = exposure_csv(private["records"])
+    if "trials" in public:
+        files[Path(TRIALS)] = tables.as_csv(tables.tables(public)["trials"])
     if "config" in private:
         files[Path(PRIVATE, CONFIG)] = _json(private["config"])
     kept = None
@@ -47,7 +53,7 @@ def write_run(folder: Path, public: Results, private: Results) -> Path | None:
         places = (folder / PRIVATE / f"earlier-{number}" for number in itertools.count(1))
         kept = next(place for place in places if not place.exists())
         (kept / PRIVATE).mkdir(parents=True)
-        for name in {*files, Path(PRIVATE, CONFIG)}:
+        for name in {*files, Path(PRIVATE, CONFIG), Path(PRIVATE, EXPOSURE), Path(EXPORT)}:
             if (folder / name).exists():
                 (folder / name).rename(kept / name)
     for name, text in files.items():
@@ -67,6 +73,20 @@ def rewrite_reports(folder: Path) -> Results:
     return results
 
 
+def export(folder: Path, results: Results) -> None:
+    """The tables as CSV and LaTeX, and the figures as PDF."""
+    files = {f"{name}.pdf": figures.drawn(draw, results, "pdf") for name, draw in drawings(results).items()}
+    for name, rows in tables.tables(results).items():
+        files |= {f"{name}.csv": tables.as_csv(rows).encode(), f"{name}.tex": tables.as_latex(rows).encode()}
+    for name, content in files.items():
+        _write(folder / EXPORT / name, content, private=False)
+
+
+def fullest_results(folder: Path) -> Results:
+    private = folder / PRIVATE / RESULTS
+    return read_results(private if private.exists() else folder / RESULTS)
+
+
 def read_results(path: Path) -> Results:
     try:
         results = json.loads(path.read_bytes())
@@ -82,16 +102,24 @@ def read_results(path: Path) -> Results:
 
 
 def _findings(results: Results) -> Results:
-    return results | {"agents": None}  # the counts of trained and cached agents differ on a second run
+    """Without the counts of trained and cached agents, which differ on a second run."""
+    trials = {stage: [*map(_findings, results[stage])] for stage in ("trials", "confirmations") if stage in results}
+    return results | trials | {"agents": None}
 
 
 def _json(content: Any) -> str:
     return json.dumps(content, indent=1, allow_nan=False) + "\n"
 
 
-def _write(path: Path, text: str, private: bool) -> None:
+def _write(path: Path, content: str | bytes, private: bool) -> None:
     """A kill leaves the old file or the new one, never a part."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
-    draft.touch(mode=0o600 if private else 0o666)
-    draft.write_text(text, encoding="utf-8", newline="")
-    draft.replace(path)
+    try:
+        path.parent.mkdir(exist_ok=True)
+        draft.touch(mode=0o600 if private else 0o666)
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        draft.replace(path)
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        raise Failure(f"cannot write {path}: {error.strerror}") from None

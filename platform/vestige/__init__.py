@@ -3,7 +3,28 @@
 The names below are the public interface. Every submodule is internal.
 """
 
-from vestige.commands import PlannedAgent, collect_dataset, dataset_info, dry_run, report, run
+from vestige.commands import (
+    PlannedAgent,
+    collect_dataset,
+    compare,
+    dataset_info,
+    dry_run,
+    report,
+    run,
+    save_dashboard,
+    sweep,
+)
 from vestige_analysis.errors import UserError
 
-__all__ = ["PlannedAgent", "UserError", "collect_dataset", "dataset_info", "dry_run", "report", "run"]
+__all__ = [
+    "PlannedAgent",
+    "UserError",
+    "collect_dataset",
+    "compare",
+    "dataset_info",
+    "dry_run",
+    "report",
+    "run",
+    "save_dashboard",
+    "sweep",
+]

@@ -7,7 +7,9 @@ from vestige.jobs import Progress
 
 
 class Bars:
-    def __init__(self, console: Console, title: str) -> None:
+    def __init__(self, console: Console, title: str, trial: str | None = None) -> None:
+        """A sweep's trials run side by side, so they print lines and no bars."""
+        self._prefix = f"  {trial}, " if trial else "  "
         self._display = progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(bar_width=30),
@@ -16,7 +18,7 @@ class Bars:
             console=console,
             transient=True,
             refresh_per_second=4,
-            disable=not console.is_terminal,
+            disable=bool(trial) or not console.is_terminal,
         )
         self._stage = self._display.add_task(title, note="starting workers")
         self._running: dict[str, progress.TaskID] = {}
@@ -44,7 +46,7 @@ class Bars:
         self._done += 1
         self._count()
         if outcome:
-            self._display.console.print(f"  {label}: {outcome}")
+            self._display.console.print(f"{self._prefix}{label}: {outcome}")
 
     def _count(self) -> None:
         note = f"{self._done} of {self._expected}"

@@ -1,15 +1,18 @@
 """The command line: a thin layer over `vestige.commands`."""
 
 import json
+import os
+import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from vestige import commands
 from vestige.terminal import console, show_dataset, show_plan, show_results
-from vestige_analysis.errors import UserError
+from vestige_analysis.errors import Failure, UserError
 
 app = typer.Typer(
     help="Measure what a reinforcement-learning agent reveals about its training data, and remove data from it.",
@@ -21,45 +24,70 @@ app = typer.Typer(
 dataset = typer.Typer(help="Datasets of trajectories.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(dataset, name="dataset")
 
+Source = Annotated[str, typer.Argument(metavar="PRESET|FILE", help="A preset's name, or a YAML file.")]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override one setting. Repeatable.")
+]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the results go.  [default: under runs/]")]
+Store = Annotated[str, typer.Option(metavar="DIR|URI", envvar="VESTIGE_STORE", help="Where agents are kept for reuse.")]
+Address = Annotated[
+    str | None,
+    typer.Option(metavar="RAY", envvar="RAY_ADDRESS", help="A Ray cluster. Without it, one starts on loopback."),
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="List what would be trained, and stop.")]
+Wandb = Annotated[str | None, typer.Option(metavar="[ENTITY/]PROJECT", help="Mirror the public results in W&B.")]
+WandbOffline = Annotated[bool, typer.Option("--wandb-offline", help="Write W&B's files, and upload nothing.")]
+
+
+def _study_command(function: Callable[..., dict[str, Any]], summary: str) -> None:
+    @app.command(function.__name__, help=summary)
+    def command(
+        source: Source,
+        assignments: Assignments = None,
+        out: Out = None,
+        store: Store = commands.DEFAULT_STORE,
+        address: Address = None,
+        dry_run: DryRun = False,
+        wandb: Wandb = None,
+        wandb_offline: WandbOffline = False,
+    ) -> None:
+        from vestige.settings import parse_overrides
+
+        overrides, out = parse_overrides(assignments or []), out or Path("runs", Path(source).stem)
+        if dry_run:
+            show_plan(commands.dry_run(source, overrides, store=store))
+            return
+        results = function(
+            source, overrides, out=out, store=store, address=address, wandb=wandb, wandb_offline=wandb_offline
+        )
+        console.print("Agents: {trained} trained, {cached} from the store".format(**results["agents"]))
+        show_results(results, out)
+
+
+_study_command(commands.run, "Run a study, such as demo or unlearning-demo, and write a report.")
+_study_command(commands.sweep, "Run a study over many settings with Ray Tune, such as sweep-smoke.")
+
 
 @app.command()
-def run(
-    source: Annotated[
-        str, typer.Argument(metavar="PRESET|FILE", help="A preset, such as demo or unlearning-demo, or a YAML file.")
-    ],
-    assignments: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override one setting. Repeatable.")
-    ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Where the results go.  [default: runs/PRESET]")
-    ] = None,
-    store: Annotated[
-        str, typer.Option(metavar="DIR|URI", envvar="VESTIGE_STORE", help="Where agents are kept for reuse.")
-    ] = commands.DEFAULT_STORE,
-    address: Annotated[
-        str | None,
-        typer.Option(metavar="RAY", envvar="RAY_ADDRESS", help="A Ray cluster. Without it, one starts on loopback."),
-    ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would be trained, and stop.")] = False,
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Folders of finished runs.")], out: Out = None
 ) -> None:
-    """Run a study of membership attacks or of unlearning, and write a report."""
-    from vestige.settings import parse_overrides
+    """Draw reports again, export their tables and figures, and compare several runs with the first."""
+    from vestige_analysis.comparison import comparable
 
-    overrides = parse_overrides(assignments or [])
-    if dry_run:
-        show_plan(commands.dry_run(source, overrides, store=store))
-        return
-    out = out or Path("runs", Path(source).stem)
-    results = commands.run(source, overrides, out=out, store=store, address=address)
-    console.print("Agents: {trained} trained, {cached} from the store".format(**results["agents"]))
-    show_results(results, out)
+    runs = {str(folder.resolve()): commands.report(folder) for folder in folders}
+    for folder in folders:
+        show_results(runs[str(folder.resolve())], folder)
+        console.print(f"Tables and figures: {folder / 'export'}")
+    if out or comparable(runs):
+        out = out or Path("runs", "comparison")
+        show_results(commands.compare(folders, out=out), out)
 
 
 @app.command()
-def report(folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Folders that `run` wrote.")]) -> None:
-    """Draw the reports of finished runs again, from their results."""
-    for folder in folders:
-        show_results(commands.report(folder), folder)
+def dashboard(project: Annotated[str, typer.Argument(metavar="ENTITY/PROJECT")]) -> None:
+    """Save Vestige's workspace to a W&B project."""
+    console.print(commands.save_dashboard(project))
 
 
 @dataset.command()
@@ -91,9 +119,17 @@ def collect(
     show_dataset(commands.collect_dataset(task, episodes, out=out, step_limit=step_limit, noise=noise, seed=seed))
 
 
+def _stop(number: int, frame: object) -> None:
+    signal.signal(number, signal.SIG_DFL)  # a second one ends it at once
+    os.write(2, b"\nStopping. What has finished is stored: run the command again to go on.\n")
+    sys.exit(128 + number)
+
+
 def main() -> None:
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, _stop)
     try:
         app()
-    except UserError as error:
+    except (UserError, Failure) as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(2 if isinstance(error, UserError) else 1)

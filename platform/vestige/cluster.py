@@ -3,8 +3,10 @@
 import logging
 import os
 import secrets
+import signal
 import site
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -25,7 +27,10 @@ def connect(address: str | None = None, cpus: int | None = None) -> Iterator[Non
     """Hold a connection to Ray. One that the caller made already is used and left open."""
     with ExitStack() as stack:
         if not ray.is_initialized():
+            on_sigterm = signal.getsignal(signal.SIGTERM)
             stack.enter_context(_join(address) if address else _start(cpus))
+            if callable(on_sigterm) and threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGTERM, on_sigterm)  # Ray has put its own in its place
         yield
 
 

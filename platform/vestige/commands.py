@@ -1,17 +1,22 @@
 """The functions behind the commands. A notebook calls these."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
-from vestige_analysis.errors import UserError
+from vestige_analysis.errors import Failure, UserError
+
+if TYPE_CHECKING:
+    from vestige.pool import Pool
+    from vestige.settings import Study
 
 DEFAULT_STORE = "vestige-store"
 Source = str | Path | Mapping[str, Any]
+Results = dict[str, Any]
 
 # The imports that take seconds are inside the functions, so that `--help` answers at once.
 
@@ -32,26 +37,56 @@ def run(
     store: str | Path = DEFAULT_STORE,
     address: str | None = None,
     quiet: bool = False,
-) -> dict[str, Any]:
+    wandb: str | None = None,
+    wandb_offline: bool = False,
+) -> Results:
     """Run a study, write its folder `out`, and return what results.json holds.
 
     `source` is a preset's name, a YAML file or a mapping. `overrides` maps dotted keys to values.
+    `wandb` names a W&B project to mirror the public results in.
     """
+    from vestige.studies import Layers, plan_study
+
     console = _console(quiet)
-    plan, study = _plan(source, overrides, console)
+    plan, study = plan_study(Layers.read(source, overrides), console.print)
 
     from vestige.scheduler import Scheduler
-    from vestige.store import Store
-    from vestige_analysis import run_folder
+    from vestige.tracking.mirror import Mirror
 
-    entries = Store(store)
-    run_folder.prepare(Path(out))
-    entries.prepare()
-    console.print(plan.summary())
-    with Scheduler(entries, address, plan.config.workers, plan.config.gpus, console) as scheduler:
-        public, private = study.run_study(plan, scheduler)
-    if kept := run_folder.write_run(Path(out), public, private):
-        console.print(f"{out} held other results. They are now in {kept}")
+    with Mirror(wandb, wandb_offline, Path(out), console) as mirror:
+        with _pool(out, store, address, plan.config) as pool:
+            console.print(plan.summary())
+            public, private = study.run_study(plan, Scheduler(pool, console))
+        _write(out, public, private, console)
+        mirror.publish(Path(out).resolve().name, public, json.dumps(private["config"]), whole=True)
+    return public
+
+
+def sweep(
+    source: Source,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    out: str | Path,
+    store: str | Path = DEFAULT_STORE,
+    address: str | None = None,
+    quiet: bool = False,
+    wandb: str | None = None,
+    wandb_offline: bool = False,
+) -> Results:
+    """Run a study for each setting of `sweep.space`, under Ray Tune. The arguments are those of `run`."""
+    from vestige.studies import Layers
+    from vestige.sweeps.space import Space
+    from vestige.sweeps.study import plans, run_sweep
+    from vestige.tracking.mirror import Mirror
+
+    console, space = _console(quiet), Space.of(Layers.read(source, overrides))
+    next(plans(space))
+    with Mirror(wandb, wandb_offline, Path(out), console) as mirror:
+        with _pool(out, store, address, space.shared) as pool:
+            console.print(f"Trials: {len(space.trials()):,}")
+            public, private = run_sweep(space, pool, Path(out), console, mirror.publish)
+        _write(out, public, private, console)
+        mirror.publish(Path(out).resolve().name, public, "the sweep", whole=True)
     return public
 
 
@@ -62,18 +97,67 @@ def dry_run(
     store: str | Path = DEFAULT_STORE,
     quiet: bool = False,
 ) -> list[PlannedAgent]:
-    """The agents that `run` needs, as far as is known before training. Starts nothing and writes nothing."""
+    """The agents that a run or a sweep needs, as far as is known before training. Starts nothing and writes nothing."""
     from vestige.store import Store
+    from vestige.studies import Layers, plan_study
 
-    plan, study = _plan(source, overrides, _console(quiet))
-    return [PlannedAgent(*agent) for agent in study.planned_agents(plan, Store(store).get)]
+    layers = Layers.read(source, overrides)
+    if any("sweep" in layer for layer in layers):
+        from vestige.sweeps.space import Space
+        from vestige.sweeps.study import plans
+
+        studies = [(f"{name}: ", plan, study) for name, plan, study in plans(Space.of(layers))]
+    else:
+        studies = [("", *plan_study(layers, _console(quiet).print))]
+    agents: dict[str, PlannedAgent] = {}
+    for prefix, plan, study in studies:
+        for key, (name, *sizes) in study.planned_agents(plan, Store(store).get).items():
+            agents.setdefault(key, PlannedAgent(prefix + name, *sizes))
+    return list(agents.values())
 
 
-def report(folder: str | Path) -> dict[str, Any]:
-    """Draw a run's reports again from its results, and return what results.json holds."""
-    from vestige_analysis.run_folder import rewrite_reports
+def report(folder: str | Path) -> Results:
+    """Draw a run's reports again, export its tables and figures, and return what results.json holds."""
+    from vestige_analysis import run_folder
 
-    return rewrite_reports(Path(folder))
+    results = run_folder.rewrite_reports(Path(folder))
+    run_folder.export(Path(folder), results)
+    return results
+
+
+def compare(folders: Sequence[str | Path], *, out: str | Path) -> Results:
+    """Set runs of one kind beside the first, write the comparison's folder, and return its results."""
+    from vestige_analysis import comparison, run_folder
+
+    places = list(dict.fromkeys(Path(folder).resolve() for folder in folders))
+    if Path(out).resolve() in places:
+        raise UserError(f"{out} is one of the runs: choose another --out")
+    depth = next(depth for depth in range(1, 999) if len({place.parts[-depth:] for place in places}) == len(places))
+    runs = {"/".join(place.parts[-depth:]): run_folder.fullest_results(place) for place in places}
+    if not comparison.comparable(runs):
+        raise UserError("a comparison takes two or more studies of attacks, or two or more of unlearning")
+    results = comparison.compare(runs)
+    run_folder.prepare(Path(out))
+    run_folder.write_run(Path(out), results, results)
+    run_folder.export(Path(out), results)
+    return results
+
+
+def save_dashboard(project: str) -> str:
+    """Save Vestige's W&B workspace to ENTITY/PROJECT, and return its address."""
+    from vestige.tracking.mirror import check_key, split_project
+
+    entity, name = split_project(project)
+    if not entity:
+        raise UserError(f"a dashboard needs ENTITY/PROJECT, not {project}")
+    check_key()
+
+    from vestige.tracking.dashboard import workspace
+
+    try:
+        return workspace(entity, name).save().url
+    except Exception as error:
+        raise Failure(f"W&B did not save the dashboard: {error}") from None
 
 
 def dataset_info(source: str | Path, *, step_limit: int | None = None) -> dict[str, Any]:
@@ -97,30 +181,20 @@ def _console(quiet: bool) -> Console:
     return Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def _plan(source: Source, overrides: Mapping[str, Any] | None, console: Console) -> tuple[Any, ModuleType]:
-    """A checked plan, and the module that carries it out."""
-    from vestige.settings import merged, presets, read_settings
+def _pool(out: str | Path, store: str | Path, address: str | None, study: "Study") -> "Pool":
+    """Both places are checked first, so that no work is done that could not be kept."""
+    from vestige.pool import Pool
+    from vestige.store import Store
+    from vestige_analysis import run_folder
 
-    written = source if isinstance(source, Mapping) else read_settings(source)
-    preset, own = (written, {}) if str(source) in presets() else ({}, written)
-    user = merged(own, overrides or {})
-    settings = merged(preset, user)
-    if "study" in settings:
-        from vestige.offline import plan as offline_plan
-        from vestige.offline import study as offline_study
+    entries = Store(store)
+    run_folder.prepare(Path(out))
+    entries.prepare()
+    return Pool(entries, address, study.workers, study.gpus, study.checkpoint_seconds)
 
-        return offline_plan.make_plan(settings), offline_study
-    if misplaced := [key for key in ("data", "agent", "methods", "unlearning") if key in settings]:
-        raise UserError(f"{misplaced[0]} is a key of an unlearning study, which needs `study: unlearning`")
 
-    from vestige.online import study
-    from vestige.online.config import configure
-    from vestige.online.defences.rules import defended
-    from vestige.online.plan import make_plan
+def _write(out: str | Path, public: Results, private: Results, console: Console) -> None:
+    from vestige_analysis import run_folder
 
-    config, task = configure(settings)
-    notices: list[str] = []
-    plan = make_plan(defended(config, task, user, preset, notices.append), task)
-    for notice in notices:  # only now: a mistake gets one message
-        console.print(notice)
-    return plan, study
+    if kept := run_folder.write_run(Path(out), public, private):
+        console.print(f"{out} held other results. They are now in {kept}")

@@ -1,6 +1,6 @@
 """What a worker does: a job turns its own fields into one entry of the store."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -11,6 +11,12 @@ from vestige.store import Entry
 class Progress:
     share: float  # of the most work that the job can take
     note: str = ""
+    snapshot: Callable[[], Entry] | None = None  # a job that offers one takes it back as `run(checkpoint)`
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    entry: Entry
 
 
 class Job(Protocol):

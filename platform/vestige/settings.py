@@ -22,6 +22,8 @@ from pydantic import (
 from vestige_analysis.errors import UserError
 
 MAX_FILE_BYTES = 100_000
+# The seed would give away the records and who trained on them. The others change no result.
+UNPUBLISHED = ("seed", "workers", "checkpoint_seconds")
 
 
 def _not_a_switch(value: Any) -> Any:
@@ -60,6 +62,7 @@ class Study(Section):
     seed: Whole = Field(0, lt=2**128, description="decides the records, the memberships and all training")
     device: str = Field("cpu", description="`cpu`, `gpu`, or a share of one per agent, such as `gpu:0.25`")
     workers: Count | None = Field(None, le=10_000, description="agents at a time; `null` uses every core")
+    checkpoint_seconds: Number = Field(60, ge=0, description="between the checkpoints of a training")
 
     @property
     def gpus(self) -> float:

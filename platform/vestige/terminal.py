@@ -20,7 +20,8 @@ def show_plan(agents: list[PlannedAgent]) -> None:
 
 
 def show_results(results: dict[str, Any], folder: Path) -> None:
-    (_show_methods if "methods" in results else _show_attacks)(results)
+    shows = {"trials": _show_sweep, "differences": _show_differences, "methods": _show_methods}
+    next((show for key, show in shows.items() if key in results), _show_attacks)(results)
     console.print(f"Report: {folder / 'report.html'}")
 
 
@@ -36,6 +37,34 @@ def show_dataset(about: dict[str, Any]) -> None:
         f"sha256: {about['sha256']}",
     ]
     console.print("\n".join(lines + about["notes"]))
+
+
+def _show_sweep(results: dict[str, Any]) -> None:
+    from vestige_analysis.sweep import label
+
+    def row(name: str, setting: dict[str, Any]) -> None:
+        auc, returned, loss = (setting[key]["mean"] for key in ("auc", "return", "loss"))
+        table.add_row(name, setting["strongest"], f"{auc:.2f}", f"{returned:.4g}", f"{loss:z.0%}")
+
+    table, best = Table("setting", "strongest", "AUC", "return", "loss", box=None), results["best"]
+    for setting in results["settings"]:
+        row(label(setting["parameters"]), setting)
+    if best and best["fresh"]:
+        row("the best, on fresh seeds", best["fresh"])
+    console.print("", table, "", sep="\n")
+    if failed := sum(bool(trial["error"]) for trial in results["trials"] + results["confirmations"]):
+        console.print(f"Failed trials: {failed}. The report lists them.")
+    if best:
+        named = "none qualifies" if best["parameters"] is None else f"{label(best['parameters'])} ({best['status']})"
+        console.print(f"Best for at most {best['tolerated_loss']:.0%} of the return: {named}", style="bold")
+
+
+def _show_differences(results: dict[str, Any]) -> None:
+    table = Table("run", "measure", f"less {results['baseline']}", "95% interval", "paired", box=None)
+    for row in results["differences"]:
+        interval = "{:+z.2f} to {:+z.2f}".format(*row["interval"]) if row["interval"] else ""
+        table.add_row(row["run"], row["measure"], f"{row['difference']:+z.2f}", interval, "yes" * row["paired"] or "no")
+    console.print("", table, "", sep="\n")
 
 
 def _show_methods(results: dict[str, Any]) -> None:

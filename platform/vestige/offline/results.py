@@ -10,6 +10,7 @@ from vestige.offline.cast import REFERENCE, Cast, Place
 from vestige.offline.methods import CONTROLS, METHODS
 from vestige.offline.probe import signals_in
 from vestige.offline.trajectories import Trajectory
+from vestige.settings import UNPUBLISHED
 from vestige.store import Entry
 from vestige_analysis import fingerprints
 from vestige_analysis.deletion import Role, Suspect, audit_deletion
@@ -47,8 +48,8 @@ def gather(
             suspects, split.roles, config.controls, config.margin, config.tolerated_loss, not config.data.poison
         ),
         "study": config.study,
-        # The seed would give away who was forgotten, and a path may name someone. `workers` changes no result.
-        "config": config.model_dump(exclude={"seed": True, "workers": True, "data": {"source"}}),
+        # A path may name someone.
+        "config": config.model_dump(exclude={**dict.fromkeys(UNPUBLISHED, True), "data": {"source"}}),
         "versions": {package: version(package) for package in PACKAGES},
         "data": _data(cast, trajectories),
         "skipped_controls": [name for name in CONTROLS if name not in config.controls],

@@ -1,12 +1,11 @@
 """An unlearning study from end to end: collect, train, unlearn, probe, audit."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from vestige.jobs import Job
 from vestige.offline import results
 from vestige.offline.cast import REFERENCE, Cast, Place
 from vestige.offline.collection import trajectories_in
@@ -18,16 +17,10 @@ from vestige.offline.trajectories import Trajectory
 from vestige.scheduler import Scheduler
 from vestige.store import Entry
 
-K = TypeVar("K")
-
 
 def run_study(plan: Plan, scheduler: Scheduler) -> tuple[dict[str, Any], dict[str, Any]]:
     """The results that are safe to pass on, and the private ones."""
-
-    def complete(title: str, jobs: Mapping[K, Job]) -> dict[K, Entry]:
-        entries = scheduler.complete(title, jobs.values())
-        return {place: entries[job.key] for place, job in jobs.items()}
-
+    complete = scheduler.complete_each
     trajectories = _trajectories(plan, scheduler.complete("Collecting", plan.collections()).get)
     cast = Cast(plan, draw_split(plan, trajectories))
     fit = _critic_fit(cast)
@@ -42,13 +35,13 @@ def run_study(plan: Plan, scheduler: Scheduler) -> tuple[dict[str, Any], dict[st
     return public, public | secrets
 
 
-def planned_agents(plan: Plan, get: Callable[[str], Entry | None]) -> list[tuple[str, int, int, bool]]:
-    """Each agent's name, trajectories and steps, and whether it is stored."""
+def planned_agents(plan: Plan, get: Callable[[str], Entry | None]) -> dict[str, tuple[str, int, int, bool]]:
+    """By key, each agent's name, trajectories and steps, and whether it is stored."""
     cast = Cast(plan, draw_split(plan, _trajectories(plan, get)))
-    trained = {place: get(job.key) or Entry({}, {"sha256": None}) for place, job in cast.trainings.items()}
+    trained = {place: get(job.key) or Entry({}, {"sha256": job.key}) for place, job in cast.trainings.items()}
     sizes = [(job, len(job.trajectories)) for job in cast.trainings.values()]
     changes = [(job, len(job.retained) + len(job.forgotten)) for job in cast.changes(trained).values()]
-    return [(job.label, size, job.steps, bool(get(job.key))) for job, size in [*sizes, *changes]]
+    return {job.key: (job.label, size, job.steps, bool(get(job.key))) for job, size in [*sizes, *changes]}
 
 
 def _trajectories(plan: Plan, get: Callable[[str], Entry | None]) -> list[Trajectory]:

@@ -2,7 +2,7 @@
 
 import pkgutil
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -35,15 +35,29 @@ class Training:
         how = {"blueprint": self.blueprint, "steps": self.steps, "seed": self.seed, "gpu": self.gpu}
         return content_key("agents", version=TRAINING_VERSION, trajectories=identify(self.trajectories), **how)
 
-    def run(self) -> Iterator[Progress | Entry]:
-        from vestige.offline import agents  # only workers pay for importing d3rlpy
+    def run(self, checkpoint: Entry | None = None) -> Iterator[Progress | Entry]:
+        import torch  # only workers pay for importing these
+
+        from vestige.offline import agents
         from vestige.offline.transitions import Transitions
         from vestige.offline.updates import updates
 
-        agent, start = agents.create(self.blueprint, self.seed, self.gpu), time.perf_counter()
+        rng, noise = np.random.default_rng(self.seed), torch.cuda if self.gpu else torch
+        if checkpoint:
+            agent = agents.unpack(checkpoint, self.seed, self.gpu)
+            rng.bit_generator.state = checkpoint.facts["rng"]
+            noise.set_rng_state(torch.tensor(checkpoint.arrays["noise"]))
+        else:
+            agent = agents.create(self.blueprint, self.seed, self.gpu)
+        start = time.perf_counter() - (checkpoint.facts["seconds"] if checkpoint else 0)
+
+        def snapshot() -> Entry:
+            entry = agents.pack(agent, rng=rng.bit_generator.state, seconds=time.perf_counter() - start)
+            return Entry({**entry.arrays, "noise": noise.get_rng_state().numpy()}, entry.facts)
+
         agents.fit_scalers(agent, self.trajectories)
-        data, rng = Transitions(agent, self.trajectories), np.random.default_rng(self.seed)
-        yield from _counted(updates(agent, data, self.steps, rng), self.steps)
+        for _ in updates(agent, Transitions(agent, self.trajectories), self.steps - agent.grad_step, rng):
+            yield Progress(agent.grad_step / self.steps, f"{agent.grad_step:,} updates", snapshot)
         entry = agents.pack(agent, **_facts(start, _ids(self.trajectories)))
         if entry.facts["diverged"]:
             raise UserError(f"{self.label} diverged: lower agent.learning_rate, or check the dataset's scale")
@@ -80,14 +94,10 @@ class Change:
         method = pkgutil.resolve_name(self.function)
         request = Request(copy(), copy, self.retained, self.forgotten, self.steps, np.random.default_rng(self.seed))
         start = time.perf_counter()
-        yield from _counted(method(request, **self.settings), self.steps)
+        for done, _ in enumerate(method(request, **self.settings), 1):
+            yield Progress(done / self.steps, f"{done:,} updates")
         saw = {*self.parent.facts["saw"], *_ids(self.retained), *_ids(self.forgotten)}
         yield agents.pack(request.agent, **_facts(start, saw))
-
-
-def _counted(steps: Iterable[None], total: int) -> Iterator[Progress]:
-    for done, _ in enumerate(steps, 1):
-        yield Progress(done / total, f"{done:,} updates")
 
 
 def _ids(trajectories: Sequence[Trajectory]) -> set[str]:

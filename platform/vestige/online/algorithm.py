@@ -70,6 +70,15 @@ class PPO(Algorithm):
         frames = self.defence.frames_per_round(self.config.recipe)
         self.metrics.log_value((ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME), frames, reduce="lifetime_sum")
 
+    def snapshot(self) -> dict[str, Any]:
+        """As arrays and JSON. RLlib's own checkpoints are pickles, and leave the environments out."""
+        return self._learner.snapshot() | self.defence.snapshot(self.env_runner)
+
+    def resume(self, state: dict[str, Any], rounds: int) -> None:
+        self._learner.resume(state)
+        self._share_weights()
+        self.defence.resume(self.env_runner, state, rounds)
+
     def _share_weights(self) -> None:
         if self.config.num_gpus_per_learner:  # on a CPU, the runner acts with the learner's own module
             self.env_runner_group.sync_weights(from_worker_or_learner_group=self.learner_group)

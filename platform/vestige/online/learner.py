@@ -43,6 +43,18 @@ class PPOLearner(TorchLearner):
     def restart_optimizer(self) -> None:
         self._adam.state.clear()
 
+    def snapshot(self) -> dict[str, Any]:
+        tensors = {"weights": self._vector, **self._adam.state[self._vector]}
+        arrays = {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
+        return arrays | {"learner_rng": self.rng.bit_generator.state}
+
+    def resume(self, state: dict[str, Any]) -> None:
+        self._vector.data.copy_(torch.tensor(state["weights"]))
+        moments = {name: torch.tensor(state[name]).squeeze() for name in ("step", "exp_avg", "exp_avg_sq")}
+        self._adam.load_state_dict(self._adam.state_dict() | {"state": {0: moments}})
+        self.rng.bit_generator.state = state["learner_rng"]
+        self._weights_seq_no += 1
+
     def set_learning_rate(self, rate: float) -> None:
         self._adam.param_groups[0]["lr"] = rate
 

@@ -13,7 +13,7 @@ from vestige.online.defences import Defence
 from vestige.online.recipes import Recipe
 from vestige.online.records import Record, identify
 from vestige.online.tasks import Task
-from vestige.store import Entry, content_key
+from vestige.store import Arrays, Entry, content_key
 from vestige_analysis.signals import Signals
 
 # Raise this when a change makes the same agent and records give other signals.
@@ -26,7 +26,7 @@ class Probe:
     label: str
     task: Task
     recipe: Recipe
-    weights: dict[str, np.ndarray]
+    weights: Arrays
     records: list[Record]
     rollouts: int
     returns_only: bool = False
@@ -56,7 +56,7 @@ class Probe:
         from vestige.online.rollouts import roll_out
 
         module = ActorCritic.create(self.task, self.recipe)
-        module.set_state(self.weights)
+        module.set_state(dict(self.weights))
         rng = np.random.default_rng(int(self._weights_hash, 16))
         noise = rng.spawn(1)[0]  # apart from the actions' stream, so that both kinds of probe see the same episodes
 
@@ -81,7 +81,7 @@ class Probe:
 
     @cached_property
     def _weights_hash(self) -> str:
-        return hashlib.sha256(b"".join(self.weights[name].tobytes() for name in sorted(self.weights))).hexdigest()
+        return hashlib.sha256(b"".join(array.tobytes() for _, array in sorted(self.weights.items()))).hexdigest()
 
 
 def commonest(answers: np.ndarray) -> np.ndarray:

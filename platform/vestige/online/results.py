@@ -9,6 +9,7 @@ from vestige.online.competence import incompetent
 from vestige.online.plan import Plan
 from vestige.online.records import draw_map
 from vestige.online.training import Agent
+from vestige.settings import UNPUBLISHED
 from vestige_analysis.exposure import exposure_table
 from vestige_analysis.figures import png
 from vestige_analysis.signals import Scores, Signals
@@ -27,8 +28,7 @@ def aggregates(plan: Plan, agents: list[Agent], signals: list[Signals], public: 
     inside = [float(seen.returns[slot.member].mean()) for seen, slot in targets]
     outside = [float(seen.returns[~slot.member].mean()) for seen, slot in targets]
     return {
-        # The seed would give away the records and who trained on them. `workers` changes no result.
-        "config": plan.config.model_dump(exclude={"seed", "workers"}),
+        "config": plan.config.model_dump(exclude=set(UNPUBLISHED)),
         "versions": {package: version(package) for package in PACKAGES},
         "simulator": "compiled" if plan.task.family else "gymnasium",
         "noun": "map" if plan.task.minigrid else "start",

@@ -1,5 +1,6 @@
 """The EnvRunner: one round of experience on the member records, as columns ready for the learner."""
 
+from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -59,6 +60,8 @@ class ColumnRunner(EnvRunner, Checkpointable):
     def _begin(self, slots: int, assigned: np.ndarray | None = None) -> None:
         """Start an episode in every slot. Without an assigned record, each episode draws one."""
         self._slots, self._assigned = np.arange(slots), assigned
+        self._history: deque[np.ndarray] = deque(maxlen=self.task.step_limit)  # of actions, for a checkpoint
+        self._playing, self._ages = np.zeros((2, slots), int)
         self._observations, self._running_returns = self._reset(self._slots), np.zeros(slots)
         self._reporting = np.ones(slots, bool)
 
@@ -96,7 +99,9 @@ class ColumnRunner(EnvRunner, Checkpointable):
         seen, policy = self._observations, self.module.policy
         outputs = self._network.actor_outputs(seen)
         actions = policy.sample(outputs, self.rng)
-        reached, rewards, terminated, truncated = self._envs.step(self._slots, policy.for_task(actions))
+        self._history.append(policy.for_task(actions))
+        self._ages += 1
+        reached, rewards, terminated, truncated = self._envs.step(self._slots, self._history[-1])
         self._running_returns += rewards
         self._observations = reached.copy()
         ended = np.flatnonzero(terminated | truncated)
@@ -109,9 +114,31 @@ class ColumnRunner(EnvRunner, Checkpointable):
         return seen, outputs, actions, reached, rewards, terminated, truncated
 
     def _reset(self, slots: np.ndarray) -> np.ndarray:
-        if self._assigned is not None:
-            return self._envs.reset(slots, self._assigned[slots])
-        return self._envs.reset(slots, self.rng.integers(len(self.records), size=len(slots)))
+        if self._assigned is None:
+            chosen = self.rng.integers(len(self.records), size=len(slots))
+        else:
+            chosen = self._assigned[slots]
+        self._playing[slots], self._ages[slots] = chosen, 0
+        return self._envs.reset(slots, chosen)
+
+    def episodes(self) -> dict[str, np.ndarray]:
+        """The running episodes, as their records and actions: that way any environment can be restored."""
+        return {
+            "playing": self._playing.copy(),
+            "ages": self._ages.copy(),
+            "history": np.array(list(self._history)[len(self._history) - self._ages.max() :]),
+            "running_returns": self._running_returns.copy(),
+        }
+
+    def replay(self, episodes: dict[str, np.ndarray]) -> None:
+        self._playing, self._ages, self._running_returns = (
+            episodes[name].copy() for name in ("playing", "ages", "running_returns")
+        )
+        self._observations = self._envs.reset(self._slots, self._playing)
+        self._history.extend(episodes["history"])
+        for ago, actions in zip(range(len(self._history), 0, -1), self._history, strict=True):
+            begun = np.flatnonzero(self._ages >= ago)
+            self._observations[begun] = self._envs.step(begun, actions[begun])[0]
 
     def get_metrics(self) -> dict[str, list[float]]:
         """The returns of the episodes that ended since the last call."""

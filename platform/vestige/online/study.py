@@ -31,11 +31,11 @@ def run_study(plan: Plan, scheduler: Scheduler) -> tuple[Results, Results]:
     return public, public | results.secrets(plan, signals[0], scores, public["strongest"])
 
 
-def planned_agents(plan: Plan, get: Callable[[str], Entry | None]) -> list[tuple[str, int, int, bool]]:
-    """Each agent's name, records and most frames, and whether it is stored."""
+def planned_agents(plan: Plan, get: Callable[[str], Entry | None]) -> dict[str, tuple[str, int, int, bool]]:
+    """By key, each agent's name, records and most frames, and whether it is stored."""
     trainings = {job.key: job for arm in (plan.twin, plan) if arm for job in first_trainings(arm)}
     pending = [(first, stored_attempts(first, get)[1]) for first in trainings.values()]
-    return [((due or first).label, len(first.members), first.recipe.max_frames, not due) for first, due in pending]
+    return {job.key: ((due or job).label, len(job.members), job.recipe.max_frames, not due) for job, due in pending}
 
 
 def _audit(plan: Plan, scheduler: Scheduler, delta: float) -> tuple[Results, list[Signals], dict[str, Scores]]:

@@ -14,7 +14,7 @@ from vestige.online.recipes import Recipe
 from vestige.online.records import Record, identify
 from vestige.online.tasks import Task
 from vestige.scheduler import Scheduler
-from vestige.store import Entry, content_key
+from vestige.store import Arrays, Entry, LazyArrays, content_key
 from vestige_analysis.errors import UserError
 
 # Raise this when a change makes the same recipe, records and seed give other weights.
@@ -49,7 +49,7 @@ class Training:
         failed = agent.facts["learned"] is False
         return replace(self, attempt=self.attempt + 1) if failed and self.attempt + 1 < len(self.seeds) else None
 
-    def run(self) -> Iterator[Progress | Entry]:
+    def run(self, checkpoint: Entry | None = None) -> Iterator[Progress | Entry]:
         from vestige.online.algorithm import PPOConfig  # only workers pay for importing RLlib
 
         recipe = self.recipe
@@ -57,9 +57,23 @@ class Training:
         algorithm, stride = config.defended(self.defence).build_algo(), self.defence.frames_per_round(recipe)
         # Short episodes end first. A window of several per environment keeps them from speaking for all.
         recent: deque[float] = deque(maxlen=max(100, 4 * recipe.envs))
-        curve, reached, converged = [], False, None
+        curve: list[tuple[int, float]] = []
+        frames, reached, converged = 0, False, None
+
+        def snapshot() -> Entry:
+            standing = {"frames": frames, "reached": reached, "converged": converged, "recent": list(recent)}
+            return Entry.of(algorithm.snapshot() | standing | {"curve": list(curve)})
+
         try:
-            for frames in range(stride, recipe.max_frames + 1, stride):
+            if checkpoint:
+                state = checkpoint.fields
+                frames, reached, converged, curve = (
+                    state[name] for name in ("frames", "reached", "converged", "curve")
+                )
+                recent.extend(state["recent"])
+                algorithm.resume(state, frames // stride)
+            while frames + stride <= recipe.max_frames and not (reached and frames >= recipe.min_frames):
+                frames += stride
                 returns = algorithm.train()["env_runners"]["episode_returns"]
                 self._check(returns)
                 recent.extend(returns)
@@ -71,9 +85,7 @@ class Training:
                         and mean >= recipe.target_return
                     )
                     converged = converged or (frames if reached else None)
-                yield Progress(frames / recipe.max_frames, _standing(frames, curve))
-                if reached and frames >= recipe.min_frames:
-                    break
+                yield Progress(frames / recipe.max_frames, _standing(frames, curve), snapshot)
             weights = algorithm.env_runner.module.get_state()
         finally:
             algorithm.stop()
@@ -126,9 +138,11 @@ class Agent:
         return self.attempts[-1].facts["learned"]
 
     @property
-    def weights(self) -> dict[str, np.ndarray]:
+    def weights(self) -> Arrays:
         arrays = self.attempts[-1].arrays
-        return {name.removeprefix(WEIGHTS): arrays[name] for name in sorted(arrays) if name.startswith(WEIGHTS)}
+        return LazyArrays(
+            lambda: {name.removeprefix(WEIGHTS): arrays[name] for name in sorted(arrays) if name.startswith(WEIGHTS)}
+        )
 
 
 def first_trainings(plan: Plan) -> list[Training]:

@@ -58,7 +58,7 @@ class Defence:
         """The ε that it claims, if any."""
         return None
 
-    # In training, on a worker. Only `start` and `sample` may keep state: the other hooks run on another copy.
+    # In training, on a worker. `gradients` and `values` run on another copy, and so can keep no state.
 
     def frames_per_round(self, recipe: Recipe) -> int:
         return recipe.frames_per_round
@@ -68,6 +68,15 @@ class Defence:
 
     def sample(self, learner: "PPOLearner", runner: "ColumnRunner") -> Batch:
         return runner.sample()
+
+    def snapshot(self, runner: "ColumnRunner") -> dict[str, Any]:
+        """What a checkpoint needs beside the learner's state."""
+        return runner.episodes() | runner.get_state()
+
+    def resume(self, runner: "ColumnRunner", state: dict[str, Any], rounds: int) -> None:
+        """It follows `start`."""
+        runner.replay(state)
+        runner.set_state(state)
 
     def gradients(self, learner: "PPOLearner", columns: Batch) -> Iterator["Gradients"]:
         """One for each step that a round's columns give. Each is applied before the next is asked for."""

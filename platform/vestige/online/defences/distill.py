@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from vestige.online.runner import ColumnRunner
 
 TEACHER_SHARE, IMITATION_SHARE = 0.6, 0.06  # of the rounds
-ADVICE = "advice"
+ADVICE, TEACHER = "advice", "teacher."
 
 
 class Distill(Defence):
@@ -44,6 +44,7 @@ class Distill(Defence):
 
     def start(self, learner: "PPOLearner", runner: "ColumnRunner") -> None:
         self._round, self._untrained = 0, copy.deepcopy(runner.module.state_dict())
+        self._teacher = copy.deepcopy(runner.module)
         runner.train_on([*runner.records, *self._public])  # a teacher of members alone passes their quirks on
 
     def sample(self, learner: "PPOLearner", runner: "ColumnRunner") -> Batch:
@@ -51,16 +52,26 @@ class Distill(Defence):
         from vestige.online.module import VIEW_INDEX
 
         if self._round == self._handover:
-            self._teacher = DirectNetwork(copy.deepcopy(runner.module))
+            self._teacher.load_state_dict(runner.module.state_dict())
             runner.module.load_state_dict(self._untrained)
             learner.restart_optimizer()
             runner.train_on(self._public)
         columns = runner.sample()
         if self._handover <= self._round < self._alone:
-            advice = runner.module.policy.probabilities(self._teacher.actor_outputs(columns["obs"]))
+            advice = runner.module.policy.probabilities(DirectNetwork(self._teacher).actor_outputs(columns["obs"]))
             columns[ADVICE] = advice[columns[VIEW_INDEX]]
         self._round += 1
         return columns
+
+    def snapshot(self, runner: "ColumnRunner") -> dict[str, Any]:
+        return super().snapshot(runner) | {TEACHER + name: array for name, array in self._teacher.get_state().items()}
+
+    def resume(self, runner: "ColumnRunner", state: dict[str, Any], rounds: int) -> None:
+        self._round = rounds
+        self._teacher.set_state({name: state[TEACHER + name] for name in self._untrained})
+        if rounds > self._handover:
+            runner.train_on(self._public)
+        super().resume(runner, state, rounds)
 
     def gradients(self, learner: "PPOLearner", columns: Batch) -> Iterator["Gradients"]:
         if ADVICE not in columns:

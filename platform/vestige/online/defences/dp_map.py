@@ -97,6 +97,14 @@ class MapDP(Defence):
         chosen = np.flatnonzero(self._uniform(len(runner.records), learner.rng) < self._schedule.rate)
         return runner.sample_afresh(chosen, self._steps) if len(chosen) else {}
 
+    def snapshot(self, runner: "ColumnRunner") -> dict[str, Any]:
+        """Never the episodes: they would show the round's sample."""
+        return runner.get_state() if self.settings.repeatable else {}
+
+    def resume(self, runner: "ColumnRunner", state: dict[str, Any], rounds: int) -> None:
+        self._rates = iter(list(self._rates)[rounds:])
+        runner.set_state(state)
+
     def gradients(self, learner: "PPOLearner", columns: Batch) -> Iterator["Gradients"]:
         total = self.clipped_sum(learner, columns)
         noise = self._sigma * self._clip * ndtri(self._uniform(len(total), learner.rng))

@@ -1,0 +1,163 @@
+"""Sum a sweep's trials up by setting, and choose the best one under a constraint on the return."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from vestige_analysis.deletion import RETRAINED
+from vestige_analysis.statistics import mean_interval
+
+Results = Mapping[str, Any]
+Measured = tuple[float, Sequence[float] | None]  # one trial's figure, and its own interval if it has one
+Pooled = dict[str, Any]
+PAPERS_ATTACKS = ("critic-lr", "critic-dnn", "calibrated")
+
+
+def label(parameters: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={shown(value)}" for key, value in parameters.items())
+
+
+def shown(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else value if isinstance(value, str) else json.dumps(value)
+
+
+def headline(trial: Results, method: str) -> dict[str, Any]:
+    strongest = max(auc for auc, _ in _attacks(trial, method).values())
+    return {"verdict": _judged(trial, method)["verdict"], "auc": strongest, "return": _return(trial, method)[0]}
+
+
+def summarise(trials: Sequence[Results], method: str, yardstick: float | None = None) -> dict[str, Any]:
+    """A trial's loss is against its twin or retraining. One with neither is held against `yardstick`."""
+    groups: dict[str, list[Results]] = {}
+    for trial in trials:
+        groups.setdefault(json.dumps(trial["parameters"]), []).append(trial)
+    finished = [done for group in groups.values() if (done := [trial for trial in group if not trial["error"]])]
+    alone = [np.mean([_return(one, method)[0] for one in done]) for done in finished if _baseline(done[0]) is None]
+    if yardstick is None and alone:
+        yardstick = float(max(alone))
+    return {
+        "method": method if "methods" in finished[0][0] else None,
+        "yardstick": yardstick,
+        "settings": [_setting(done, method, yardstick) for done in finished],
+    }
+
+
+def choose(summary: Results, tolerated_loss: float | None) -> dict[str, Any] | None:
+    """The lowest AUC among the settings that keep enough return."""
+    if tolerated_loss is None:
+        return None
+    allowed = [one for one in summary["settings"] if one["learned"] and one["loss"]["mean"] <= tolerated_loss]
+    best = min(allowed, key=lambda one: one["auc"]["mean"], default=None)
+    return {
+        "tolerated_loss": tolerated_loss,
+        "parameters": best and best["parameters"],
+        "status": "unconfirmed" if best else "none-qualifies",
+        "fresh": None,
+    }
+
+
+def confirm(best: Results, trials: Sequence[Results], summary: Results) -> dict[str, Any]:
+    """The winner of many looks better than it is, so its figures are taken again."""
+    if any(trial["error"] for trial in trials):
+        return dict(best)
+    (fresh,) = summarise(trials, summary["method"], summary["yardstick"])["settings"]
+    held = fresh["learned"] and fresh["loss"]["mean"] <= best["tolerated_loss"]
+    return {**best, "status": "confirmed" if held else "refuted", "fresh": fresh}
+
+
+def pooled(measured: Sequence[Measured]) -> Pooled:
+    """Student's interval over repetitions, but never narrower than their own intervals imply."""
+    values = np.array([value for value, _ in measured], float)
+    own = [np.subtract(interval, value) for value, interval in measured if interval is not None]
+    ends = [values.mean() + np.mean(own, 0) / np.sqrt(len(values))] if own else []
+    if len(values) > 1:
+        ends.append(mean_interval(values[None]))
+    return {"mean": float(values.mean()), "interval": [float(np.min(ends)), float(np.max(ends))] if ends else None}
+
+
+def _setting(trials: Sequence[Results], method: str, yardstick: float | None) -> dict[str, Any]:
+    attacks = _each([_attacks(trial, method) for trial in trials])
+    strongest, panels = max(attacks, key=lambda name: attacks[name]["mean"]), [*map(_panels, trials)]
+    return {
+        "parameters": trials[0]["parameters"],
+        "repetitions": len(trials),
+        "verdicts": [_judged(trial, method)["verdict"] for trial in trials],
+        "learned": all("methods" in trial or trial.get("twin", trial)["training"]["competent"] for trial in trials),
+        "strongest": strongest,
+        "auc": attacks[strongest],
+        "return": pooled([_return(trial, method) for trial in trials]),
+        "loss": pooled([_loss(trial, method, yardstick) for trial in trials]),
+        "panels": {title: _each([one[title] for one in panels]) for title in panels[0]},
+    }
+
+
+def _each(trials: Sequence[Mapping[str, Measured]]) -> dict[str, Pooled]:
+    return {name: pooled([trial[name] for trial in trials]) for name in trials[0]}
+
+
+def _judged(trial: Results, method: str) -> Results:
+    return trial["methods"][method] if "methods" in trial else trial
+
+
+def _attacks(trial: Results, method: str) -> dict[str, Measured]:
+    """An unlearning method may overshoot, and a view that is reliably wrong works too, turned around."""
+    if "attacks" in trial:
+        return {name: _with_interval(attack, "auc") for name, attack in trial["attacks"].items()}
+    views = {name: (one["auc"], one["corrected_interval"]) for name, one in trial["methods"][method]["views"].items()}
+    return views | {f"{name}, reversed": (1 - auc, [1 - high, 1 - low]) for name, (auc, (low, high)) in views.items()}
+
+
+def _return(trial: Results, method: str) -> Measured:
+    if "methods" in trial:
+        return _with_interval(trial["methods"][method], "return")
+    return _over_targets(trial["utility"]["member_returns"])
+
+
+def _baseline(trial: Results) -> float | None:
+    if "methods" in trial:
+        return trial["methods"][RETRAINED]["return"]
+    return trial["twin"]["utility"]["member_return"] if "twin" in trial else None
+
+
+def _loss(trial: Results, method: str, yardstick: float | None) -> Measured:
+    if "twin" in trial and (paired := trial["defense"]["performance_loss"])["mean"] is not None:
+        return paired["mean"], paired["interval"]
+    (own, interval), baseline = _return(trial, method), _baseline(trial)
+    against = (yardstick if baseline is None else baseline) or 0
+    scale = abs(against) or 1
+    return (against - own) / scale, interval and [(against - end) / scale for end in reversed(interval)]
+
+
+def _panels(trial: Results) -> dict[str, dict[str, Measured]]:
+    if "methods" in trial:
+        methods = trial["methods"].items()
+        rates = {name: row["called_members"]["trajauditor"] for name, row in methods}
+        return {
+            "calibrated AUC": {name: _with_interval(row, "auc") for name, row in methods},
+            "return": {name: _with_interval(row, "return") for name, row in methods},
+            **{
+                f"TrajAuditor: {who} called members": {
+                    name: (rate[column]["rate"], rate[column]["interval"]) for name, rate in rates.items()
+                }
+                for who, column in [("forgotten", "unlearning"), ("retained", "remain")]
+            },
+        }
+    training, sides = trial["training"], {"members": "member", "non-members": "non_member"}
+    frames = [found or cap for found, cap in zip(training["frames_to_converge"], training["frames"], strict=True)]
+    attacks = [name for name in trial["attacks"] if name in PAPERS_ATTACKS] or [*trial["attacks"]][:3]
+    return {
+        "frames to converge, or the cap": {"targets": _over_targets(frames)},
+        "final return": {name: _over_targets(trial["utility"][f"{side}_returns"]) for name, side in sides.items()},
+        "correlation": {name: (trial["critic"][f"{side}_correlation"], None) for name, side in sides.items()},
+        "attack accuracy": {name: _with_interval(trial["attacks"][name], "accuracy") for name in attacks},
+    }
+
+
+def _with_interval(row: Results, key: str) -> Measured:
+    return row[key], row[f"{key}_interval"]
+
+
+def _over_targets(values: Sequence[float]) -> Measured:
+    return float(np.mean(values)), mean_interval(np.array([values])) if len(values) > 1 else None

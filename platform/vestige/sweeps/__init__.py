@@ -1,0 +1,1 @@
+"""Sweeps: many studies as the trials of one Ray Tune experiment."""
