@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: install demo behaviours test lint
+.PHONY: install demo behaviours test test-launch lint
 
 install: .venv/installed
 
@@ -25,4 +25,13 @@ lint: install
 
 test: lint
 	@sh tests/install-chromium.sh
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not tools'
+
+# The linters of launch/, and the store on a real S3 server. This needs micromamba and npm.
+.venv/tools/installed: | install
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venv/tools --channel conda-forge seaweedfs shellcheck
+	npm install --silent --global --prefix .venv/tools dockerfile-utils@0.16.3
+	touch $@
+
+test-launch: .venv/tools/installed
+	PATH="$(CURDIR)/.venv/tools/bin:$$PATH" $(BIN)/pytest -m tools tests/test_launch.py tests/test_s3.py

@@ -6,7 +6,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 import zipfile
 from pathlib import Path
 
@@ -14,9 +13,8 @@ import psutil
 import pytest
 import ray
 
-ROOT = Path(__file__).parents[1]
-VESTIGE = [sys.executable, "-m", "vestige"]
-SMOKE = ["run", "smoke", "--set", "seed=918273645"]
+from processes import ROOT, SMOKE, VESTIGE, call, findings, is_alive, wait_until, without_ray
+
 # Loaded by every Python process of a run. It notes each address looked up or reached, and blocks all but loopback.
 WATCHER = """
 import os, sys
@@ -36,21 +34,6 @@ def watch(event, arguments):
 sys.addaudithook(watch)
 open(os.environ["HOSTS_LOG"], "a").close()
 """
-
-
-def call(*arguments, cwd, **options):
-    return subprocess.run([*VESTIGE, *arguments], cwd=cwd, capture_output=True, text=True, timeout=300, **options)
-
-
-def findings(folder):
-    return json.loads((folder / "results.json").read_text()) | {"agents": None}
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 240
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_help_imports_nothing_heavy():
@@ -97,7 +80,7 @@ def test_a_dry_run_lists_the_agents(smoke, tmp_path):
 def test_a_killed_run_stayed_on_loopback_leaves_nothing_running_and_resumes(smoke, tmp_path):
     (tmp_path / "home").mkdir()
     (tmp_path / "sitecustomize.py").write_text(WATCHER)
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+    environment = without_ray()
     environment |= {"HOME": str(tmp_path / "home"), "PYTHONPATH": str(tmp_path), "HOSTS_LOG": str(tmp_path / "hosts")}
     driver = psutil.Popen(
         [*VESTIGE, *SMOKE, "--set", "workers=1"], cwd=tmp_path, env=environment, stderr=subprocess.DEVNULL
@@ -126,13 +109,6 @@ def test_a_killed_run_stayed_on_loopback_leaves_nothing_running_and_resumes(smok
     assert all(line.startswith(("MiniGrid-", "  target", "  shadow")) for line in resumed.stderr.splitlines())
     assert set((tmp_path / "hosts").read_text().split()) <= {"127.0.0.1", "::1", "localhost", "None"}
     assert {path.name for path in (tmp_path / "home").iterdir()} <= {".cache", ".config"}  # matplotlib's
-
-
-def is_alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_the_wheel_is_whole_and_runs_from_any_folder_on_a_given_cluster(smoke, tmp_path):

@@ -9,6 +9,9 @@ from vestige import UserError
 from vestige.offline.config import Config as OfflineConfig
 from vestige.online.config import Config, configure
 from vestige.settings import all_keys, merged, parse_overrides, presets, read_settings
+from vestige.studies import Layers
+from vestige.sweeps.space import Space, Sweep
+from vestige.sweeps.study import plans
 
 
 def config_from(*assignments, source="demo"):
@@ -98,7 +101,7 @@ def test_a_device_is_a_share_of_a_gpu(device, gpus):
     assert config_from(f"device={device}").gpus == gpus
 
 
-@pytest.mark.parametrize("preset", [name for name in presets() if "study" not in read_settings(name)])
+@pytest.mark.parametrize("preset", [name for name in presets() if not {"study", "sweep"} & {*read_settings(name)}])
 def test_every_preset_plans_its_agents_without_touching_the_store(preset, tmp_path):
     config, agents = config_from(source=preset), vestige.dry_run(preset, store=tmp_path / "store")
     assert len(agents) == (config.targets + config.shadows) * (1 if config.defense.kind == "none" else 2)  # twins
@@ -106,6 +109,13 @@ def test_every_preset_plans_its_agents_without_touching_the_store(preset, tmp_pa
     assert not (tmp_path / "store").exists()
 
 
+@pytest.mark.parametrize("preset", [name for name in presets() if "sweep" in read_settings(name)])
+def test_every_trial_of_a_preset_can_be_planned(preset):
+    space = Space.of(Layers.read(preset, {"sweep.repetitions": 1}))
+    assert len(list(plans(space))) == len(space.trials()) >= 3
+
+
 def test_the_manual_lists_every_key_and_preset():
     page = (Path(__file__).parents[1] / "docs/configuration.md").read_text()
-    assert [name for name in [*all_keys(Config), *all_keys(OfflineConfig), *presets()] if f"`{name}" not in page] == []
+    names = [*all_keys(Config), *all_keys(OfflineConfig), *all_keys(Sweep), *presets()]
+    assert [name for name in names if f"`{name}" not in page] == []

@@ -13,7 +13,7 @@ from vestige.offline.algorithms import ALGORITHMS
 from vestige.offline.methods import CONTROLS, METHODS
 from vestige.offline.signals import membership_signals
 
-SETTINGS = {"forgetting_steps": 8, "strength": 1.0, "anchor": 1.0}
+SETTINGS = {"forgetting_steps": 8, "strength": 1.0, "anchor": 1.0, "shrink": 0.7, "noise": 0.5}
 CHANGING = [name for name, method in METHODS.items() if method.function]
 
 
@@ -51,7 +51,8 @@ def test_every_method_serves_every_algorithm(name, algorithm):
     assert vars(agent.impl).keys() == vars(before.impl).keys()  # no override is left behind
     assert torch.equal(weights(agent), weights(applied(name, algorithm)))
     others = [replace(one, observations=-one.observations) for one in retained + forgotten]
-    assert torch.equal(weights(agent), weights(applied(name, algorithm, forgotten=others))) == (name == "fine-tune")
+    blind = name in ("fine-tune", "scrub")
+    assert torch.equal(weights(agent), weights(applied(name, algorithm, forgotten=others))) == blind
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
@@ -69,6 +70,23 @@ def test_convergence_holds_q_near_the_originals(algorithm):
     assert (
         abs(signal(held, "value", retained) - before).mean() < abs(signal(free, "value", retained) - before).mean() / 2
     )
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_scrub_keeps_nothing_but_shaken_weights(algorithm):
+    entry, retained, _ = original(algorithm)
+    before, fresh = agents.unpack(entry), trained(algorithm, 0, retained)[0]
+    shrunk, shaken = (applied("scrub", algorithm, steps=0, noise=noise) for noise in (0, 0.5))
+    torch.testing.assert_close(weights(shrunk, "q_funcs")[:64], 0.7 * weights(before, "q_funcs")[:64])
+    added = (weights(shaken, "q_funcs") - weights(shrunk, "q_funcs"))[:64]
+    assert added.std() / weights(before, "q_funcs")[:64].std() == pytest.approx(0.5, abs=0.15)
+    assert torch.equal(weights(shaken, "targ_q_funcs"), weights(shaken, "q_funcs"))
+    assert not any(one.optim.state for one in agents.optimisers(shaken).values())
+    scalers = [
+        [agents.blueprint_of(one)["config"]["params"][f"{kind}_scaler"] for kind in ("observation", "reward")]
+        for one in (shaken, fresh, before)
+    ]
+    assert scalers[0] == scalers[1] != scalers[2]
 
 
 def batches_of(name, **settings):

@@ -35,10 +35,10 @@ def ids(trajectories):
 def test_a_study_reports_every_method_control_and_auditor(unlearned):
     results = json.loads((unlearned / "run/results.json").read_text())
     assert (list(results["methods"]), list(results["controls"])) == (list(METHODS), list(CONTROLS))
-    assert [name for name, row in results["methods"].items() if row["verdict"] == "exact"] == ["retrain"]
+    assert [name for name, row in results["methods"].items() if row["verdict"] == "exact"] == ["retrain", "sharded"]
     assert results["failed_controls"] == []
     assert set(results["auditors"]) == {"trajauditor", "orl-auditor"}
-    assert results["agents"] == {"trained": 17, "cached": 0}
+    assert results["agents"] == {"trained": 22, "cached": 0}
     original, shifted = results["methods"]["none"], results["controls"]["shifted-q"]
     assert (original["seconds"], results["methods"]["retrain"]["time_share"]) == (0, 1)
     assert 0 < abs(original["discounted_return"]) != abs(original["return"])
@@ -58,7 +58,7 @@ def test_a_changed_setting_redoes_only_the_agents_that_read_it(unlearned, tmp_pa
     planned = vestige.dry_run("unlearning-smoke", SEED | {"unlearning.anchor": 2, "references": 5}, store=store)
     assert [agent.name for agent in planned if not agent.stored] == ["reference 5", "trajdeleter", "other-set"]
     again = vestige.run(unlearned / "run/private/config.json", out=tmp_path, store=store, quiet=True)
-    assert again == json.loads((unlearned / "run/results.json").read_text()) | {"agents": {"trained": 0, "cached": 17}}
+    assert again == json.loads((unlearned / "run/results.json").read_text()) | {"agents": {"trained": 0, "cached": 22}}
 
 
 def test_each_agent_is_given_just_its_own_trajectories():
@@ -160,7 +160,9 @@ def test_a_dataset_must_fit_its_task(tmp_path):
         vestige.dry_run({"agent": {"steps": 5}})
 
 
-@pytest.mark.parametrize("preset", [name for name in presets() if "study" in read_settings(name)])
+@pytest.mark.parametrize(
+    "preset", [name for name in presets() if read_settings(name).keys() & {"study", "sweep"} == {"study"}]
+)
 def test_every_preset_plans_its_agents_without_collecting(preset, tmp_path):
     planned = vestige.dry_run(preset, store=tmp_path / "store")
     assert planned[0].name.startswith("original")
@@ -177,3 +179,12 @@ def test_orl_auditors_critic_learns_terminal_rewards_and_never_spans_episodes():
     critic = next(orl_critic.fit(data, [32], choices=0, steps=1500, seed=0))
     values = orl_critic.values(critic, np.eye(5), np.zeros((5, 1)))
     np.testing.assert_allclose(values, [0.99, 1, -0.495, -0.5, 0.99], atol=0.05)
+
+
+def test_a_request_changes_only_the_shards_that_it_touches():
+    cast = cast_of(**{"data.episodes": 60, "data.forget_share": 0.04, "unlearning.shards": 8})
+    held = [ids(job.trajectories) for job in cast.shard_trainings.values()]
+    assert sum(map(len, held)) == len(set().union(*held)) == len(cast.trainings["retrain", 0].trajectories)
+    facts = {"sha256": "", "saw": [], "diverged": False, "seconds": 1}
+    (ensemble,) = cast.ensembles(dict.fromkeys(cast.shard_trainings, Entry({}, facts))).values()
+    assert 1 <= ensemble.facts["seconds"] <= len(cast.split.having(0, Role.FORGOTTEN)) == 2

@@ -3,6 +3,7 @@ task: MiniGrid-LavaCrossingS9N2-v0
 records: {members: 40, non_members: 40, membership: coin}
 targets: 2
 shadows: 6
+recipe: {min_frames: 983_040, max_frames: 983_040, attempts: 1}  # so that R = 0 is the twin of the others
 defense: {kind: critic-noise}
 sweep:
   space:

@@ -15,12 +15,14 @@ with contextlib.redirect_stderr(io.StringIO()):  # the old gym, which d3rlpy imp
     from d3rlpy.base import LearnableConfigWithShape
     from d3rlpy.dataset import BasicTransitionPicker, Episode
     from d3rlpy.optimizers import OptimizerWrapper
+    from d3rlpy.preprocessing import StandardObservationScaler
 
 from vestige.offline.algorithms import Blueprint
-from vestige.offline.trajectories import Trajectory
+from vestige.offline.trajectories import Trajectory, states_of
 from vestige.store import Entry
 
 Agent = Any  # one of d3rlpy's QLearningAlgoBase, whose members differ by algorithm
+FITTED = ("mean", "std", "minimum", "maximum", "return_min", "return_max")  # what scalers take from the data
 
 
 def config_class(name: str) -> Any:
@@ -38,7 +40,29 @@ def create(blueprint: Blueprint, seed: int, gpu: bool = False) -> Agent:
     return LearnableConfigWithShape(blueprint["observation_shape"], blueprint["action_size"], config).create(gpu)
 
 
+def blueprint_of(agent: Agent) -> Blueprint:
+    return json.loads(LearnableConfigWithShape(agent.observation_shape, agent.action_size, agent.config).serialize())
+
+
+def unfitted(agent: Agent, forgotten: Sequence[Trajectory]) -> Blueprint:
+    """An action scaler mostly holds the task's bounds. It is refitted only if a forgotten action may have set one."""
+    blueprint, names = blueprint_of(agent), ["observation_scaler", "reward_scaler"]
+    if (bounds := agent.action_scaler) and any(
+        ((one.actions == np.float32(end).ravel()).any())
+        for one in forgotten
+        for end in (bounds.minimum, bounds.maximum)
+    ):
+        names.append("action_scaler")
+    for scaler in map(blueprint["config"]["params"].get, names):
+        scaler["params"] = {key: value for key, value in scaler["params"].items() if key not in FITTED}
+    return blueprint
+
+
 def fit_scalers(agent: Agent, trajectories: Sequence[Trajectory]) -> None:
+    if isinstance(scaler := agent.observation_scaler, StandardObservationScaler) and not scaler.built:
+        # d3rlpy's own fit visits each step twice in Python, which takes as long as a short unlearning.
+        states = states_of(trajectories).reshape(-1, *agent.observation_shape)
+        scaler.mean, scaler.std = states.mean(0, np.float64), states.std(0, np.float64)
     episodes = [as_episode(one, agent.observation_shape) for one in trajectories]
     for scaler in agent.observation_scaler, agent.action_scaler, agent.reward_scaler:
         if scaler and not scaler.built:
@@ -67,9 +91,8 @@ def pack(agent: Agent, **facts: Any) -> Entry:
     for name, wrapper in optimisers(agent).items():
         for number, moments in wrapper.optim.state_dict()["state"].items():
             tensors |= {f"{name}/{number}/{key}": value for key, value in moments.items()}
-    config = LearnableConfigWithShape(agent.observation_shape, agent.action_size, agent.config)
     # d3rlpy's own files lose the counter, which sends BEAR and PLAS back into their warm-ups.
-    facts |= {"d3rlpy": json.loads(config.serialize()), "grad_step": agent.grad_step}
+    facts |= {"d3rlpy": blueprint_of(agent), "grad_step": agent.grad_step}
     arrays = {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
     digest = hashlib.sha256(json.dumps(facts["d3rlpy"], sort_keys=True).encode())
     for array in arrays.values():

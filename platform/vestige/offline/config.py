@@ -6,7 +6,7 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from vestige.offline.algorithms import AgentSettings
 from vestige.offline.behaviours import NOISE
-from vestige.offline.methods import CONTROLS, METHODS
+from vestige.offline.methods import CONTROLS, METHODS, spelled
 from vestige.settings import Count, Names, Number, Section, Study
 from vestige_analysis.deletion import MARGIN, TOLERATED_LOSS
 
@@ -27,6 +27,13 @@ class Unlearning(Section):
     forgetting_share: Number = Field(0.8, ge=0, le=1, description="of TrajDeleter's steps; the rest is convergence")
     strength: Number = Field(1.0, ge=0, le=1e6, description="TrajDeleter's λ")
     anchor: Number = Field(1.0, ge=0, le=1e6, description="the weight of Q's distance from the original's")
+    shrink: Number = Field(0.7, ge=0, le=1, description="what `scrub` multiplies the weights by")
+    noise: Number = Field(0.5, ge=0, le=100, description="that `scrub` adds, as a share of each layer's spread")
+    shards: Count = Field(4, ge=2, le=1000, description="of `sharded`; they share agent.steps")
+
+    def for_methods(self, default_steps: int) -> dict[str, float]:
+        steps = self.steps or default_steps
+        return self.model_dump() | {"steps": steps, "forgetting_steps": round(steps * self.forgetting_share)}
 
 
 class TrajAuditor(Section):
@@ -65,15 +72,10 @@ class Config(Study):
     @classmethod
     def _known(cls, written: list[str], about: ValidationInfo) -> list[str]:
         known, always = (METHODS, ["none", "retrain"]) if about.field_name == "methods" else (CONTROLS, [])
-        names = [name.lower().replace("_", "-") for name in written]
-        if unknown := [name for name in names if name not in known]:
-            raise ValueError(f"there is no {unknown[0]!r}; choose from {', '.join(known)}")
-        return list(dict.fromkeys(always + names))
+        return list(dict.fromkeys(always + [spelled(name, known) for name in written]))
 
     def steps_like(self, papers: int) -> int:
         return max(1, round(self.agent.steps * papers / PAPER_STEPS))
 
     def method_settings(self) -> dict[str, float]:
-        steps = self.unlearning.steps or self.steps_like(10_000)
-        forgetting_steps = round(steps * self.unlearning.forgetting_share)
-        return self.unlearning.model_dump() | {"steps": steps, "forgetting_steps": forgetting_steps}
+        return self.unlearning.for_methods(self.steps_like(10_000))

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from vestige.offline.signals import CHUNK, states_of
-from vestige.offline.trajectories import Trajectory
+from vestige.offline.signals import CHUNK
+from vestige.offline.trajectories import Trajectory, states_of
 from vestige.store import Entry
 
 GAMMA, BATCH, LEARNING_RATE, HALVINGS = 0.99, 256, 1e-3, 4

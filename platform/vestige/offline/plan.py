@@ -12,6 +12,7 @@ from vestige.offline import collection
 from vestige.offline.algorithms import ALGORITHMS, Blueprint
 from vestige.offline.config import Config, Data
 from vestige.offline.datasets import Dataset, open_dataset
+from vestige.offline.methods import Method, find
 from vestige.offline.tasks import Task, open_task
 from vestige.offline.trajectories import Trajectory
 from vestige.seeds import stream
@@ -40,10 +41,11 @@ class Plan:
     episodes: int
     forgotten: int
     unseen: int
+    methods: dict[str, Method]  # with the controls
 
-    @property
-    def blueprint(self) -> Blueprint:
-        return self.config.agent.blueprint(self.task.observation_size, self.task.action_space)
+    def blueprint(self, steps: int) -> Blueprint:
+        agent = self.config.agent.model_copy(update={"steps": steps})
+        return agent.blueprint(self.task.observation_size, self.task.action_space)
 
     def rng(self, *path: int) -> np.random.Generator:
         return stream(self.config.seed, *path)
@@ -97,7 +99,8 @@ def make_plan(settings: Mapping[str, Any]) -> Plan:
     if data.poison and discrete:
         raise UserError(f"data.poison changes continuous actions, and those of {task.spec.id} are discrete")
     config = config.model_copy(update={"task": task.spec.id, "step_limit": task.step_limit})
-    return Plan(config, task, dataset, episodes, *_sizes(data, episodes))
+    methods = {name: find(name) for name in config.methods + config.controls}
+    return Plan(config, task, dataset, episodes, *_sizes(data, episodes), methods)
 
 
 def _own_task(dataset: Dataset) -> str:

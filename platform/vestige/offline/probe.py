@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from vestige.offline.shards import Ensemble, agreed, members
 from vestige.offline.tasks import Task
-from vestige.offline.trajectories import Trajectory, identify
+from vestige.offline.trajectories import Trajectory, identify, states_of
 from vestige.store import Entry, content_key
 
 # Raise this when a change makes the same agent and trajectories give other signals.
@@ -63,14 +64,19 @@ class Probe:
     def run(self) -> Iterator[Entry]:
         from vestige.offline import agents, orl_critic, signals
 
-        found, actions = signals.membership_signals(agents.unpack(self.agent, self.seed), self.pool)
-        states = signals.states_of(self.pool)
+        each = [signals.membership_signals(agents.unpack(one, self.seed), self.pool) for one in members(self.agent)]
+        found = {name: np.mean([own[name] for own, _ in each], 0) for name in each[0][0]}
+        actions = agreed([own for _, own in each])
+        states = states_of(self.pool)
         arrays = {SIGNAL + name: values for name, values in found.items()}
         arrays["orl-auditor"] = orl_critic.values(self.orl_critic[1], states, actions)[None]
         if self.judge:
-            judge, rng, scale = agents.unpack(self.judge), np.random.default_rng(self.seed), self.noise * states.std(0)
+            judges = [*map(agents.unpack, members(self.judge))]
+            rng, scale = np.random.default_rng(self.seed), self.noise * states.std(0)
             draws = (rng.normal(0, scale, states.shape) for _ in range(self.draws))  # the same for every agent
-            arrays["trajauditor"] = np.array([signals.perturbed_values(judge, states, actions, one) for one in draws])
+            arrays["trajauditor"] = np.mean(
+                [[signals.perturbed_values(judge, states, actions, one) for judge in judges] for one in draws], 1
+            )
         yield Entry(arrays, {"signals": list(found)})
 
 
@@ -96,8 +102,8 @@ class Evaluation:
     def run(self) -> Iterator[Entry]:
         from vestige.offline import agents, signals
 
-        agent = agents.unpack(self.agent, self.seed)
+        agent = Ensemble([agents.unpack(one, self.seed) for one in members(self.agent)])
         seeds = np.random.default_rng(self.seed).integers(2**63, size=self.episodes).tolist()
         played = self.task.play(lambda observations, _: signals.finite(agent.predict(observations)), seeds)
-        discounted = [one.rewards @ agent.gamma ** np.arange(len(one)) for one in played]
+        discounted = [one.rewards @ agent.agents[0].gamma ** np.arange(len(one)) for one in played]
         yield Entry({"plain": np.array([one.total_reward for one in played]), "discounted": np.array(discounted)}, {})

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vestige.offline.cast import REFERENCE, Cast, Place
-from vestige.offline.methods import CONTROLS, METHODS
+from vestige.offline.methods import CONTROLS
 from vestige.offline.probe import signals_in
 from vestige.offline.trajectories import Trajectory
 from vestige.settings import UNPUBLISHED
@@ -41,7 +41,7 @@ def gather(
             seconds=0 if name == "none" else float(np.mean([one["seconds"] for one in facts])),
             saw=np.array([np.isin([one.id for one in split.pool], own["saw"]) for own in facts]),
             diverged=any(one["diverged"] for one in facts),
-            description=(METHODS | CONTROLS)[name].description,
+            description=cast.plan.methods[name].description,
         )
     public = {
         **audit_deletion(

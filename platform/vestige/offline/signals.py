@@ -62,10 +62,6 @@ def _per_step(agent: Agent, batch: TorchMiniBatch) -> dict[str, torch.Tensor]:
     }
 
 
-def states_of(trajectories: Sequence[Trajectory]) -> np.ndarray:
-    return np.concatenate([one.observations[: one.transitions].reshape(one.transitions, -1) for one in trajectories])
-
-
 def perturbed_values(critic: Agent, states: np.ndarray, actions: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """TrajAuditor's feature: the value, at a perturbed state, of the action that was chosen at the clean one."""
     moved = (states + noise).reshape(-1, *critic.observation_shape)

@@ -24,8 +24,9 @@ def run_study(plan: Plan, scheduler: Scheduler) -> tuple[dict[str, Any], dict[st
     trajectories = _trajectories(plan, scheduler.complete("Collecting", plan.collections()).get)
     cast = Cast(plan, draw_split(plan, trajectories))
     fit = _critic_fit(cast)
-    agents = complete("Training", {**cast.trainings, (fit.label, 0): fit})
-    orl_critic = fit.key, agents.pop((fit.label, 0))
+    trained = complete("Training", {**cast.trainings, **cast.shard_trainings, (fit.label, 0): fit})
+    orl_critic = fit.key, trained[fit.label, 0]
+    agents = {place: trained[place] for place in cast.trainings} | cast.ensembles(trained)
     agents |= complete("Unlearning", cast.changes(agents))
     probes = complete("Probing", {place: _probe(cast, place, agents, orl_critic) for place in agents})
     returns = complete("Playing", {place: _play(cast, place, agents) for place in agents if place[0] in cast.suspects})
@@ -39,7 +40,7 @@ def planned_agents(plan: Plan, get: Callable[[str], Entry | None]) -> dict[str, 
     """By key, each agent's name, trajectories and steps, and whether it is stored."""
     cast = Cast(plan, draw_split(plan, _trajectories(plan, get)))
     trained = {place: get(job.key) or Entry({}, {"sha256": job.key}) for place, job in cast.trainings.items()}
-    sizes = [(job, len(job.trajectories)) for job in cast.trainings.values()]
+    sizes = [(job, len(job.trajectories)) for job in (cast.trainings | cast.shard_trainings).values()]
     changes = [(job, len(job.retained) + len(job.forgotten)) for job in cast.changes(trained).values()]
     return {job.key: (job.label, size, job.steps, bool(get(job.key))) for job, size in [*sizes, *changes]}
 

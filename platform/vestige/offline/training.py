@@ -1,5 +1,7 @@
 """The two jobs that make an agent: training from scratch, and changing a trained one."""
 
+import hashlib
+import pickle
 import pkgutil
 import time
 from collections.abc import Iterator, Sequence
@@ -9,8 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from vestige import plugins
 from vestige.jobs import Progress
 from vestige.offline.algorithms import Blueprint
+from vestige.offline.methods import Method
 from vestige.offline.trajectories import Trajectory, identify
 from vestige.store import Entry, content_key
 from vestige_analysis.errors import UserError
@@ -69,7 +73,7 @@ class Change:
     """Apply a method to a copy of `parent`."""
 
     label: str
-    function: str
+    method: Method
     parent: Entry
     retained: Sequence[Trajectory]
     forgotten: Sequence[Trajectory]
@@ -80,7 +84,8 @@ class Change:
 
     @cached_property
     def key(self) -> str:
-        how = {"function": self.function, "steps": self.steps, "seed": self.seed, "gpu": self.gpu, **self.settings}
+        how = {"function": self.method.function, "steps": self.steps, "seed": self.seed, "gpu": self.gpu, **self._read}
+        how["code"] = hashlib.sha256(self.method.code).hexdigest()
         data = {"retained": identify(self.retained), "forgotten": identify(self.forgotten)}
         return content_key("agents", version=TRAINING_VERSION, parent=self.parent.facts["sha256"], **data, **how)
 
@@ -91,13 +96,24 @@ class Change:
         def copy() -> agents.Agent:
             return agents.unpack(self.parent, self.seed, self.gpu)
 
-        method = pkgutil.resolve_name(self.function)
+        code, name = self.method.code, str(self.method.function)
+        function = pickle.loads(code) if code else pkgutil.resolve_name(name)  # what the driver packed
         request = Request(copy(), copy, self.retained, self.forgotten, self.steps, np.random.default_rng(self.seed))
         start = time.perf_counter()
-        for done, _ in enumerate(method(request, **self.settings), 1):
-            yield Progress(done / self.steps, f"{done:,} updates")
+        try:
+            steps = function(request, **self._read)
+            for done, _ in enumerate(steps if isinstance(steps, Iterator) else (), 1):
+                yield Progress(done / self.steps, f"{done:,} updates")
+        except Exception as error:
+            if code:
+                raise UserError(f"the method {name} failed: {plugins.describe(error)}") from None
+            raise
         saw = {*self.parent.facts["saw"], *_ids(self.retained), *_ids(self.forgotten)}
         yield agents.pack(request.agent, **_facts(start, saw))
+
+    @property
+    def _read(self) -> dict[str, Any]:
+        return {key: self.settings[key] for key in self.method.reads}
 
 
 def _ids(trajectories: Sequence[Trajectory]) -> set[str]:

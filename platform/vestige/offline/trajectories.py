@@ -1,7 +1,7 @@
 """The offline half's record: one logged episode, identified by its content."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -47,6 +47,10 @@ def identify(trajectories: Iterable[Trajectory]) -> str:
     for trajectory in trajectories:
         digest.update(trajectory.id.encode() + trajectory.observations[len(trajectory) :].tobytes())
     return digest.hexdigest()
+
+
+def states_of(trajectories: Sequence[Trajectory]) -> np.ndarray:
+    return np.concatenate([one.observations[: one.transitions].reshape(one.transitions, -1) for one in trajectories])
 
 
 def checked(number: int, observations: Any, actions: Any, rewards: Any, terminated: bool) -> Trajectory:

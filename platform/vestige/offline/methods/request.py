@@ -13,9 +13,9 @@ from vestige.offline.updates import updates
 Steps = Iterator[None]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Request:
-    agent: Agent  # a copy of the original, to be changed in place
+    agent: Agent  # a copy of the original, to be changed in place or replaced
     original: Callable[[], Agent]  # makes another copy
     retained: Sequence[Trajectory]
     forgotten: Sequence[Trajectory]
