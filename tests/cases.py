@@ -50,6 +50,14 @@ def python_in(page, marker):
     return next(block for block in re.findall(r"```python\n(.*?)```", text, re.DOTALL) if marker in block)
 
 
+def commands_in(page):
+    """The arguments of each `vestige` command in a page's shell blocks."""
+    text = (Path(__file__).parents[1] / page).read_text().replace("\\\n", "")
+    return [
+        line.split()[1:] for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL) for line in block.splitlines()
+    ]
+
+
 def planned(settings, preset=None, notify=lambda notice: None):
     config, task = configure(merged(preset or {}, settings))
     return make_plan(defended(config, task, merged(settings), preset or {}, notify), task)

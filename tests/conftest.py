@@ -1,4 +1,7 @@
 import os
+from types import SimpleNamespace
+from typing import ClassVar
+from unittest import mock
 
 # Set before NumPy loads: in-process training must round as the workers do.
 for variable in "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS":
@@ -7,10 +10,12 @@ for variable in "RAY_ADDRESS", "VESTIGE_STORE":
     os.environ.pop(variable, None)
 
 import pytest  # noqa: E402
+import ray  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402
 
 import vestige  # noqa: E402
 from vestige.cluster import connect  # noqa: E402
+from vestige.workers import Workers  # noqa: E402
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -18,11 +23,39 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+class WarmWorkers(Workers):
+    """Hands its idle actors on to the next run, which spares each test the seconds of importing RLlib."""
+
+    parked: ClassVar = []
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        cold = self._actor_class.remote
+        self._actor_class = SimpleNamespace(remote=lambda: self.parked.pop() if self.parked else cold())
+
+    def close(self):
+        with self._lock:
+            self._closed = True
+            if not self._unfinished and not self._gpus:
+                self.parked.extend(filter(None, self._actors.values()))
+                self._actors = dict.fromkeys(self._actors)
+        super().close()
+
+
 @pytest.fixture(scope="session")
 def cluster():
     """Building an RLlib algorithm without this would start Ray with its defaults, which reach other hosts."""
-    with connect(cpus=2):
+    with connect(cpus=2), mock.patch("vestige.workers.Workers", WarmWorkers):
         yield
+        WarmWorkers.parked.clear()
+
+
+@pytest.fixture
+def free_cpus(cluster, monkeypatch):
+    """For a test in which another driver joins the cluster, or which is about the workers' own end."""
+    monkeypatch.setattr("vestige.workers.Workers", Workers)
+    while WarmWorkers.parked:
+        ray.kill(WarmWorkers.parked.pop())
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """Trajectories and small agents that the offline tests share."""
 
 import numpy as np
+import pandas as pd
 import torch
 from gymnasium import spaces
 
@@ -50,3 +51,15 @@ def request_for(entry, retained, forgotten, steps):
 def weights(agent, *names):
     nets = agents.networks(agent)
     return torch.cat([weight.detach().ravel() for name in names or nets for weight in nets[name].parameters()])
+
+
+def as_table(trajectories, owners=4):
+    """Episodes 100, 101..., whose owners take turns."""
+    parts = []
+    for number, one in enumerate(trajectories):
+        columns = {f"obs_{n}": column for n, column in enumerate(one.observations[: len(one)].T)}
+        columns |= {f"action_{n}": column for n, column in enumerate(one.actions.T)}
+        ends = (np.arange(len(one)) == len(one) - 1) & one.terminated
+        names = {"episode": 100 + number, "owner": f"Person {number % owners}"}
+        parts.append(pd.DataFrame(names | columns | {"reward": one.rewards, "terminal": ends}))
+    return pd.concat(parts, ignore_index=True)

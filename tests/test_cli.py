@@ -111,7 +111,7 @@ def test_a_killed_run_stayed_on_loopback_leaves_nothing_running_and_resumes(smok
     assert {path.name for path in (tmp_path / "home").iterdir()} <= {".cache", ".config"}  # matplotlib's
 
 
-def test_the_wheel_is_whole_and_runs_from_any_folder_on_a_given_cluster(smoke, tmp_path):
+def test_the_wheel_is_whole_and_runs_from_any_folder_on_a_given_cluster(smoke, free_cpus, tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(
         ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "runs", "vestige-store", "build", "*.egg-info")

@@ -7,7 +7,6 @@ from scipy.sparse import csr_array
 
 from cases import DOOR_KEY, FAMILIES, LAVA, MULTI_ROOM, set_up
 from vestige.online import exact_signals as exact
-from vestige.online.direct_network import DirectNetwork
 from vestige.online.module import ActorCritic
 from vestige.online.policies import USEFUL_ACTIONS
 from vestige.online.rollouts import roll_out
@@ -48,7 +47,7 @@ def test_expectations_equal_the_means_of_many_rollouts(name, bootstrap):
     module, count = ActorCritic.create(task, recipe), 4000
     module.actor[-1].weight.data *= 100
     (played,) = roll_out(task, recipe, module, [record], count, np.random.default_rng(0))
-    states = exact._states(task, recipe, module, DirectNetwork(module), record, np.asarray)
+    states = exact._states(task, exact.questions_for(recipe, module), record, np.asarray)
     for column, per_step in ("visits", 1), ("gae", played["rewards_to_go"] - played["values"]):
         expected = [states[column][states["view"] == view].sum() for view in np.unique(played["views"])]
         sampled = [((played["views"] == view) * per_step).sum() / count for view in np.unique(played["views"])]

@@ -10,10 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-import cloudpickle
 import psutil
 import pytest
 import ray
+from ray import cloudpickle
 from rich.console import Console
 
 import vestige
@@ -52,6 +52,10 @@ def test_a_killed_actor_is_replaced(smoke, tmp_path):
         assert study.result()["agents"] == {"trained": 1, "cached": 2}
     assert findings(tmp_path / "run") == findings(smoke / "run")
     assert not checkpointed(tmp_path)
+
+
+def test_a_finished_run_gives_its_workers_back(free_cpus, tmp_path):
+    assert len(set(counted(tmp_path))) == 1
     wait_until(lambda: ray.available_resources().get("CPU") == 2)
 
 
@@ -88,7 +92,7 @@ def test_a_full_disk_is_one_message_and_loses_nothing_that_was_stored(smoke, tmp
     assert findings(tmp_path / "run") == findings(smoke / "run")
 
 
-def test_two_runs_share_one_store(smoke, tmp_path):
+def test_two_runs_share_one_store(smoke, free_cpus, tmp_path):
     lacking_an_agent(smoke, tmp_path)
     command = [*VESTIGE, *SMOKE, "--set", "workers=1", "--set", "checkpoint_seconds=0"]
     command += ["--address", ray.get_runtime_context().gcs_address, "--out"]

@@ -37,6 +37,13 @@ def refuse(event, arguments):
 
 sys.addaudithook(refuse)
 """
+# The variable that keeps Ray on loopback also makes `ray start` decline worker nodes. Only the first effect is wanted.
+RAY = """
+import types
+from ray.scripts import scripts
+scripts.ray_constants = types.SimpleNamespace(**vars(scripts.ray_constants) | {"ENABLE_RAY_CLUSTER": True})
+scripts.main()
+"""
 OWN_PORTS = ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
 
 
@@ -57,7 +64,8 @@ def nodes(tmp_path_factory):
         }
 
         def start(*options, **more):
-            command = ["ray", "start", "--block", "--node-ip-address=127.0.0.1", *OWN_PORTS, *options]
+            program = ["ray"] if "--head" in options else [sys.executable, "-c", RAY]
+            command = [*program, "start", "--block", "--node-ip-address=127.0.0.1", *OWN_PORTS, *options]
             log = Path(tempfile.mkstemp(dir=home)[1])
             output = {"stdout": stack.enter_context(log.open("w")), "stderr": subprocess.STDOUT}
             more |= environment | {"PYTHONUNBUFFERED": "1"}

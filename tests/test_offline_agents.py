@@ -108,3 +108,11 @@ def test_bears_constraint_moves_the_policy_where_d3rlpys_does_not():
 def test_scalers_come_from_the_agents_own_trajectories():
     agent, _ = trained("td3+bc", steps=0, data=logged(centre=50))
     np.testing.assert_allclose(agent.observation_scaler.mean, 50, atol=0.5)
+
+
+def test_the_quick_fit_of_the_observation_scaler_is_d3rlpys():
+    (agent, data), slow = trained("td3+bc", 0), d3rlpy.preprocessing.StandardObservationScaler()
+    slow.fit_with_transition_picker(
+        [agents.as_episode(one, [4]) for one in data], d3rlpy.dataset.BasicTransitionPicker()
+    )
+    np.testing.assert_allclose([agent.observation_scaler.mean, agent.observation_scaler.std], [slow.mean, slow.std])

@@ -31,7 +31,7 @@ def test_maps_are_distinct_and_are_what_minigrid_makes_of_their_seed(name):
 def test_seeds_that_give_one_map_give_one_id():
     task = open_task("MiniGrid-LavaCrossingS9N1-v0")
     env = task.make()
-    records = [read_record(task, env, seed) for seed in range(600)]
+    records = [read_record(env, seed) for seed in range(600)]
     assert len({record.id for record in records}) == len({record.grid.tobytes() for record in records}) == 42
 
 

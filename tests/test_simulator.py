@@ -55,7 +55,7 @@ def play_both(name, seed, noise, destination="goal", step_limit=120):
     task = open_task(name, step_limit)
     env, rng, events = task.make(), np.random.default_rng(seed), Counter()
     core = env.unwrapped
-    simulator = Simulator([read_record(task, env, seed + 1), read_record(task, env, seed)], 3, task.step_limit)
+    simulator = Simulator([read_record(env, seed + 1), read_record(env, seed)], 3, task.step_limit)
     np.testing.assert_array_equal(simulator.reset(SLOT, np.array([1]))[0], env.reset(seed=seed)[0])
     while True:
         action = rng.integers(7) if rng.random() < noise else int(guided_action(core, destination))
@@ -106,7 +106,7 @@ def test_a_goal_on_the_last_step_both_terminates_and_truncates():
 
 def test_a_reset_restores_the_key_and_leaves_other_slots_alone():
     task = open_task(DOOR_KEY)
-    record = read_record(task, task.make(), 0)
+    record = read_record(task.make(), 0)
     simulator, slots, rng = Simulator([record], 2, 1000), np.arange(2), np.random.default_rng(0)
     first = simulator.reset(slots, np.zeros(2, int))
     while (simulator.grids == record.grid).all(axis=(1, 2, 3)).any():

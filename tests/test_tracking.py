@@ -65,7 +65,7 @@ def test_a_sweep_is_mirrored_whole_under_stable_ids_and_without_a_secret(smoke, 
     assert history["return/target 1"] == trial["training"]["attempts"][0]["curve_returns"]
     assert {"figures/roc_curves", "tables/roc"} <= history.keys()
     assert {"figures/frontier", "tables/trials"} <= tables.keys()
-    assert sorted(files) == ["report.html", "results.json", "trials.csv"]
+    assert sorted(name for name in files if "tables/" not in name) == ["report.html", "results.json", "trials.csv"]
 
     records = json.loads((smoke / "run/private/results.json").read_text())["records"]
     secrets = [str(SEED["seed"]), "private/", *(str(record[key])[:10] for record in records for key in ("id", "seed"))]

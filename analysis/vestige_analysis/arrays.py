@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from vestige_analysis import run_folder, statistics
+from vestige_analysis import run_folder
+from vestige_analysis.agent_free import agent_free_control, owner_means
 from vestige_analysis.audit import TOLERATED_AUC, audit
 from vestige_analysis.errors import UserError
 from vestige_analysis.exposure import exposure_table
@@ -57,22 +56,18 @@ def analyse(
         raise UserError(f"features has {len(described)} rows for {len(names)} records")
     if owners is not None:
         names, index = np.unique(_labels("owners", owners, len(names)), return_inverse=True)
-        shares = _owner_means(inside, index)
+        shares = owner_means(inside, index)
         if len(mixed := names[(shares % 1 > 0).any(0)]):
             raise UserError(f"the owner {str(mixed[0])!r} has both members and non-members")
         inside = shares == 1
-        attacks = {name: replace(one, values=_owner_means(one.values, index)) for name, one in attacks.items()}
-        described = None if described is None else _owner_means(np.atleast_2d(described.T), index).T
+        attacks = {name: replace(one, values=owner_means(one.values, index)) for name, one in attacks.items()}
+        described = None if described is None else owner_means(np.atleast_2d(described.T), index).T
     if min(inside.sum(1).min(), (~inside).sum(1).min()) < 2:
         raise UserError("every target needs at least 2 members and 2 non-members")
 
-    control = None if described is None else _without_the_agent(described.reshape(len(names), -1), inside)
-    doubt = None
-    if control and control["auc_interval"][0] > 0.5:
-        doubt = (
-            f"The features tell members from non-members without the agent (AUC {control['auc']:.2f}), "
-            "so an attack's success would prove nothing. Choose non-members that are like the members."
-        )
+    control, doubt = (
+        (None, None) if described is None else agent_free_control(described.reshape(len(names), -1), inside)
+    )
     results = audit(attacks, inside, tolerated_auc=tolerated_auc, doubt=doubt, fair_coins=fair_coins)
     results |= {
         "agent_free_control": control,
@@ -140,16 +135,3 @@ def _labels(name: str, given: ArrayLike, records: int) -> np.ndarray:
     if labels.shape != (records,):
         raise UserError(f"{name} has the shape {labels.shape}, and there are {records} records")
     return labels
-
-
-def _owner_means(rows: np.ndarray, owner: np.ndarray) -> np.ndarray:
-    return np.array([np.bincount(owner, row) for row in rows]) / np.bincount(owner)
-
-
-def _without_the_agent(features: np.ndarray, member: np.ndarray) -> dict[str, Any]:
-    forest, guesses = RandomForestClassifier(50, min_samples_leaf=3, random_state=0), []
-    for inside in member:
-        folds = StratifiedKFold(min(5, inside.sum(), (~inside).sum()), shuffle=True, random_state=0)
-        guesses.append(cross_val_predict(forest, features, inside, cv=folds, method="predict_proba")[:, 1])
-    auc = statistics.auc(np.array(guesses), member)
-    return {"auc": auc.mean, "auc_interval": list(auc.interval())}

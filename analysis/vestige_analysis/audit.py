@@ -52,6 +52,11 @@ def audit(
     }
 
 
+def possible_auc(attacks: Findings) -> float:
+    """The largest AUC that is not ruled out. An attack that is reliably wrong works too, turned around."""
+    return max(max(1 - low, high) for low, high in (attack["corrected_interval"] for attack in attacks.values()))
+
+
 def _release(attacks: Findings, access: Access, tolerated_auc: float, doubt: str | None) -> Findings:
     """The verdict for someone who has this access and no more."""
     possible = {name: attack for name, attack in attacks.items() if within(attack["needs"], access)}
@@ -74,9 +79,7 @@ def _verdict(attacks: Findings, strongest: str, tolerated_auc: float) -> tuple[s
             f"Shown one record that the agent trained on and one that it did not, {strongest} picks the right one "
             f"{attacks[strongest]['auc']:.0%} of the time. Guessing would get 50%."
         )
-    # An attack that is reliably wrong works too, turned around.
-    possible = max(max(1 - low, high) for low, high in intervals.values())
-    if possible < tolerated_auc:
+    if (possible := possible_auc(attacks)) < tolerated_auc:
         return "no-leak-detected", (
             f"No attack did clearly better than chance, and an AUC above {possible:.2f} is ruled out for each. "
             "A smaller leak, or one that these attacks miss, may remain."
@@ -88,7 +91,7 @@ def _verdict(attacks: Findings, strongest: str, tolerated_auc: float) -> tuple[s
         )
     return "inconclusive", (
         f"No attack did clearly better than chance, but the sample cannot rule out an AUC of up to {possible:.2f}. "
-        "More records or more targets would narrow that."
+        "More records, or more targets in a study, would narrow that."
     )
 
 

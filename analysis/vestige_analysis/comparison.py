@@ -33,7 +33,9 @@ def _differences(first: Results, second: Results) -> list[dict[str, Any]]:
     for name in filter(second[kind].__contains__, first[kind]):
         one, other = first[kind][name], second[kind][name]
         gap = statistics.difference_interval(_auc(after, name), _auc(before, name)) if paired else None
-        rows.append(_row(f"AUC of {name}", *((row["auc"], row["auc_interval"]) for row in (one, other)), gap))
+        rows.append(
+            _row(f"AUC of {name}", (one["auc"], one["auc_interval"]), (other["auc"], other["auc_interval"]), gap)
+        )
         if "return_interval" in one and "return_interval" in other:
             rows.append(_row(f"return of {name}", *((row["return"], row["return_interval"]) for row in (one, other))))
     for side in ("member", "non_member") if kind == "attacks" and "utility" in first and "utility" in second else ():

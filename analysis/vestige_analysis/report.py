@@ -18,7 +18,13 @@ HEADLINES = {
     "inconclusive": "This audit cannot say whether the agent leaks",
 }
 # A key that only one kind of results has, and that kind's page.
-PAGES = {"trials": "sweep", "differences": "comparison", "methods": "unlearning"}
+PAGES = {
+    "trials": "sweep",
+    "differences": "comparison",
+    "methods": "unlearning",
+    "subject": "audit",
+    "request": "deletion",
+}
 
 
 def render_report(results: Results) -> str:

@@ -35,7 +35,8 @@ def columns(rows: Sequence[Row]) -> list[str]:
 
 def as_csv(rows: Sequence[Row]) -> str:
     file, names = io.StringIO(), columns(rows)
-    csv.writer(file).writerows([map(_inert, line) for line in [names, *([*map(row.get, names)] for row in rows)]])
+    lines: list[list[Any]] = [names, *([*map(row.get, names)] for row in rows)]
+    csv.writer(file).writerows(map(_inert, line) for line in lines)
     return file.getvalue()
 
 

@@ -14,17 +14,24 @@ from vestige.commands import (
     save_dashboard,
     sweep,
 )
+from vestige.own_agents import audit, forget, load_agent, purge, train_sharded, verify
 from vestige_analysis.errors import UserError
 
 __all__ = [
     "PlannedAgent",
     "UserError",
+    "audit",
     "collect_dataset",
     "compare",
     "dataset_info",
     "dry_run",
+    "forget",
+    "load_agent",
+    "purge",
     "report",
     "run",
     "save_dashboard",
     "sweep",
+    "train_sharded",
+    "verify",
 ]

@@ -10,7 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
-from vestige import commands
+from vestige import cli_own_agents, commands
+from vestige.options import Address, Assignments, DryRun, Out, Store
 from vestige.terminal import console, show_dataset, show_plan, show_results
 from vestige_analysis.errors import Failure, UserError
 
@@ -25,16 +26,6 @@ dataset = typer.Typer(help="Datasets of trajectories.", no_args_is_help=True, ri
 app.add_typer(dataset, name="dataset")
 
 Source = Annotated[str, typer.Argument(metavar="PRESET|FILE", help="A preset's name, or a YAML file.")]
-Assignments = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override one setting. Repeatable.")
-]
-Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the results go.  [default: under runs/]")]
-Store = Annotated[str, typer.Option(metavar="DIR|URI", envvar="VESTIGE_STORE", help="Where agents are kept for reuse.")]
-Address = Annotated[
-    str | None,
-    typer.Option(metavar="RAY", envvar="RAY_ADDRESS", help="A Ray cluster. Without it, one starts on loopback."),
-]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="List what would be trained, and stop.")]
 Wandb = Annotated[str | None, typer.Option(metavar="[ENTITY/]PROJECT", help="Mirror the public results in W&B.")]
 WandbOffline = Annotated[bool, typer.Option("--wandb-offline", help="Write W&B's files, and upload nothing.")]
 
@@ -66,6 +57,7 @@ def _study_command(function: Callable[..., dict[str, Any]], summary: str) -> Non
 
 _study_command(commands.run, "Run a study, such as demo or unlearning-demo, and write a report.")
 _study_command(commands.sweep, "Run a study over many settings with Ray Tune, such as sweep-smoke.")
+app.add_typer(cli_own_agents.app)
 
 
 @app.command()
@@ -92,7 +84,9 @@ def dashboard(project: Annotated[str, typer.Argument(metavar="ENTITY/PROJECT")])
 
 @dataset.command()
 def info(
-    source: Annotated[str, typer.Argument(metavar="PATH", help="A D4RL or d3rlpy file, or a Minari folder or id.")],
+    source: Annotated[
+        str, typer.Argument(metavar="PATH", help="A D4RL, d3rlpy, CSV or Parquet file, or a Minari folder or id.")
+    ],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     step_limit: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Where episodes end in a file that marks no time-outs.")

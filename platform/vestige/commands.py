@@ -25,7 +25,7 @@ Results = dict[str, Any]
 class PlannedAgent:
     name: str
     records: int
-    max_frames: int  # for an offline agent, its updates
+    max_frames: int  # for an offline agent, its updates; 0 where a user's function decides
     stored: bool
 
 
@@ -47,7 +47,7 @@ def run(
     """
     from vestige.studies import Layers, plan_study
 
-    console = _console(quiet)
+    console = console_for(quiet)
     plan, study = plan_study(Layers.read(source, overrides), console.print)
 
     from vestige.scheduler import Scheduler
@@ -57,7 +57,7 @@ def run(
         with _pool(out, store, address, plan.config) as pool:
             console.print(plan.summary())
             public, private = study.run_study(plan, Scheduler(pool, console))
-        _write(out, public, private, console)
+        write_results(out, public, private, console)
         mirror.publish(Path(out).resolve().name, public, json.dumps(private["config"]), whole=True)
     return public
 
@@ -79,13 +79,13 @@ def sweep(
     from vestige.sweeps.study import plans, run_sweep
     from vestige.tracking.mirror import Mirror
 
-    console, space = _console(quiet), Space.of(Layers.read(source, overrides))
+    console, space = console_for(quiet), Space.of(Layers.read(source, overrides))
     next(plans(space))
     with Mirror(wandb, wandb_offline, Path(out), console) as mirror:
         with _pool(out, store, address, space.shared) as pool:
             console.print(f"Trials: {len(space.trials()):,}")
             public, private = run_sweep(space, pool, Path(out), console, mirror.publish)
-        _write(out, public, private, console)
+        write_results(out, public, private, console)
         mirror.publish(Path(out).resolve().name, public, "the sweep", whole=True)
     return public
 
@@ -108,7 +108,7 @@ def dry_run(
 
         studies = [(f"{name}: ", plan, study) for name, plan, study in plans(Space.of(layers))]
     else:
-        studies = [("", *plan_study(layers, _console(quiet).print))]
+        studies = [("", *plan_study(layers, console_for(quiet).print))]
     agents: dict[str, PlannedAgent] = {}
     for prefix, plan, study in studies:
         for key, (name, *sizes) in study.planned_agents(plan, Store(store).get).items():
@@ -177,7 +177,7 @@ def collect_dataset(
     return dataset_info(out)
 
 
-def _console(quiet: bool) -> Console:
+def console_for(quiet: bool) -> Console:
     return Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
@@ -193,7 +193,7 @@ def _pool(out: str | Path, store: str | Path, address: str | None, study: "Study
     return Pool(entries, address, study.workers, study.gpus, study.checkpoint_seconds)
 
 
-def _write(out: str | Path, public: Results, private: Results, console: Console) -> None:
+def write_results(out: str | Path, public: Results, private: Results, console: Console) -> None:
     from vestige_analysis import run_folder
 
     if kept := run_folder.write_run(Path(out), public, private):

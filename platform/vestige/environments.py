@@ -21,7 +21,7 @@ def make_env(name: str | EnvSpec, **options: Any) -> gym.Env:
         return gym.make(name, disable_env_checker=True, **options)
 
 
-def open_env(name: str) -> gym.Env:
+def open_env(name: str | EnvSpec) -> gym.Env:
     """From a name that the user gave."""
     try:
         return make_env(name)

@@ -14,6 +14,7 @@ import cloudpickle
 from vestige_analysis.errors import UserError
 
 OURS = ("vestige", "vestige_analysis")
+SHIPPED = (*OURS, "gymnasium", "minigrid")  # every worker has these, and copies of their classes would be other classes
 
 
 def load(name: str) -> Any:
@@ -33,6 +34,8 @@ def pack(name: str) -> bytes:
     """The object with all that it uses from the user's own modules. An edit to any of that changes the bytes."""
     thing, package = load(name), name.partition(":")[0].partition(".")[0]
     top = vars(sys.modules[package])
+    if package in SHIPPED:
+        return cloudpickle.dumps(thing)
     # A notebook's `__main__` has no file.
     project = (
         Path(next(iter(top["__path__"])) if "__path__" in top else top.get("__file__", "notebook")).absolute().parent
@@ -40,13 +43,15 @@ def pack(name: str) -> bytes:
     own = [
         module
         for known, module in list(sys.modules.items())
-        if isinstance(module, ModuleType) and module.__name__ == known and package not in OURS
+        if isinstance(module, ModuleType) and module.__name__ == known
         if known.partition(".")[0] == package or ((file := _users_file(vars(module))) and file.is_relative_to(project))
     ]
     for module in own:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return cloudpickle.dumps(thing)
+        # A class would get a random tag, and so other bytes in every process.
+        with mock.patch("cloudpickle.cloudpickle._get_or_create_tracker_id", return_value=None):
+            return cloudpickle.dumps(thing)
     except Exception as error:
         raise UserError(f"cannot send {name} to the workers: {describe(error)}") from error
     finally:

@@ -119,6 +119,15 @@ class Store:
                 "What it holds is kept: mend that, and run the command again to go on"
             ) from None
 
+    def facts(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Each entry's key and facts, without checking its arrays."""
+        self._fs.invalidate_cache()
+        for path in sorted(self._fs.find(self._root, maxdepth=3)):
+            *_, kind, name, file = path.split("/")
+            with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+                if file == MANIFEST:
+                    yield f"{kind}/{name}", dict(json.loads(self._fs.cat_file(path))["facts"])
+
     def remove(self, key: str) -> None:
         with suppress(FileNotFoundError):
             self._fs.rm(f"{self._root}/{key}", recursive=True)

@@ -14,13 +14,23 @@ console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 def show_plan(agents: list[PlannedAgent]) -> None:
     table = Table("agent", "records", "most steps", "action", box=None)
     for agent in agents:
-        table.add_row(agent.name, str(agent.records), f"{agent.max_frames:,}", "stored" if agent.stored else "train")
+        table.add_row(
+            agent.name,
+            str(agent.records),
+            f"{agent.max_frames:,}" * bool(agent.max_frames),
+            "stored" if agent.stored else "train",
+        )
     stored = sum(agent.stored for agent in agents)
     console.print(table, f"Would train {len(agents) - stored} and reuse {stored}.")
 
 
 def show_results(results: dict[str, Any], folder: Path) -> None:
-    shows = {"trials": _show_sweep, "differences": _show_differences, "methods": _show_methods}
+    shows = {
+        "trials": _show_sweep,
+        "differences": _show_differences,
+        "methods": _show_methods,
+        "request": _show_deletion,
+    }
     next((show for key, show in shows.items() if key in results), _show_attacks)(results)
     console.print(f"Report: {folder / 'report.html'}")
 
@@ -30,6 +40,7 @@ def show_dataset(about: dict[str, Any]) -> None:
     lines = [
         "{format} dataset of {episodes:,} episodes and {steps:,} steps".format(**about),
         "{terminated:,} terminated, and {duplicates:,} repeat an earlier one".format(**about),
+        *[f"owners: {about['owners']}"] * bool(about["owners"]),
         f"task: {about['task'] or 'not named'}",
         f"observations of shape {tuple(about['observation_shape'])}, actions {actions}",
         "length: mean {mean:.1f}, from {min:,} to {max:,}".format(**about["length"]),
@@ -83,6 +94,16 @@ def _show_methods(results: dict[str, Any]) -> None:
         )
 
 
+def _show_deletion(results: dict[str, Any]) -> None:
+    console.print(f"Verdict: {results['verdict']}", style="bold")
+    console.print(results["reason"])
+    console.print(f"Agreement with the original: {results['utility']['agreement']:.0%}. That is no measure of return.")
+    if returns := results["utility"]["returns"]:
+        console.print("Return: {unlearned[mean]:.4g}, and the original's {original[mean]:.4g}".format(**returns))
+    if "outputs" in results:
+        console.print("Wrote {agent} and {retained}. Use those two for the next request.".format(**results["outputs"]))
+
+
 def _show_attacks(results: dict[str, Any]) -> None:
     table = Table("attack", "needs", "AUC", "95% interval", "accuracy", box=None)
     for name, attack in results["attacks"].items():
@@ -93,6 +114,13 @@ def _show_attacks(results: dict[str, Any]) -> None:
     console.print(results["reason"])
     if release := results["release"]:
         console.print("; ".join(f"{name.capitalize()}: {judged['verdict']}" for name, judged in release.items()))
+    if results.get("subject", {}).get("contents"):
+        console.print(f"The file itself holds training data: {'; '.join(results['subject']['contents'])}")
+    if gate := results.get("gate"):
+        console.print(
+            f"The gate {'passes' if gate['passed'] else 'fails'}: "
+            + "an AUC of up to {bound:.2f} is possible, and --max-auc is {max_auc:g}".format(**gate)
+        )
     if "twin" in results:
         _show_defence(results)
 

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import io
 import json
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -90,7 +91,7 @@ def pack(agent: Agent, **facts: Any) -> Entry:
     }
     for name, wrapper in optimisers(agent).items():
         for number, moments in wrapper.optim.state_dict()["state"].items():
-            tensors |= {f"{name}/{number}/{key}": value for key, value in moments.items()}
+            tensors |= {f"{name}/{number}/{key}": value for key, value in moments.items() if value is not None}
     # d3rlpy's own files lose the counter, which sends BEAR and PLAS back into their warm-ups.
     facts |= {"d3rlpy": blueprint_of(agent), "grad_step": agent.grad_step}
     arrays = {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
@@ -114,3 +115,12 @@ def unpack(entry: Entry, seed: int = 0, gpu: bool = False) -> Agent:
                 saved["state"].setdefault(int(number), {})[key] = torch.tensor(array.item() if key == "step" else array)
         wrapper.optim.load_state_dict(saved)
     return agent
+
+
+def advance_schedules(agent: Agent) -> None:
+    """Bring each learning rate to where its schedule had it."""
+    for wrapper in optimisers(agent).values():
+        taken = max((int(moments["step"]) for moments in wrapper.optim.state.values() if "step" in moments), default=0)
+        with warnings.catch_warnings(action="ignore"):  # "the schedule is stepped before the optimiser"
+            for _ in range(taken) if wrapper._lr_scheduler else ():
+                wrapper._lr_scheduler.step()

@@ -83,7 +83,9 @@ class AgentSettings(Section):
         if self.options:
             from vestige.offline.agents import config_class
 
-            known = {one.name: one.type for one in fields(config_class(ALGORITHMS[self.algorithm].type))}
+            known: dict[str, Any] = {
+                one.name: one.type for one in fields(config_class(ALGORITHMS[self.algorithm].type))
+            }
             numeric = [name for name, kind in known.items() if kind in (int, float, bool) and name != "compile_graph"]
             for name, value in self.options.items():
                 if name not in numeric:

@@ -100,7 +100,7 @@ class Collection:
     def run(self) -> Iterator[Entry]:
         played = collect(self.task, self.episodes, self.noise, self.seed)
         arrays = {f"{number}/{name}": getattr(one, name) for number, one in enumerate(played) for name in COLUMNS}
-        yield Entry(arrays, {"terminated": [one.terminated for one in played]})
+        yield Entry(arrays, {"terminated": [one.terminated for one in played], "saw": [one.id for one in played]})
 
 
 def trajectories_in(entry: Entry) -> list[Trajectory]:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ class Critic(nn.Module):
     def __init__(self, inputs: int, hidden: list[int], choices: int) -> None:
         """`choices` is the number of discrete actions, or 0."""
         super().__init__()
-        self.shape = {"inputs": inputs, "hidden": hidden, "choices": choices}
+        self.shape: dict[str, Any] = {"inputs": inputs, "hidden": hidden, "choices": choices}
         layers = [(nn.Linear(*sizes), nn.ReLU()) for sizes in itertools.pairwise([inputs, *hidden])]
         self.layers = nn.Sequential(*itertools.chain(*layers), nn.Linear(hidden[-1], 1))
         self.mean, self.scale = nn.Buffer(torch.zeros(inputs)), nn.Buffer(torch.ones(inputs))
@@ -49,14 +50,17 @@ def fit(trajectories: Sequence[Trajectory], hidden: list[int], choices: int, ste
         adam.zero_grad()
         nn.functional.smooth_l1_loss(critic(pairs[now]), target).backward()
         adam.step()
-    yield Entry({name: tensor.numpy() for name, tensor in critic.state_dict().items()}, critic.shape)
+    yield Entry(
+        {name: tensor.numpy() for name, tensor in critic.state_dict().items()},
+        {"shape": critic.shape, "saw": [one.id for one in trajectories]},
+    )
 
 
 @torch.no_grad()
 def values(entry: Entry, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
-    critic = Critic(**entry.facts)
+    critic = Critic(**entry.facts["shape"])
     critic.load_state_dict({name: torch.tensor(array) for name, array in entry.arrays.items()})
-    return torch.cat([critic(chunk) for chunk in _pairs(states, actions, entry.facts["choices"]).split(CHUNK)]).numpy()
+    return torch.cat([critic(chunk) for chunk in _pairs(states, actions, critic.shape["choices"]).split(CHUNK)]).numpy()
 
 
 def _pairs(states: np.ndarray, actions: np.ndarray, choices: int) -> torch.Tensor:

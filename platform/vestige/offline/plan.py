@@ -84,7 +84,7 @@ def make_plan(settings: Mapping[str, Any]) -> Plan:
         collection.check_size(task, episodes := data.episodes or DEFAULT_EPISODES)
     else:
         known = open_task(config.task, config.step_limit) if config.task else None
-        dataset = open_dataset(data.source, known and known.step_limit)
+        dataset = open_dataset(data.source, known.step_limit if known else None)
         task = open_task(config.task or _own_task(dataset), config.step_limit or dataset.step_limit)
         _check_fit(dataset, task)
         episodes = data.episodes or len(usable(dataset))

@@ -77,7 +77,9 @@ class Probe:
             arrays["trajauditor"] = np.mean(
                 [[signals.perturbed_values(judge, states, actions, one) for judge in judges] for one in draws], 1
             )
-        yield Entry(arrays, {"signals": list(found)})
+        yield Entry(
+            arrays, {"signals": list(found), "saw": sorted({*self.agent.facts["saw"], *(one.id for one in self.pool)})}
+        )
 
 
 def signals_in(entry: Entry) -> dict[str, np.ndarray]:

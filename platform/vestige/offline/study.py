@@ -40,16 +40,18 @@ def planned_agents(plan: Plan, get: Callable[[str], Entry | None]) -> dict[str, 
     """By key, each agent's name, trajectories and steps, and whether it is stored."""
     cast = Cast(plan, draw_split(plan, _trajectories(plan, get)))
     trained = {place: get(job.key) or Entry({}, {"sha256": job.key}) for place, job in cast.trainings.items()}
-    sizes = [(job, len(job.trajectories)) for job in (cast.trainings | cast.shard_trainings).values()]
-    changes = [(job, len(job.retained) + len(job.forgotten)) for job in cast.changes(trained).values()]
-    return {job.key: (job.label, size, job.steps, bool(get(job.key))) for job, size in [*sizes, *changes]}
+    sizes: list[tuple[Training | Change, int]] = [
+        (job, len(job.trajectories)) for job in (cast.trainings | cast.shard_trainings).values()
+    ]
+    sizes += [(job, len(job.retained) + len(job.forgotten)) for job in cast.changes(trained).values()]
+    return {job.key: (job.label, size, job.steps, bool(get(job.key))) for job, size in sizes}
 
 
 def _trajectories(plan: Plan, get: Callable[[str], Entry | None]) -> list[Trajectory]:
     """A dry run collects nothing, and plans with blanks for what is missing."""
     if plan.dataset:
         return usable(plan.dataset)
-    blank = Trajectory(*np.zeros((2, 1, 1), np.float32), np.zeros(1, np.float32), True)
+    blank = Trajectory(cell := np.zeros((1, 1), np.float32), cell, cell[0], True)
     parts = [(job, get(job.key)) for job in plan.collections()]
     return [one for job, entry in parts for one in (trajectories_in(entry) if entry else [blank] * len(job.episodes))]
 

@@ -10,7 +10,8 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 
 from vestige.environments import DEFAULT_STEP_LIMIT, make_env, open_env
-from vestige.offline.trajectories import Trajectory, joined
+from vestige.observations import joined
+from vestige.offline.trajectories import Trajectory
 from vestige_analysis.errors import UserError
 
 Policy = Callable[[np.ndarray, list[int]], np.ndarray]  # the actions for these observations, in these episodes

@@ -33,6 +33,7 @@ class Training:
     steps: int
     seed: int
     gpu: bool = False
+    marks: dict[str, Any] = field(default_factory=dict)  # facts by which to find it again
 
     @cached_property
     def key(self) -> str:
@@ -49,6 +50,7 @@ class Training:
         rng, noise = np.random.default_rng(self.seed), torch.cuda if self.gpu else torch
         if checkpoint:
             agent = agents.unpack(checkpoint, self.seed, self.gpu)
+            agents.advance_schedules(agent)
             rng.bit_generator.state = checkpoint.facts["rng"]
             noise.set_rng_state(torch.tensor(checkpoint.arrays["noise"]))
         else:
@@ -56,15 +58,15 @@ class Training:
         start = time.perf_counter() - (checkpoint.facts["seconds"] if checkpoint else 0)
 
         def snapshot() -> Entry:
-            entry = agents.pack(agent, rng=rng.bit_generator.state, seconds=time.perf_counter() - start)
+            entry = agents.pack(agent, rng=rng.bit_generator.state, **_facts(start, _ids(self.trajectories)))
             return Entry({**entry.arrays, "noise": noise.get_rng_state().numpy()}, entry.facts)
 
         agents.fit_scalers(agent, self.trajectories)
         for _ in updates(agent, Transitions(agent, self.trajectories), self.steps - agent.grad_step, rng):
             yield Progress(agent.grad_step / self.steps, f"{agent.grad_step:,} updates", snapshot)
-        entry = agents.pack(agent, **_facts(start, _ids(self.trajectories)))
+        entry = agents.pack(agent, **_facts(start, _ids(self.trajectories)), **self.marks)
         if entry.facts["diverged"]:
-            raise UserError(f"{self.label} diverged: lower agent.learning_rate, or check the dataset's scale")
+            raise UserError(f"{self.label} diverged: lower the learning rate, or check the dataset's scale")
         yield entry
 
 

@@ -1,13 +1,14 @@
 """The offline half's record: one logged episode, identified by its content."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from vestige.observations import joined
 from vestige_analysis.errors import UserError
 
 
@@ -53,7 +54,7 @@ def states_of(trajectories: Sequence[Trajectory]) -> np.ndarray:
     return np.concatenate([one.observations[: one.transitions].reshape(one.transitions, -1) for one in trajectories])
 
 
-def checked(number: int, observations: Any, actions: Any, rewards: Any, terminated: bool) -> Trajectory:
+def checked(number: int | str, observations: Any, actions: Any, rewards: Any, terminated: object) -> Trajectory:
     """A trajectory from the columns of episode `number` as a file holds them."""
     try:
         columns = {"observations": observations, "actions": actions, "rewards": rewards}
@@ -69,14 +70,6 @@ def checked(number: int, observations: Any, actions: Any, rewards: Any, terminat
         raise UserError(f"episode {number}: {error}") from None
     observations = observations[:, None] if observations.ndim == 1 else observations
     return Trajectory(observations, actions.reshape(steps, -1), rewards.ravel(), bool(terminated))
-
-
-def joined(value: Any, steps: bool = True) -> np.ndarray:
-    """One array, with a row for each step if `steps`. A tuple's or dict's parts go side by side, less any text."""
-    if not isinstance(value, Mapping | tuple):
-        return np.asarray(value)
-    parts = [joined(part, steps) for part in (map(value.get, sorted(value)) if isinstance(value, Mapping) else value)]
-    return np.hstack([part.reshape(len(part) if steps else 1, -1) for part in parts if part.dtype.kind not in "SU"])
 
 
 def _finite(name: str, column: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from d3rlpy.torch_utility import TorchMiniBatch
+from scipy.signal import lfilter
 
 from vestige.offline.agents import Agent
 from vestige.offline.trajectories import Trajectory
@@ -30,6 +31,11 @@ class Transitions:
         self._rewards = self._scaled(rewards, agent.reward_scaler)
         self._terminals = self._scaled(terminals, None)
         self._batch_size = agent.batch_size
+        to_go = np.zeros_like(rewards)
+        for start, one in zip(starts, trajectories, strict=False) if agent.need_returns_to_go else ():
+            backwards = self._rewards[start : start + len(one), 0].cpu().numpy()[::-1]
+            to_go[start : start + len(one), 0] = lfilter([1], [1, -agent.gamma], backwards)[::-1]
+        self._to_go = self._scaled(to_go, None)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -46,7 +52,7 @@ class Transitions:
             rewards=rewards,
             next_observations=self._observations.index_select(0, then),
             next_actions=self._actions.index_select(0, then),
-            returns_to_go=torch.zeros_like(rewards),
+            returns_to_go=self._to_go.index_select(0, now),
             terminals=self._terminals.index_select(0, now),
             intervals=torch.ones_like(rewards),
             device=self._device,

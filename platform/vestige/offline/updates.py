@@ -7,7 +7,7 @@ from unittest import mock
 
 import numpy as np
 import torch
-from d3rlpy.algos import BCQ, BEAR, PLAS, TD3PlusBC
+from d3rlpy.algos import BCQ, BEAR, PLAS, PRDC, TD3PlusBC
 from d3rlpy.models.torch import ContinuousEnsembleQFunctionForwarder
 from d3rlpy.optimizers import OptimizerWrapper
 
@@ -15,7 +15,7 @@ from vestige.offline.agents import Agent, networks, optimisers
 from vestige.offline.bear import constrained
 from vestige.offline.transitions import Transitions
 
-overriding = mock.patch.multiple  # d3rlpy looks its methods up at each step, so an instance's own take effect
+overriding: Any = mock.patch.multiple  # d3rlpy looks its methods up at each step, so an instance's own take effect
 
 
 def updates(agent: Agent, data: Transitions, steps: int, rng: np.random.Generator) -> Iterator[None]:
@@ -23,6 +23,9 @@ def updates(agent: Agent, data: Transitions, steps: int, rng: np.random.Generato
     with ExitStack() as stack:
         if isinstance(agent, BEAR):
             stack.enter_context(constrained(agent))
+        if isinstance(agent, PRDC):  # its own `fit` lists the pairs that the policy is held near
+            every = data[:]
+            agent.impl._nbsr.fit(torch.hstack([agent.config.beta * every.observations, every.actions]).cpu().numpy())
         stack.enter_context(_quickened(agent))
         for _ in range(steps):
             agent.impl.update(data.sample(rng), agent.grad_step)
@@ -69,12 +72,12 @@ def _fused(wrapper: OptimizerWrapper) -> dict[str, Callable[[], None]]:
                 return native()
             state.extend([adam.state[one][key] for one in parameters] for key in ("exp_avg", "exp_avg_sq", "step"))
         means, squares, counts = state
+        settings: dict[str, Any] = {key: group[key] for key in ("lr", "weight_decay", "eps", "amsgrad", "maximize")}
+        settings["beta1"], settings["beta2"] = group["betas"]
         with torch.no_grad():
             torch._foreach_add_(counts, 1)
             return torch._fused_adam_(
-                *(parameters, [one.grad for one in parameters], means, squares, [], counts),
-                **{"beta1": group["betas"][0], "beta2": group["betas"][1]},
-                **{key: group[key] for key in ("lr", "weight_decay", "eps", "amsgrad", "maximize")},
+                parameters, [one.grad for one in parameters], means, squares, [], counts, **settings
             )
 
     return {"zero_grad": zero_grad, "step": step}

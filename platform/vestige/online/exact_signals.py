@@ -5,37 +5,63 @@ weighted by rarity. And training stops where the members' errors cancel at each 
 errors do. docs/attacks.md has the formulas.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import entr
 
-from vestige.online.direct_network import DirectNetwork
 from vestige.online.environments import distinct, view_hashes
 from vestige.online.expectations import expected_advantages, presence
-from vestige.online.module import ActorCritic
 from vestige.online.policies import USEFUL_ACTIONS
 from vestige.online.recipes import Recipe
 from vestige.online.records import Record
-from vestige.online.rollouts import Release
 from vestige.online.simulator import goal_reward
 from vestige.online.state_graph import StateGraph, explore
 from vestige.online.tasks import Task
 
+if TYPE_CHECKING:
+    from vestige.online.module import ActorCritic
+
 HORIZON = 1000  # steps of an episode that are followed
 NEGLIGIBLE = 1e-4  # expected visits to a state
 Table = dict[str, np.ndarray]
+Release = Callable[[np.ndarray], np.ndarray]  # from the critic's values to those that an attacker ends up with
+
+
+class Questions(NamedTuple):
+    ask: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # views to the actions' probabilities, and values
+    actions: tuple[int, ...]
+    gamma: float
+    bootstraps: bool
 
 
 def exact_signals(
-    task: Task, recipe: Recipe, module: ActorCritic, records: Sequence[Record], release: Release = np.asarray
+    task: Task, recipe: Recipe, module: "ActorCritic", records: Sequence[Record], release: Release = np.asarray
+) -> Table:
+    return signals_from_states(task, questions_for(recipe, module), records, release)
+
+
+def questions_for(recipe: Recipe, module: "ActorCritic") -> Questions:
+    from vestige.online.direct_network import DirectNetwork  # the audit of another library's agent needs no RLlib
+
+    network, policy = DirectNetwork(module), module.policy
+
+    def ask(views: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        logits, values = network.forward(network.encode(views))
+        return policy.probabilities(logits.astype(float)), values
+
+    return Questions(ask, tuple(policy.for_task(np.arange(policy.outputs))), recipe.gamma, recipe.bootstrap_timeouts)
+
+
+def signals_from_states(
+    task: Task, questions: Questions, records: Sequence[Record], release: Release = np.asarray
 ) -> Table:
     """Arrays of shape (records,). Those named `policy.*` do not depend on the critic."""
-    network = DirectNetwork(module)
-    tables = [_states(task, recipe, module, network, record, release) for record in records]
+    tables = [_states(task, questions, record, release) for record in records]
     states = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
     record = np.repeat(np.arange(len(records)), [len(table["view"]) for table in tables])
     views, maps_showing = np.unique(states["shown"], return_counts=True)
@@ -80,20 +106,17 @@ def _fit(slopes: csr_array, strength: float) -> np.ndarray:
     return cg(system, np.ones(size), maxiter=1000)[0]
 
 
-def _states(
-    task: Task, recipe: Recipe, module: ActorCritic, network: DirectNetwork, record: Record, release: Release
-) -> Table:
+def _states(task: Task, questions: Questions, record: Record, release: Release) -> Table:
     """A row for each state that the agent visits or that lies on a shortest path. `shown` lists all the map's views."""
-    graph = _graph(record, tuple(module.policy.for_task(np.arange(module.policy.outputs))), task.family)
+    graph = _graph(record, questions.actions, task.family)
     views, index = distinct(graph.views)
-    logits, values = (answer[index] for answer in network.forward(network.encode(views)))
-    logits, values = logits.astype(float), release(values).astype(float)
-    odds, shown = module.policy.probabilities(logits), view_hashes(views)
+    odds, values = (answer[index] for answer in questions.ask(views))
+    values, shown = release(values).astype(float), view_hashes(views)
     chance = presence(graph.successors, odds, min(task.step_limit, HORIZON))
     prizes = goal_reward(np.arange(1, len(chance) + 1), task.step_limit)
 
     def advantages(values: np.ndarray, gae_lambda: float) -> tuple[np.ndarray, np.ndarray]:
-        estimator = recipe.gamma, gae_lambda, recipe.bootstrap_timeouts
+        estimator = questions.gamma, gae_lambda, questions.bootstraps
         return expected_advantages(graph.successors, odds, chance, values, prizes, *estimator)
 
     td_errors, squares = advantages(values, 0.0)

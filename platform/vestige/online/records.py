@@ -3,13 +3,14 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from minigrid.core.grid import Grid
 from minigrid.minigrid_env import MiniGridEnv
 
+from vestige.observations import joined
 from vestige.online.tasks import Task
 from vestige_analysis.errors import UserError
 
@@ -25,11 +26,10 @@ class Record:
     pose: tuple[int, int, int] | None = None  # MiniGrid only: x, y and direction at the start
 
 
-def read_record(task: Task, env: gym.Env, seed: int) -> Record:
+def read_record(env: gym.Env, seed: int) -> Record:
     observation, _ = env.reset(seed=seed)
-    if not task.minigrid:
+    if not isinstance(core := env.unwrapped, MiniGridEnv):
         return Record(_fingerprint(env, observation), seed)
-    core = cast(MiniGridEnv, env.unwrapped)
     grid = core.grid.encode()
     pose = (int(core.agent_pos[0]), int(core.agent_pos[1]), int(core.agent_dir))
     content = repr((grid.shape, pose, core.mission)).encode() + grid.tobytes()
@@ -42,7 +42,7 @@ def draw_records(task: Task, count: int, rng: np.random.Generator) -> list[Recor
     repeats = 0
     with task.make() as env:
         while len(found) < count:
-            record = read_record(task, env, int(rng.integers(2**31)))
+            record = read_record(env, int(rng.integers(2**31)))
             repeats = repeats + 1 if record.id in found else 0
             found.setdefault(record.id, record)
             if repeats == PATIENCE:
@@ -65,13 +65,13 @@ def draw_map(record: Record) -> np.ndarray:
     return Grid.decode(record.grid)[0].render(16, record.pose[:2], record.pose[2])
 
 
-def _fingerprint(env: gym.Env, first: np.ndarray) -> str:
+def _fingerprint(env: gym.Env, first: Any) -> str:
     """An opaque environment's content is what it shows under one fixed sequence of actions."""
-    digest = hashlib.sha256(first.tobytes())
+    digest = hashlib.sha256(joined(first, steps=False).tobytes())
     env.action_space.seed(0)
     for _ in range(FINGERPRINT_STEPS):
         observation, reward, terminated, truncated, _ = env.step(env.action_space.sample())
-        digest.update(observation.tobytes() + np.float64(reward).tobytes())
+        digest.update(joined(observation, steps=False).tobytes() + np.float64(reward).tobytes())
         if terminated or truncated:
             break
     return digest.hexdigest()

@@ -54,7 +54,9 @@ def aggregates(plan: Plan, agents: list[Agent], signals: list[Signals], public: 
     }
 
 
-def secrets(plan: Plan, target: Signals, scores: dict[str, Scores], strongest: str) -> dict[str, Any]:
+def secrets(
+    plan: Plan, agents: list[Agent], target: Signals, scores: dict[str, Scores], strongest: str
+) -> dict[str, Any]:
     member = np.array([slot.member for slot in plan.targets])
     table = exposure_table([{"id": record.id, "seed": record.seed} for record in plan.pool], scores, member, strongest)
     records = {record.id: record for record in plan.pool}
@@ -64,6 +66,7 @@ def secrets(plan: Plan, target: Signals, scores: dict[str, Scores], strongest: s
         "config": plan.config.model_dump(),
         "example": _example(plan.targets[0].name, target, member[0]),
         "records": table,
+        "stored": {agent.slot.name: agent.key for agent in agents},
         "pictures": {name: png(draw_map(records[name])) for name in drawn},
     }
 

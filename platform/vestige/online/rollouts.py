@@ -1,6 +1,6 @@
 """Critic trajectories: an agent's actions, values, rewards and rewards-to-go along whole episodes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 import numpy as np
@@ -9,13 +9,13 @@ import torch
 from vestige.online.advantages import advantages, continues
 from vestige.online.direct_network import DirectNetwork
 from vestige.online.environments import Environments, distinct, open_environments, view_hashes
+from vestige.online.exact_signals import Release
 from vestige.online.module import ActorCritic
 from vestige.online.recipes import Recipe
 from vestige.online.records import Record
 from vestige.online.tasks import Task
 
 SIMULATED_AT_ONCE, REAL_AT_ONCE = 4096, 64
-Release = Callable[[np.ndarray], np.ndarray]  # from the critic's values to those that an attacker ends up with
 
 
 def roll_out(

@@ -24,11 +24,11 @@ from vestige_analysis.signals import Scores, Shadow, Signals
 def run_study(plan: Plan, scheduler: Scheduler) -> tuple[Results, Results]:
     """The results that are safe to pass on, and the private ones."""
     privacy = plan.defence.privacy()
-    public, signals, scores = _audit(plan, scheduler, delta=(privacy and privacy["delta"]) or 0)
+    public, agents, signals, scores = _audit(plan, scheduler, delta=(privacy and privacy["delta"]) or 0)
     if plan.twin:
         public |= {"privacy": privacy} | compare(plan, public, _audit(plan.twin, scheduler, delta=0)[0])
     public["agents"] = scheduler.counts(Training)
-    return public, public | results.secrets(plan, signals[0], scores, public["strongest"])
+    return public, public | results.secrets(plan, agents, signals[0], scores, public["strongest"])
 
 
 def planned_agents(plan: Plan, get: Callable[[str], Entry | None]) -> dict[str, tuple[str, int, int, bool]]:
@@ -38,7 +38,9 @@ def planned_agents(plan: Plan, get: Callable[[str], Entry | None]) -> dict[str, 
     return {job.key: ((due or job).label, len(job.members), job.recipe.max_frames, not due) for job, due in pending}
 
 
-def _audit(plan: Plan, scheduler: Scheduler, delta: float) -> tuple[Results, list[Signals], dict[str, Scores]]:
+def _audit(
+    plan: Plan, scheduler: Scheduler, delta: float
+) -> tuple[Results, list[Agent], list[Signals], dict[str, Scores]]:
     config = plan.config
     agents = train_agents(plan, scheduler)
     once = _probe("Probing the pool", plan, agents, plan.pool, scheduler)
@@ -56,7 +58,7 @@ def _audit(plan: Plan, scheduler: Scheduler, delta: float) -> tuple[Results, lis
         delta=delta,
         access=plan.defence.access,
     )
-    return findings | results.aggregates(plan, agents, once.signals, public.signals), once.signals, scores
+    return findings | results.aggregates(plan, agents, once.signals, public.signals), agents, once.signals, scores
 
 
 class Probed(NamedTuple):

@@ -36,10 +36,10 @@ class Task:
         env = make_env(self.spec, max_episode_steps=self.step_limit)
         if isinstance(env.unwrapped, MiniGridEnv):
             env.unwrapped.max_steps = self.step_limit  # MiniGrid's reward depends on it too
-        return _with_array_observations(env)
+        return with_array_observations(env)
 
 
-def open_task(name: str, step_limit: int | None = None) -> Task:
+def open_task(name: str | EnvSpec, step_limit: int | None = None) -> Task:
     with open_env(name) as env:
         core, spec = env.unwrapped, env.spec
         assert spec is not None
@@ -54,13 +54,13 @@ def open_task(name: str, step_limit: int | None = None) -> Task:
             registered_limit = core.max_steps
             if core.agent_view_size == VIEW and not core.see_through_walls and not spec.additional_wrappers:
                 family = FAMILIES.get(type(core))
-        observation_space = _with_array_observations(env).observation_space
+        observation_space = with_array_observations(env).observation_space
         assert isinstance(observation_space, spaces.Box)
         limit = step_limit or registered_limit or DEFAULT_STEP_LIMIT
         return Task(spec, limit, minigrid, family, observation_space, env.action_space)
 
 
-def _with_array_observations(env: gym.Env) -> gym.Env:
+def with_array_observations(env: gym.Env) -> gym.Env:
     if isinstance(env.unwrapped, MiniGridEnv):
         return ImgObsWrapper(env)
     flat: gym.Env = gym.wrappers.FlattenObservation(env)

@@ -132,6 +132,7 @@ class Agent:
 
     slot: Slot
     attempts: list[Entry]
+    key: str = ""  # of the last attempt
 
     @property
     def learned(self) -> bool | None:
@@ -158,7 +159,11 @@ def train_agents(plan: Plan, scheduler: Scheduler) -> list[Agent]:
     trainings = first_trainings(plan)
     entries = scheduler.complete("Training", trainings, retry=Training.replacement)
     slots = plan.targets + plan.shadows
-    return [Agent(slot, stored_attempts(job, entries.get)[0]) for slot, job in zip(slots, trainings, strict=True)]
+    found = [(job, stored_attempts(job, entries.get)[0]) for job in trainings]
+    return [
+        Agent(slot, attempts, replace(job, attempt=len(attempts) - 1).key)
+        for slot, (job, attempts) in zip(slots, found, strict=True)
+    ]
 
 
 def stored_attempts(first: Training, get: Callable[[str], Entry | None]) -> tuple[list[Entry], Training | None]:

@@ -46,7 +46,7 @@ class Sweep(Section):
 
 
 def _leaves(space: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    leaves = {}
+    leaves: dict[str, Any] = {}
     for name, given in space.items():
         key = prefix + name
         if isinstance(given, Mapping) and given and not given.keys() & set(DISTRIBUTIONS):

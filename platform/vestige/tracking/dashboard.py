@@ -1,11 +1,13 @@
 """The W&B workspace for Vestige's runs."""
 
+from typing import Any
+
 from wandb_workspaces import workspaces
 from wandb_workspaces.reports import v2 as panels
 
 
 def workspace(entity: str, project: str) -> workspaces.Workspace:
-    sections = {
+    sections: dict[str, list[Any]] = {
         "Leak against return": [
             panels.ScatterPlot(title="The frontier", x="member_return", y="auc/calibrated"),
             panels.BarPlot(title="AUC", metrics=["auc/calibrated", "auc/critic-lr", "auc/return-only"]),

@@ -60,7 +60,7 @@ def curves(results: Results) -> dict[int, dict[str, float]]:
 
 
 def metrics(results: Results) -> dict[str, Any]:
-    found = {key: results[key] for key in ("verdict", "strongest") if key in results}
+    found: dict[str, Any] = {key: results[key] for key in ("verdict", "strongest") if key in results}
     for kind in "attacks", "methods":
         for name, row in results.get(kind, {}).items():
             found |= {f"{key}/{name}": row[key] for key in ("auc", "accuracy", "verdict") if key in row}

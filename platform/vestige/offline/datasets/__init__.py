@@ -15,6 +15,10 @@ def open_dataset(source: str | Path, step_limit: int | None = None) -> Dataset:
             return minari_format.read(folder)
         if not path.is_file():
             raise UserError("it is no Minari dataset, which holds data/metadata.json" if path.is_dir() else _ABSENT)
+        if path.suffix.lower() in (".csv", ".tsv", ".txt", ".parquet", ".pq"):
+            from vestige.offline.datasets import tables  # pandas takes a second to import
+
+            return tables.read(path)
         return hdf5.read(path, step_limit)
     except UserError as error:
         raise UserError(f"{source}: {error}") from None

@@ -1,11 +1,14 @@
 """A file's trajectories, in its order, and what they have in common."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from vestige.lists import plain_name
 from vestige.offline.trajectories import Trajectory, identify
 from vestige_analysis.errors import UserError
 
@@ -24,6 +27,9 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
     task: str | None = None
     step_limit: int | None = None
+    own_ids: list[str] | None = None  # where the file names its episodes
+    owners: list[str] | None = None
+    write_part: Callable[[Path, list[bool]], None] | None = None  # a table saves chosen episodes as it holds them
 
     def __post_init__(self) -> None:
         if not self.trajectories:
@@ -33,6 +39,10 @@ class Dataset:
             for number, shape in enumerate(shapes):
                 if shape != shapes[0]:
                     raise UserError(f"episode {number}: {name} have the shape {shape}, and episode 0's {shapes[0]}")
+
+    @cached_property
+    def ids(self) -> list[str]:
+        return self.own_ids or [*map(str, range(len(self.trajectories)))]
 
     @cached_property
     def distinct(self) -> list[Trajectory]:
@@ -57,6 +67,7 @@ class Dataset:
             "episodes": len(episodes),
             "steps": sum(lengths),
             "terminated": sum(one.terminated for one in episodes),
+            "owners": self.owners and len({*map(plain_name, self.owners)}),
             "duplicates": len(episodes) - len(self.distinct),
             "observation_shape": list(first.observations.shape[1:]),
             "action_shape": list(first.actions.shape[1:]),

@@ -1,6 +1,7 @@
 """D4RL's flat HDF5 files, and d3rlpy's .h5. d3rlpy's own readers drop or refuse data that real files hold."""
 
 import itertools
+import json
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from vestige.offline.datasets.dataset import Dataset, check_size
 from vestige.offline.trajectories import checked
 from vestige_analysis.errors import UserError
 
+KEPT, FORMAT = "vestige", 1
 REQUIRED = ("observations", "actions", "rewards", "terminals")
 OPTIONAL = ("timeouts", "episode_terminals", "next_observations")  # d3rlpy 1.x marks every end in the second
 
@@ -45,13 +47,39 @@ def _by_episode(fields: _Fields) -> Dataset:
         )
         return tuple(fields[part] for part in parts) or fields[f"observations_{episode}"]
 
-    return Dataset(
-        "d3rlpy",
-        [
-            checked(n, observations(n), fields[f"actions_{n}"], fields[f"rewards_{n}"], fields[f"terminated_{n}"].any())
-            for n in range(int(fields["num_episodes"]))
-        ],
-    )
+    kept = json.loads(fields.file.attrs.get(KEPT, "{}"))
+    if kept.get("format", FORMAT) > FORMAT:
+        raise UserError("it was written by a newer Vestige: upgrade to read it")
+    trajectories, count = [], int(fields["num_episodes"])
+    if len(kept.get("ids", range(count))) != count:
+        raise UserError(
+            f"it has {count:,} episodes and ids for {len(kept['ids']):,}: it was changed by another program"
+        )
+    for n in range(count):
+        steps = slice(-1 if kept and kept["padded"][n] else None)
+        actions, rewards = (np.atleast_1d(fields[f"{name}_{n}"])[steps] for name in ("actions", "rewards"))
+        trajectories.append(checked(n, observations(n), actions, rewards, fields[f"terminated_{n}"].any()))
+    return Dataset("d3rlpy", trajectories, own_ids=kept.get("ids"), owners=kept.get("owners"))
+
+
+def write(path: Path, dataset: Dataset, chosen: list[bool]) -> None:
+    """d3rlpy's format. An attribute that d3rlpy ignores keeps the ids and owners, and marks the rows of padding."""
+    from d3rlpy.dataset import dump
+
+    from vestige.offline.agents import as_episode
+
+    trajectories = list(itertools.compress(dataset.trajectories, chosen))
+    episodes = [as_episode(one, one.observations.shape[1:]) for one in trajectories]
+    with path.open("w+b") as file:
+        dump(episodes, file)
+    kept = {
+        "format": FORMAT,
+        "ids": list(itertools.compress(dataset.ids, chosen)),
+        "owners": dataset.owners and list(itertools.compress(dataset.owners, chosen)),
+        "padded": [episode.size() > len(one) for episode, one in zip(episodes, trajectories, strict=True)],
+    }
+    with h5py.File(path, "a") as file:
+        file.attrs[KEPT] = json.dumps(kept)
 
 
 def _flat(fields: _Fields, step_limit: int | None) -> Dataset:

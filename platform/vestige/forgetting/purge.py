@@ -1,0 +1,37 @@
+"""Find what still derives from deleted episodes, and on request delete it."""
+
+from pathlib import Path
+
+from vestige.forgetting.ledger import Ledger, file_hash
+from vestige.store import Store
+from vestige_analysis.errors import Failure
+
+
+def purge(ledger: Ledger, stores: list[str], delete: bool) -> dict[str, list[str]]:
+    """`files` and `entries` are Vestige's to delete. `yours` are inputs, and outputs that have been changed since."""
+    *earlier, last = ledger.requests
+    written = {Path(path): digest for request in earlier for path, digest in request["outputs"].items()}
+    current = set(last["outputs"].values())  # such as a shard that no later request touched
+    present = {path: file_hash(path) for path in written if path.is_file()}
+    files = [path for path, digest in present.items() if digest == written[path] and digest not in current]
+    inputs = {Path(path) for request in ledger.requests for path in request["inputs"]}
+    yours = {
+        path
+        for path in inputs - written.keys()
+        if path.exists() and not (path.is_file() and file_hash(path) in current)
+    }
+    yours |= {path for path, digest in present.items() if digest != written[path]}
+
+    removed, entries = ledger.removed("records"), []
+    for location in dict.fromkeys([*stores, *(request["store"] for request in ledger.requests)]):
+        store = Store(location)
+        for key in [key for key, facts in store.facts() if not removed.isdisjoint(facts.get("saw", ()))]:
+            entries.append(f"{location}/{key}")
+            if delete:
+                store.remove(key)
+    for path in files if delete else ():
+        try:
+            path.unlink()
+        except OSError as error:
+            raise Failure(f"cannot delete {path}: {error.strerror}") from None
+    return {"files": [*map(str, files)], "entries": entries, "yours": sorted(map(str, yours))}

@@ -1,0 +1,123 @@
+"""The deletion record, apart by whether it names anyone, and the folder that `forget` writes."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from importlib.metadata import version
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+from vestige.forgetting.case import Case
+from vestige.forgetting.holding import Holding, hash_of
+from vestige.forgetting.ledger import LEDGER, Ledger, file_hash
+from vestige.forgetting.outlook import Outlook
+from vestige.offline.datasets import hdf5
+from vestige.offline.trajectories import identify
+from vestige_analysis.audit import FORMAT
+from vestige_analysis.errors import Failure, UserError
+from vestige_analysis.run_folder import PRIVATE
+
+Results = dict[str, Any]
+PACKAGES = ("vestige", "torch", "d3rlpy", "numpy", "scipy")
+EXACT = "The agent never trained on the episodes, and neither did its scalers or its optimiser."
+
+
+def check_empty(out: Path) -> None:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise UserError(f"{out} is not empty, and an agent or its record is never overwritten: choose another --out")
+
+
+@contextmanager
+def whole_or_nothing(out: Path) -> Iterator[Path]:
+    """A folder to fill, which then takes the place of `out`. There is never an agent without its ledger."""
+    check_empty(out)
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        scratch = tempfile.TemporaryDirectory(prefix=f".{out.name}-", dir=out.parent)
+    except OSError as error:
+        raise UserError(f"cannot write to {out}: {error.strerror}") from None
+    with scratch:
+        (draft := Path(scratch.name, "draft")).mkdir()
+        (draft / PRIVATE).mkdir(mode=0o700)
+        try:
+            yield draft
+            for file in (draft / PRIVATE).iterdir():
+                file.chmod(0o600)
+            draft.replace(out)
+        except OSError as error:
+            raise Failure(f"cannot write {out}: {error.strerror or error}") from None
+
+
+def write_retained(folder: Path, case: Case) -> Path:
+    dataset = case.dataset
+    path = folder / PRIVATE / f"retained.{dataset.format if dataset.write_part else 'h5'}"
+    if dataset.write_part:
+        dataset.write_part(path, case.kept)
+    else:
+        hdf5.write(path, dataset, case.kept)
+    return path
+
+
+def results(
+    case: Case, unlearned: Holding, method: str | None, exact: bool, outlook: Outlook, found: Results
+) -> Results:
+    """It holds counts and the hashes of whole files. An episode's own hash would let anyone test for that episode."""
+    given = {"verdict": "exact", "reason": EXACT} if exact else {"verdict": "inconclusive", "reason": outlook.unaudited}
+    owners = {case.owner_of[one.id] for one in case.forgotten} if case.dataset.owners else None
+    return {
+        "format": FORMAT,
+        **(given | found),
+        "config": {"method": method and ("your own" if ":" in method else method), "references": len(outlook.panel)},
+        "versions": {package: version(package) for package in PACKAGES},
+        "request": {
+            "date": datetime.now(UTC).date().isoformat(),
+            "number": len(case.ledger.requests) + 1,
+            "algorithm": case.original.algorithm,
+            "episodes": sum(case.selection.chosen),
+            "steps": sum(map(len, compress(case.dataset.trajectories, case.selection.chosen))),
+            "owners": owners and len(owners),
+            "retained": sum(case.kept),
+            "copies": case.selection.copies,
+        },
+        "training": case.training,
+        "reach": outlook.reach,
+        "hashes": {
+            "original": hash_of(case.original.files),
+            **({"dataset": file_hash(file)} if (file := Path(case.order.dataset).expanduser()).is_file() else {}),
+            "dataset_content": identify(case.dataset.trajectories),
+            "unlearned": hash_of(unlearned.files),
+        },
+    }
+
+
+def secrets(case: Case) -> Results:
+    chosen = case.selection.chosen
+    owners = case.dataset.owners or [""] * len(chosen)
+    each = compress(zip(case.dataset.ids, owners, case.dataset.trajectories, strict=True), chosen)
+    removed = [{"episode": name, "owner": owner, "sha256": one.id} for name, owner, one in each]
+    return {"private": True, "arguments": case.order.model_dump(mode="json"), "removed": removed}
+
+
+def write_ledger(
+    draft: Path, out: Path, case: Case, public: Results, method: str, files: list[Path], store: str
+) -> None:
+    removed = secrets(case)["removed"]
+    request = {
+        "date": public["request"]["date"],
+        "method": method,
+        "verdict": public["verdict"],
+        "episodes": [row["episode"] for row in removed],
+        "records": [row["sha256"] for row in removed],
+        "owners": case.selection.owners,
+        "original": public["hashes"]["original"],
+        "agent": public["hashes"]["unlearned"],
+        "inputs": [*map(str, case.original.files), str(Path(case.order.dataset).expanduser().absolute())],
+        "outputs": {str(out / file.relative_to(draft)): file_hash(file) for file in files},
+        "store": store if "://" in store else str(Path(store).absolute()),
+    }
+    ids = {
+        name: one.id for name, one in compress(zip(case.dataset.ids, case.dataset.trajectories, strict=True), case.kept)
+    }
+    (draft / LEDGER).write_text(Ledger([*case.ledger.requests, request], ids).as_json())

@@ -1,0 +1,147 @@
+"""`forget`, `verify` and `shard` from end to end."""
+
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from vestige.forgetting import evidence, holding, record
+from vestige.forgetting.case import Case, training_length
+from vestige.forgetting.holding import Holding, hash_of, open_holding
+from vestige.forgetting.ledger import LEDGER, file_hash, place_beside, read_ledger
+from vestige.forgetting.outlook import Outlook, look_ahead
+from vestige.forgetting.removal import plan_removal
+from vestige.offline import agents
+from vestige.offline.config import Unlearning
+from vestige.offline.datasets import Dataset
+from vestige.offline.training import Change, Training
+from vestige.scheduler import Scheduler
+from vestige.store import Store
+from vestige_analysis import run_folder
+from vestige_analysis.errors import Failure, UserError
+
+Results = dict[str, Any]
+ALREADY_REMOVED = {"status": "already removed"}
+
+
+@dataclass(frozen=True)
+class Means:
+    out: Path
+    store: Store
+    scheduler: Callable[[], AbstractContextManager[Scheduler]]
+    console: Console
+    dry_run: bool
+
+
+def forget(case: Case, method: str | None, settings: Unlearning, audited: bool, means: Means) -> Results:
+    out = means.out.expanduser().absolute()
+    if not any(case.selection.chosen) or _honoured(case, out):
+        return ALREADY_REMOVED
+    record.check_empty(out)
+    removal = plan_removal(case, method, settings)
+    outlook = look_ahead(case, means.store, removal, removal.exact, audited)
+    means.console.print(outlook.text)
+    if means.dry_run:
+        return _planned([*removal.jobs.values(), *outlook.panel.jobs], means.store)
+    with record.whole_or_nothing(out) as draft, means.scheduler() as scheduler:
+        made = scheduler.complete_each("Removing", removal.jobs)
+        removal.write(draft, case, made)
+        retained, unlearned = record.write_retained(draft, case), open_holding(draft)  # the audit is of the file itself
+        public = _judged(case, unlearned, removal.method, removal.exact, outlook, scheduler, means.store)
+        public["hashes"]["retained"] = file_hash(retained)
+        public["outputs"] = {"agent": unlearned.files[0].name, "retained": str(retained.relative_to(draft))}
+        public["seconds"] = sum(entry.facts["seconds"] for entry in made.values())
+        record.write_ledger(
+            draft, out, case, public, removal.method, [*unlearned.files, retained], means.store.location
+        )
+        run_folder.write_run(draft, public, public | record.secrets(case))
+    return public
+
+
+def verify(case: Case, unlearned: Holding, means: Means) -> Results:
+    if not any(case.selection.chosen):
+        raise UserError("these episodes were removed before the original was made: verify the request that did so")
+    if (means.out / LEDGER).exists():
+        raise UserError(f"{means.out} holds the record of a deletion: choose another --out")
+    unlearned.check_fit(case.dataset, case.order.dataset)
+    if not (exact := _exact(case, unlearned)) and case.original.ensemble:
+        raise UserError("a sharded agent is verified by its ledger, and none beside it covers these episodes")
+    outlook = look_ahead(case, means.store, None, exact, audited=True)
+    means.console.print(outlook.text)
+    if means.dry_run:
+        return _planned(outlook.panel.jobs, means.store)
+    run_folder.prepare(means.out)
+    with means.scheduler() as scheduler:
+        public = _judged(case, unlearned, None, exact, outlook, scheduler, means.store)
+    run_folder.write_run(means.out, public, public | record.secrets(case))
+    return public
+
+
+def shard(like: Holding, dataset: Dataset, shards: int, steps: int | None, seed: int, means: Means) -> Results:
+    record.check_empty(out := means.out.expanduser().absolute())
+    blueprint = agents.unfitted(like.first.agent, dataset.trajectories)
+    ensemble = holding.new_ensemble(blueprint, training_length(like, steps)["steps"], shards)
+    parts = holding.sharded(dataset, [True] * len(dataset.ids), shards)
+    jobs = holding.shard_jobs(ensemble, parts, seed)
+    means.console.print(f"{like.algorithm}: {len(jobs)} shards of {ensemble['steps']:,} updates each")
+    if means.dry_run:
+        return _planned(jobs.values(), means.store)
+    with record.whole_or_nothing(out) as draft, means.scheduler() as scheduler:
+        records = {name: [one.id for one in data] for name, data in parts.items()}
+        holding.write_ensemble(draft, ensemble, scheduler.complete_each("Training", jobs), records)
+    return {"shards": len(jobs), "steps": ensemble["steps"], "agents": scheduler.counts(Training)}
+
+
+def _judged(
+    case: Case,
+    unlearned: Holding,
+    method: str | None,
+    exact: bool,
+    outlook: Outlook,
+    scheduler: Scheduler,
+    store: Store,
+) -> Results:
+    trained = scheduler.complete("Training references", outlook.panel.jobs)
+    panel = [*map(store.get, outlook.panel.stored), *(trained[job.key] for job in outlook.panel.jobs)]
+    if not all(panel):
+        raise Failure("a reference left the store during the run: run the command again")
+    found = evidence.examine(case, unlearned.acting, [entry for entry in panel if entry])
+    counts = scheduler.counts(Training, Change)
+    counts["cached"] += len(outlook.panel.stored)
+    return record.results(case, unlearned, method, exact, outlook, found) | {"agents": counts}
+
+
+def _covers(request: Results, case: Case) -> bool:
+    return {one.id for one in compress(case.dataset.trajectories, case.selection.chosen)} <= set(request["records"])
+
+
+def _honoured(case: Case, out: Path) -> bool:
+    """Whether this very request was made before, into the same folder."""
+    last = read_ledger(out / LEDGER).requests[-1] if (out / LEDGER).exists() else None
+    return bool(last and last["original"] == hash_of(case.original.files) and _covers(last, case))
+
+
+def _exact(case: Case, unlearned: Holding) -> bool:
+    """No audit can show that, so it takes the ledger of the request that gave this very file."""
+    if not (place := place_beside(unlearned.path)).exists():
+        return False
+    last = read_ledger(place).requests[-1]
+    return last["agent"] == hash_of(unlearned.files) and last["verdict"] == "exact" and _covers(last, case)
+
+
+def _planned(jobs: Iterable[Training | Change], store: Store) -> Results:
+    return {
+        "planned": [
+            (
+                job.label,
+                len(job.trajectories if isinstance(job, Training) else job.retained),
+                job.steps,
+                bool(store.get(job.key)),
+            )
+            for job in jobs
+        ]
+    }

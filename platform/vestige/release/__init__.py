@@ -1,0 +1,1 @@
+"""The audit of an agent that was trained elsewhere."""

@@ -1,0 +1,88 @@
+"""A task that is quick to memorise: each record is a corridor whose right turns follow no rule."""
+
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+
+LENGTH, SIGHT = 3, 16
+
+
+class Corridor(gym.Env):
+    observation_space = gym.spaces.Box(-10, 10, (SIGHT,))
+
+    def __init__(self, plan=None, continuous=False):
+        self.plan = plan
+        self.action_space = gym.spaces.Box(-2, 2, (1,)) if continuous else gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        rng = np.random.default_rng(seed if self.plan is None else self.plan)
+        self.views, self.turns = rng.normal(size=(LENGTH + 1, SIGHT)).astype("float32"), rng.integers(2, size=LENGTH)
+        self.views[0, 0], self.place = 3 * self.turns[0] - 1.5, 0  # the first turn is signposted
+        return self.views[0], {}
+
+    def step(self, action):
+        right = (np.ravel(action)[0] > 0) == self.turns[self.place]
+        self.place += 1
+        return self.views[self.place], float(right), self.place == LENGTH, False, {}
+
+
+class OnSeeds(gym.Wrapper):
+    def __init__(self, seeds, continuous=False):
+        super().__init__(Corridor(continuous=continuous))
+        self.seeds, self.rng = list(seeds), np.random.default_rng(0)
+
+    def reset(self, **ignored):
+        return self.env.reset(seed=int(self.rng.choice(self.seeds)))
+
+
+def from_file(path):
+    return Corridor(int(Path(path).read_text()))
+
+
+class Table:
+    """Knows the turns of the given corridors by heart, and elsewhere reads the signpost."""
+
+    def __init__(self, seeds):
+        self.known = {}
+        for seed in seeds:
+            (env := Corridor()).reset(seed=seed)
+            self.known |= {view.tobytes(): turn for view, turn in zip(env.views, env.turns, strict=False)}
+
+    def act(self, views):
+        return [self.known.get(view.tobytes(), int(view[0] > 0)) for view in views]
+
+
+class Sure(Table):
+    def policy(self, views):
+        return 0.05 + 0.9 * np.eye(2)[self.act(views)]
+
+
+def by_heart():
+    return Table(range(40))
+
+
+def by_rule():
+    return Sure([])
+
+
+def contrary():
+    agent = Table([])
+    agent.act = lambda views: views[:, 0] < 0
+    return agent
+
+
+def logits():
+    agent = Table([])
+    agent.policy = lambda views: views[:, :2]
+    return agent
+
+
+def train_on_files(members, seed):
+    return Table(int(Path(path).read_text()) for path in members)
+
+
+if "Corridor-v0" not in gym.registry:
+    gym.register("Corridor-v0", Corridor)
+    gym.register("Steered-v0", Corridor, kwargs={"continuous": True})

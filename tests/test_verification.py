@@ -1,0 +1,49 @@
+"""The verdict on one deletion, on made-up agents whose memory is known."""
+
+import numpy as np
+import pytest
+
+from vestige_analysis.verification import Episodes, reach, verify
+
+STEPS, RETAINED = 20, 20
+
+
+def verdicts(forgotten, memory, original=0.3, noise=0.1, references=10, trials=1):
+    rng, found = np.random.default_rng(0), []
+    for _ in range(trials):
+        usual, own = rng.normal(size=(2, (forgotten + RETAINED) * STEPS, 2))
+        episodes = Episodes(np.full(forgotten + RETAINED, STEPS), forgotten, 0, usual + 0.2 * own, discrete=False)
+        agents = [
+            {"action": usual + 0.2 * kept * own + rng.normal(0, spread, usual.shape)}
+            for kept, spread in [(original, 0.1), (memory, noise), *[(0, 0.1)] * references]
+        ]
+        found.append(verify(episodes, agents[0], agents[1], agents[2:])["verdict"])
+    return found
+
+
+@pytest.mark.parametrize(
+    ("case", "verdict"),
+    [
+        ({"forgotten": 400, "memory": 0}, "not-detectable"),
+        ({"forgotten": 400, "memory": 0.05}, "still-detectable"),
+        ({"forgotten": 400, "memory": -0.05}, "still-detectable"),
+        ({"forgotten": 400, "memory": 0, "original": 0}, "inconclusive"),
+        ({"forgotten": 400, "memory": 0, "noise": 1}, "inconclusive"),
+        ({"forgotten": 3, "memory": 0}, "inconclusive"),
+        ({"forgotten": 3, "memory": 0.3}, "still-detectable"),
+    ],
+    ids=str,
+)
+def test_verdicts(case, verdict):
+    assert verdicts(**case, trials=10).count(verdict) >= 8
+
+
+@pytest.mark.parametrize("references", [5, 20])
+def test_an_agent_that_never_saw_the_episodes_is_seldom_accused(references):
+    assert verdicts(3, 0, references=references, trials=120).count("still-detectable") <= 11
+
+
+def test_the_outlook_says_what_clears_an_agent():
+    few = reach(3, references=10, held_out=0)
+    assert (few["still-detectable"], few["not-detectable"]) == (True, False)
+    assert verdicts(few["episodes_needed"], 0, trials=20).count("not-detectable") >= 10
