@@ -74,7 +74,7 @@ def test_the_gate_passes_only_what_is_shown_to_be_under_it(agent, members, code,
 
 
 def test_an_agent_that_plays_no_better_than_chance_is_not_cleared():
-    results = audit("audit_cases:contrary", "0-399", max_auc=0.7)
+    results = audit("audit_cases:contrary", "0-199", max_auc=0.7)
     assert (results["verdict"], results["gate"]["passed"]) == ("inconclusive", False)
     assert "no better than random" in results["reason"]
 

@@ -130,7 +130,7 @@ def test_an_rllib_checkpoint_acts_as_rllibs_own_runner_does(cluster, tmp_path, c
     algorithm.train()
     algorithm.save_to_path(str(tmp_path / "checkpoint"))
     TAKEN.clear()
-    algorithm.env_runner.sample(num_timesteps=9, explore=False)
+    algorithm.env_runner.sample(num_episodes=3, explore=False)
     algorithm.stop()
     env = STEERED if continuous else CORRIDOR
     with pytest.raises(UserError, match="--trust-pickle"):

@@ -112,7 +112,7 @@ def test_the_rest_of_the_guide():
     vestige.train_sharded(
         "second/agent.d3", dataset="third/private/retained.csv", out="never", shards=3, store="other", quiet=True
     )
-    seen = np.random.default_rng(0).normal(size=(5, 4))
+    seen = np.random.default_rng(0).normal(size=(5, 16))
     members = [d3rlpy.load_learnable(str(path)).predict(seen) for path in Path("never").glob("*.d3")]
     np.testing.assert_allclose(vestige.load_agent("third").predict(seen), np.mean(members, 0), atol=1e-6)
 
@@ -136,7 +136,7 @@ def test_a_repeat_is_already_removed_and_writes_nothing():
         ({"episodes": "0-59"}, "leaves no episode"),
         ({"owners": "user-1", "dataset": "log.csv"}, "brings back 5 episodes"),
         ({"episodes": "5", "dataset": "renumbered.csv"}, "not the one that the ledger knows"),
-        ({"episodes": "5", "dataset": "narrow.csv"}, "have the shape (3,)"),
+        ({"episodes": "5", "dataset": "narrow.csv"}, "have the shape (15,)"),
         ({"episodes": "5", "agent": "moved.d3"}, "ledger is not beside it"),
         ({"episodes": "5", "out": "first"}, "never overwritten"),
         ({"episodes": "5", "method": "scrubb"}, "there is no 'scrubb'"),
@@ -184,7 +184,7 @@ def test_held_out_episodes_stand_in_for_references_only_if_they_are_alike():
 def test_numbered_episodes_keep_their_numbers_and_a_users_own_method_runs():
     data = open_dataset("log.csv")
     with Path("log.h5").open("w+b") as file:
-        d3rlpy.dataset.dump([agents.as_episode(one, [4]) for one in [*data.trajectories, data.trajectories[2]]], file)
+        d3rlpy.dataset.dump([agents.as_episode(one, [16]) for one in [*data.trajectories, data.trajectories[2]]], file)
     Path("my_methods.py").write_text(python_in("docs/your-own.md", "request"))
     options = {"method": "my_methods:fresh_head", "verify": False, "settings": {"steps": 5}}
     results = forget("agent.d3", "log.h5", "one", episodes="2", **options)

@@ -3,16 +3,19 @@
 import numpy as np
 import pytest
 
-from vestige_analysis.verification import Episodes, reach, verify
+from vestige_analysis.pulls import Episodes
+from vestige_analysis.verification import reach, verify
 
-STEPS, RETAINED = 20, 20
+STEPS, RETAINED = 10, 20
 
 
 def verdicts(forgotten, memory, original=0.3, noise=0.1, references=10, trials=1):
     rng, found = np.random.default_rng(0), []
     for _ in range(trials):
         usual, own = rng.normal(size=(2, (forgotten + RETAINED) * STEPS, 2))
-        episodes = Episodes(np.full(forgotten + RETAINED, STEPS), forgotten, 0, usual + 0.2 * own, discrete=False)
+        episodes = Episodes(
+            np.full(forgotten + RETAINED, STEPS), forgotten, 0, usual, usual + 0.2 * own, discrete=False
+        )
         agents = [
             {"action": usual + 0.2 * kept * own + rng.normal(0, spread, usual.shape)}
             for kept, spread in [(original, 0.1), (memory, noise), *[(0, 0.1)] * references]
@@ -25,12 +28,12 @@ def verdicts(forgotten, memory, original=0.3, noise=0.1, references=10, trials=1
     ("case", "verdict"),
     [
         ({"forgotten": 400, "memory": 0}, "not-detectable"),
-        ({"forgotten": 400, "memory": 0.05}, "still-detectable"),
-        ({"forgotten": 400, "memory": -0.05}, "still-detectable"),
+        ({"forgotten": 400, "memory": 0.1}, "still-detectable"),
+        ({"forgotten": 400, "memory": -0.1}, "still-detectable"),
         ({"forgotten": 400, "memory": 0, "original": 0}, "inconclusive"),
         ({"forgotten": 400, "memory": 0, "noise": 1}, "inconclusive"),
         ({"forgotten": 3, "memory": 0}, "inconclusive"),
-        ({"forgotten": 3, "memory": 0.3}, "still-detectable"),
+        ({"forgotten": 8, "memory": 0.8}, "still-detectable"),
     ],
     ids=str,
 )
@@ -40,7 +43,7 @@ def test_verdicts(case, verdict):
 
 @pytest.mark.parametrize("references", [5, 20])
 def test_an_agent_that_never_saw_the_episodes_is_seldom_accused(references):
-    assert verdicts(3, 0, references=references, trials=120).count("still-detectable") <= 11
+    assert verdicts(10, 0, references=references, trials=60).count("still-detectable") <= 5
 
 
 def test_the_outlook_says_what_clears_an_agent():

@@ -74,18 +74,12 @@ def judge(
     def audited(doubt: str | None) -> Findings:
         return audit(scores, member, tolerated_auc=max_auc or TOLERATED_AUC, doubt=doubt, access=_access(target))
 
-    findings = audited(doubt)
-    # A leak is a leak, however badly the agent plays. Finding none says little if it was fed wrongly.
-    if not doubt and findings["verdict"] != "leaks":
-        if not _learned(target, sample.member, aimless):
-            findings = audited(
-                "On its members the agent does no better than random actions. It never learned the task, or it is "
-                "loaded or fed wrongly, so the attacks say nothing about a working agent."
-            )
-        elif not all(_learned(one.signals, one.member, aimless) for one in shadows):
-            findings = audited("A shadow does no better than random actions: check the training function.")
+    findings, unfit = audited(doubt), _unfit(target, shadows, sample.member, aimless)
+    # A leak is a leak, however badly the agent plays. Finding none, or a small one, says little if it was fed wrongly.
+    if unfit and not doubt and findings["verdict"] != "leaks":
+        findings = audited(unfit)
     bound = possible_auc(findings["attacks"])
-    passed = max_auc and bound < max_auc and findings["verdict"] != "inconclusive"
+    passed = max_auc and bound < max_auc and not (doubt or unfit)
     return findings | {
         "agent_free_control": control,
         "gate": {"max_auc": max_auc, "bound": bound, "passed": bool(passed)} if max_auc else None,
@@ -102,6 +96,17 @@ def judge(
 
 def _access(signals: Signals) -> Access:
     return next(level for level in reversed(LEVELS) if level in vars(signals))
+
+
+def _unfit(target: Signals, shadows: Sequence[Shadow], member: np.ndarray, aimless: np.ndarray) -> str | None:
+    if not _learned(target, member, aimless):
+        return (
+            "On its members the agent does no better than random actions. It never learned the task, or it is "
+            "loaded or fed wrongly, so the attacks say nothing about a working agent."
+        )
+    if not all(_learned(one.signals, one.member, aimless) for one in shadows):
+        return "A shadow does no better than random actions: check the training function."
+    return None
 
 
 def _learned(signals: Signals, member: np.ndarray, aimless: np.ndarray) -> bool:

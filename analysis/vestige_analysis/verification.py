@@ -5,7 +5,6 @@ against held-out episodes that cannot be told from it without the agent.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
@@ -16,33 +15,12 @@ from vestige_analysis import statistics
 from vestige_analysis.agent_free import agent_free_control, owner_means
 from vestige_analysis.audit import FALSE_ALARMS
 from vestige_analysis.deletion import MARGIN, TOLERATED_LOSS
+from vestige_analysis.pulls import Answers, Episodes, Pulls
 
-Answers = Mapping[str, np.ndarray]  # a row for each step: `action`, and perhaps `leaning`, `value`, `q`, `surprise`
 Findings = dict[str, Any]
-MAIN = "action"
+Views = Mapping[str, np.ndarray]
+OF_THE_POLICY = ("action", "habit")  # the AUC is taken in whichever of these views shows the original best
 FEWEST_UNITS = 5  # on each side of a held-out audit
-
-
-@dataclass(frozen=True, eq=False)
-class Episodes:
-    """The forgotten, then the held out, then a sample of the retained."""
-
-    lengths: np.ndarray
-    forgotten: int
-    held_out: int
-    actions: np.ndarray  # as logged; one-hot if discrete
-    discrete: bool
-
-    @property
-    def audited(self) -> int:
-        return self.forgotten + self.held_out
-
-    @property
-    def retained_steps(self) -> slice:
-        return slice(self.lengths[: self.audited].sum(), None)
-
-    def sums(self, per_step: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(per_step, self.lengths.cumsum() - self.lengths)
 
 
 def reach(forgotten: int, references: int, held_out: int) -> Findings:
@@ -81,12 +59,16 @@ def verify(
     }
     if not references:
         return {"audit": None, "utility": utility}
-    suspects, doubt = {"original": original, "unlearned": unlearned}, None
+    pulls, doubt = Pulls(episodes, references, original.keys() & unlearned.keys()), None
+    scores = {"original": pulls.scores(original), "unlearned": pulls.scores(unlearned)}
     if matched:
-        audit, doubt = _against_held_out(episodes, suspects, references, *matched)
+        audit, doubt = _against_held_out(episodes, scores, *matched)
     else:
-        audit = _against_references(episodes, suspects, references)
-    verdict, reason = ("inconclusive", doubt) if doubt else _verdict(audit["original"], audit["unlearned"], utility)
+        audit = _against_references(scores, [pulls.scores(one, without=n) for n, one in enumerate(references)])
+    audit["view"] = max(OF_THE_POLICY, key=lambda name: audit["original"]["views"][name]["clearance"])
+    for who in scores:
+        audit[who] |= {key: audit[who]["views"][audit["view"]][key] for key in ("auc", "auc_interval")}
+    verdict, reason = ("inconclusive", doubt) if doubt else _verdict(audit, utility)
     return {"verdict": verdict, "reason": reason, "audit": audit, "utility": utility}
 
 
@@ -98,83 +80,60 @@ def agreement(episodes: Episodes, first: Answers, second: Answers) -> float:
     return float(1 - ((one - other) ** 2).mean() / max(one.var(0).mean(), 1e-9))
 
 
-def scores(episodes: Episodes, own: Answers, references: Sequence[Answers]) -> dict[str, np.ndarray]:
-    """By view, a score for each audited episode. Training on one pulls an agent from the references towards it."""
-    usual = {name: np.mean([one[name] for one in references], 0) for name in references[0]}
-
-    def pull(moved: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        # Changes from step to step are the episode's own. What is smooth, any agent may be better or worse at.
-        changes = [np.diff(part.reshape(len(part), -1), axis=0, prepend=0) for part in (moved, wanted)]
-        products = np.prod(changes, 0).sum(1)
-        products[(episodes.lengths.cumsum() - episodes.lengths)[episodes.lengths > 1]] = 0
-        return episodes.sums(products) / np.sqrt(episodes.sums(products**2) + 1e-30)
-
-    acts = "leaning" if "leaning" in own and "leaning" in usual else "action"
-    found = {MAIN: pull(own[acts] - usual[acts], episodes.actions - usual[acts])}
-    if "q" in own and "q" in usual:
-        found["critic"] = pull(own["q"] - usual["q"], usual["surprise"])
-        # Unlearning can leave a mark of its own, such as values that are too low just here.
-        kept, values = episodes.retained_steps, [own["value"], usual["value"]]
-        gaps = (
-            episodes.sums(np.subtract(*((one - one[kept].mean()) / (one[kept].std() + 1e-9) for one in values)))
-            / episodes.lengths
-        )
-        found["value"] = gaps / (gaps[episodes.audited :].std() + 1e-3)
-    return {name: view[: episodes.audited] for name, view in found.items()}
-
-
-def _against_references(episodes: Episodes, suspects: Mapping[str, Answers], references: Sequence[Answers]) -> Findings:
+def _against_references(suspects: Mapping[str, Views], null: list[Views]) -> Findings:
     """Each reference, scored against the others, shows what an agent that never saw the episodes looks like."""
-    count = len(references)
-    null = [scores(episodes, one, [*references[:n], *references[n + 1 :]]) for n, one in enumerate(references)]
 
-    def judged(own: Mapping[str, np.ndarray], others: list[dict[str, np.ndarray]]) -> Findings:
-        level, views = FALSE_ALARMS / len(own), {}
-        for name, view in own.items():
-            means = np.array([one[name].mean() for one in others])
-            low, high = _prediction(means, level)
-            views[name] = {
-                "score": float(view.mean()),
-                "range": [low, high],
-                "detected": not low <= view.mean() <= high,
-            }
-        rows = np.array([one[MAIN] for one in others])
-        auc = float((np.sign(own[MAIN] - rows).mean() + 1) / 2)
-        theirs = (stats.rankdata(rows, axis=0).mean(1) - 1) / (len(rows) - 1)
-        width = np.ptp(_prediction(theirs, FALSE_ALARMS, least=np.sqrt(1 / 12 / rows.shape[1]))) / 2
-        return {"views": views, "auc": auc, "auc_interval": [max(0, auc - width), min(1, auc + width)]}
+    def judged(own: Views, others: list[Views]) -> Findings:
+        risk, views = FALSE_ALARMS / len(own), {}
+        for name, scores in own.items():
+            rows = np.array([one[name] for one in others])
+            # A score has a spread of about 1, so a mean of few is uncertain however alike the references are.
+            usual, width = rows.mean(), _width(rows.mean(1), risk, least=1 / np.sqrt(len(scores)))
+            auc, theirs = (
+                (np.sign(scores - rows).mean() + 1) / 2,
+                (stats.rankdata(rows, axis=0).mean(1) - 1) / (len(rows) - 1),
+            )
+            around = _width(theirs, FALSE_ALARMS, least=1 / np.sqrt(12 * len(scores)))
+            views[name] = _view(scores.mean(), usual - width, usual + width, (scores.mean() - usual) / width)
+            views[name] |= {"auc": float(auc), "auc_interval": np.clip([auc - around, auc + around], 0, 1).tolist()}
+        return {"views": views}
 
     alarms = sum(_detected(judged(one, null[:n] + null[n + 1 :])) is not None for n, one in enumerate(null))
-    found = {name: judged(scores(episodes, one, references), null) for name, one in suspects.items()}
-    means = [float(one[MAIN].mean()) for one in null]
-    return found | {"against": "references", "references": count, "false_alarms": alarms, "reference_scores": means}
+    found: Findings = {who: judged(scores, null) for who, scores in suspects.items()}
+    return found | {"against": "references", "references": len(null), "false_alarms": alarms}
 
 
-def _prediction(values: np.ndarray, risk: float, least: float = 0) -> tuple[float, float]:
-    """Where one more such value would fall, by Student's t."""
-    width = stats.t.isf(risk / 2, len(values) - 1) * max(values.std(ddof=1), least) * np.sqrt(1 + 1 / len(values))
-    return float(values.mean() - width), float(values.mean() + width)
+def _width(values: np.ndarray, risk: float, least: float) -> float:
+    """How far from their mean one more such value may fall: by Student's t, or else by a spread of `least`."""
+    observed = stats.t.isf(risk / 2, len(values) - 1) * values.std(ddof=1) * np.sqrt(1 + 1 / len(values))
+    return float(max(observed, stats.norm.isf(risk / 2) * least))
+
+
+def _view(score: float, low: float, high: float, clearance: float) -> Findings:
+    """A clearance beyond 1, or −1, is a detection."""
+    return {
+        "score": float(score),
+        "range": [float(low), float(high)],
+        "clearance": float(clearance),
+        "detected": bool(abs(clearance) > 1),
+    }
 
 
 def _against_held_out(
-    episodes: Episodes,
-    suspects: Mapping[str, Answers],
-    calibrators: Sequence[Answers],
-    unit: np.ndarray,
-    features: np.ndarray,
+    episodes: Episodes, suspects: Mapping[str, Views], unit: np.ndarray, features: np.ndarray
 ) -> tuple[Findings, str | None]:
     member = owner_means((np.arange(episodes.audited) < episodes.forgotten)[None], unit) == 1
-    fewest, found = min(member.sum(), (~member).sum()), {}
-    for who, answers in suspects.items():
-        aucs = {
-            name: statistics.auc(owner_means(view[None], unit), member)
-            for name, view in scores(episodes, answers, calibrators).items()
-        }
-        views = {}
-        for name, auc in aucs.items():
-            low, high = auc.interval(1 - FALSE_ALARMS / len(aucs))
-            views[name] = {"score": auc.mean, "range": [low, high], "detected": not low <= 0.5 <= high}
-        found[who] = {"views": views, "auc": aucs[MAIN].mean, "auc_interval": list(aucs[MAIN].interval())}
+    fewest = min(member.sum(), (~member).sum())
+    found: Findings = {who: {"views": {}} for who in suspects}
+    for who, own in suspects.items():
+        for name, scores in own.items():
+            auc = statistics.auc(owner_means(scores[None], unit), member)
+            low, high = auc.interval(1 - FALSE_ALARMS / len(own))
+            clearance = (auc.mean - 0.5) / max(auc.mean - low if auc.mean > 0.5 else high - auc.mean, 1e-9)
+            found[who]["views"][name] = _view(auc.mean, low, high, clearance) | {
+                "auc": auc.mean,
+                "auc_interval": list(auc.interval()),
+            }
     control = None
     doubt: str | None = f"A comparison with held-out episodes takes at least {FEWEST_UNITS} on each side."
     if fewest >= FEWEST_UNITS:
@@ -190,10 +149,11 @@ def _detected(judged: Findings) -> str | None:
     return next((name for name, view in judged["views"].items() if view["detected"]), None)
 
 
-def _verdict(original: Findings, unlearned: Findings, utility: Findings) -> tuple[str, str]:
+def _verdict(audit: Findings, utility: Findings) -> tuple[str, str]:
+    unlearned = audit["unlearned"]
     if view := _detected(unlearned):
         return "still-detectable", f"In the {view} view, the agent treats the episodes unlike ones that it never saw."
-    if not (original["views"][MAIN]["detected"] and original["auc"] > 0.5):
+    if audit["original"]["views"][audit["view"]]["clearance"] <= 1:
         return (
             "inconclusive",
             "Even the original cannot be shown to have seen the episodes, so finding nothing here shows nothing.",

@@ -113,17 +113,22 @@ def collect(
     show_dataset(commands.collect_dataset(task, episodes, out=out, step_limit=step_limit, noise=noise, seed=seed))
 
 
-def _stop(number: int, frame: object) -> None:
-    signal.signal(number, signal.SIG_DFL)  # a second one ends it at once
-    os.write(2, b"\nStopping. What has finished is stored: run the command again to go on.\n")
-    sys.exit(128 + number)
-
-
 def main() -> None:
+    received: list[int] = []
+
+    def stop(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)  # a second one ends it at once
+        received.append(number)
+        os.write(2, b"\nStopping. What has finished is stored: run the command again to go on.\n")
+        sys.exit()
+
     for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, _stop)
+        signal.signal(number, stop)
     try:
         app()
     except (UserError, Failure) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UserError) else 1)
+    finally:
+        if received:  # whatever Ray has made of the exit on its way here
+            sys.exit(128 + received[0])

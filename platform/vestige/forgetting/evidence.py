@@ -9,11 +9,12 @@ from vestige.forgetting.case import Case
 from vestige.offline import agents
 from vestige.offline.shards import Ensemble
 from vestige.offline.signals import CHUNK, finite
-from vestige.offline.trajectories import Trajectory
+from vestige.offline.trajectories import Trajectory, states_of
 from vestige.offline.transitions import Transitions
 from vestige.store import Entry
 from vestige_analysis import verification
-from vestige_analysis.verification import Answers, Episodes, Findings
+from vestige_analysis.pulls import Answers, Episodes
+from vestige_analysis.verification import Findings
 
 RETAINED_SAMPLE, ROLLOUTS = 100, 20
 
@@ -44,6 +45,7 @@ def examine(case: Case, unlearned: Ensemble, panel: Sequence[Entry]) -> Findings
         lengths=np.array([one.transitions for one in pool]),
         forgotten=len(case.forgotten) if panel else 0,
         held_out=len(others),
+        states=states_of(pool),
         actions=np.eye(first.action_size)[logged.ravel().astype(int)] if discrete else logged,
         discrete=discrete,
     )
@@ -84,20 +86,15 @@ def _per_step(agent: agents.Agent, pool: list[Trajectory]) -> Answers:
     impl.modules.set_eval()
     torch.manual_seed(0)  # BCQ and BEAR draw candidates
     for batch in (data[first : first + CHUNK] for first in range(0, len(data), CHUNK)):
-        states, logged = batch.observations, batch.actions
+        states = batch.observations
         found = {"action": (best := impl.inner_predict_best_action(states))}
         if not best.is_floating_point():
-            logged, found["action"] = logged.long().ravel(), torch.eye(agent.action_size)[best]
+            found["action"] = torch.eye(agent.action_size)[best]
             if hasattr(impl, "_q_func_forwarder"):
                 found["leaning"] = impl._q_func_forwarder.compute_expected_q(states).softmax(1)
         elif agent.action_scaler:
             found["action"] = agent.action_scaler.reverse_transform(best)
         if hasattr(impl, "compute_target"):  # behaviour cloning has no critic
-            following = impl.inner_predict_value(
-                batch.next_observations, impl.inner_predict_best_action(batch.next_observations)
-            )
-            target = batch.rewards.ravel() + agent.gamma * (1 - batch.terminals.ravel()) * following
-            found |= {"value": impl.inner_predict_value(states, best), "q": impl.inner_predict_value(states, logged)}
-            found["surprise"] = target - found["q"]
+            found["value"] = impl.inner_predict_value(states, best)
         chunks.append(found)
     return {name: finite(torch.cat([chunk[name] for chunk in chunks]).numpy()).astype(float) for name in chunks[0]}

@@ -64,7 +64,8 @@ def run_audit(plan: Plan, scheduler: Scheduler | None) -> tuple[Results, Results
     }
     if order.export_policy:
         _export(plan, order.export_policy)
-    return public, public | _secrets(plan, scores, sample.inside, public["strongest"])
+    private = public | _secrets(plan, scores, sample.inside, public["strongest"])
+    return public, private | {"config": order.model_dump(mode="json") | public["config"]}
 
 
 def _aimless(subject: Subject, seed: int) -> Subject:
@@ -112,4 +113,4 @@ def _secrets(plan: Plan, scores: dict[str, Scores], member: np.ndarray, stronges
     for row in table[:MOST_EXPOSED]:
         if row["id"] in maps and row["exposure"] is not None:
             pictures[row["id"]] = png(draw_map(maps[row["id"]]))
-    return {"private": True, "config": plan.order.model_dump(mode="json"), "records": table, "pictures": pictures}
+    return {"private": True, "records": table, "pictures": pictures}

@@ -2,6 +2,7 @@
 
 import sys
 from functools import partial
+from typing import Any
 
 import numpy as np
 import safetensors.numpy
@@ -29,8 +30,9 @@ def train(task: str) -> dict[str, np.ndarray]:
         seed=0,
         device="cpu",
     ).learn(STEPS[task])
-    arrays = {"mean": np.asarray(envs.obs_rms.mean), "scale": np.sqrt(envs.obs_rms.var + envs.epsilon)}  # type: ignore[union-attr]
-    layers = [*ppo.policy.mlp_extractor.policy_net[::2], ppo.policy.action_net]
+    seen: Any = envs.obs_rms
+    arrays = {"mean": np.asarray(seen.mean), "scale": np.sqrt(seen.var + envs.epsilon)}
+    layers = [*list(ppo.policy.mlp_extractor.policy_net)[::2], ppo.policy.action_net]
     for number, layer in enumerate(layers):
         arrays |= {f"{name}{number}": tensor.numpy() for name, tensor in layer.state_dict().items()}
     return {name: np.ascontiguousarray(array, np.float32) for name, array in arrays.items()}

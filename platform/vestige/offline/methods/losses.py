@@ -25,6 +25,10 @@ def changed(agent: Agent, part: Literal["actor", "critic"], change: Change) -> A
 
     def compute(batch: TorchMiniBatch, *others: Any) -> Any:
         losses = native(batch, *others)
+        if isinstance(losses, torch.Tensor):
+            return change(losses, batch)
+        if isinstance(losses, dict):  # as discrete SAC's actor gives them
+            return losses | {"loss": change(losses["loss"], batch)}
         return replace(losses, **{name: change(getattr(losses, name), batch)})
 
     return mock.patch.object(agent.impl, f"compute_{name}", compute)

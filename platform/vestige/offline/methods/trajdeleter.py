@@ -4,11 +4,11 @@ The native loss is added to, never negated: its imitation terms would run away.
 """
 
 import torch
-from d3rlpy.algos import BCQ, BEAR, IQL, TD3PlusBC
+from d3rlpy.algos import BCQ, BEAR, IQL, DiscreteSAC, TD3PlusBC
 from d3rlpy.torch_utility import TorchMiniBatch
 
 from vestige.offline.agents import Agent
-from vestige.offline.methods.losses import changed, has_actor
+from vestige.offline.methods.losses import changed
 from vestige.offline.methods.request import Request, Steps
 
 
@@ -21,7 +21,7 @@ def trajdeleter(request: Request, forgetting_steps: int, strength: float, anchor
         return loss + strength * _weight_of_q(agent, kept) * values.mean()
 
     def converging(loss: torch.Tensor, kept: TorchMiniBatch) -> torch.Tensor:
-        actions = kept.actions if has_actor(agent) else kept.actions.long()
+        actions = kept.actions.long() if agent.get_action_type().name == "DISCRETE" else kept.actions
         with torch.no_grad():
             before = original.inner_predict_value(kept.observations, actions)
         # The squared error stands in for the slides' sup-norm.
@@ -38,6 +38,8 @@ def trajdeleter(request: Request, forgetting_steps: int, strength: float, anchor
 def _policy_value(agent: Agent, states: torch.Tensor) -> torch.Tensor:
     """Q(s, π(s)), with a gradient."""
     impl = agent.impl
+    if isinstance(agent, DiscreteSAC):
+        return (impl.modules.policy(states).probs * impl._q_func_forwarder.compute_expected_q(states)).sum(1)
     if isinstance(agent, BCQ):  # one candidate, as in its own actor loss
         latent = torch.randn(len(states), 2 * impl.action_size, device=states.device).clamp(-0.5, 0.5)
         actions = impl.modules.policy(states, impl.modules.vae_decoder(states, latent)).squashed_mu

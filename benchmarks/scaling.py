@@ -1,0 +1,155 @@
+"""What a second worker gains, what scheduling and storage cost, and whether the driver keeps up. Linux only.
+
+The agents are the demo's, except in the last part, where they are as small as an agent can be.
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import pickle
+import tempfile
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from unittest import mock
+
+import numpy as np
+import psutil
+import ray
+from rich.console import Console
+
+from vestige.cluster import QUIET, connect
+from vestige.online.training import first_trainings
+from vestige.pool import Pool
+from vestige.scheduler import Scheduler
+from vestige.store import Entry, Store
+from vestige.studies import Layers, plan_study
+from vestige.workers import ONE_THREAD
+
+FIXED = {"recipe.min_frames": 409_600, "recipe.max_frames": 409_600, "recipe.attempts": 1}
+TINY = {"recipe": {"envs": 8, "frames_per_round": 64, "minibatch": 64, "max_frames": 64, "epochs": 1}}
+
+
+@dataclass(frozen=True)
+class Timed:
+    """A job that says how long its own work took."""
+
+    job: object
+
+    @property
+    def key(self):
+        return self.job.key
+
+    @property
+    def label(self):
+        return self.job.label
+
+    def run(self):
+        events, spent = self.job.run(), 0.0
+        while True:
+            start = time.perf_counter()
+            event = next(events)
+            spent += time.perf_counter() - start
+            if isinstance(event, Entry):
+                yield Entry(event.arrays, event.facts | {"spent": spent})
+                return
+            yield event
+
+
+@contextmanager
+def scheduler(workers):
+    with tempfile.TemporaryDirectory() as folder, Pool(Store(folder), None, workers, 0, 60) as pool:
+        yield Scheduler(pool, Console(quiet=True))
+
+
+def trainings(count, overrides, first=0):
+    job = first_trainings(plan_study(Layers.read("demo", overrides), print)[0])[0]
+    return [replace(job, name=f"agent {seed}", seeds=[seed]) for seed in range(first, first + count)]
+
+
+def run_bare(job):
+    list(pickle.loads(job).run())
+
+
+def join(address):
+    """RLlib would start a Ray of its own if it had none. The jobs do not use it."""
+    ray.init(address, **QUIET)
+
+
+def throughput(agents):
+    """Agents a minute, once the processes have imported everything. Vestige and bare processes take turns."""
+    found, warm_up, jobs = {}, trainings(4, TINY, first=1000), trainings(agents, FIXED)
+    for workers in 1, 2:
+        with scheduler(workers) as ours:
+            ours.complete("", trainings(2, FIXED, first=2000))
+            start = time.perf_counter()
+            ours.complete("", jobs)
+            found[f"vestige_{workers}"] = agents * 60 / (time.perf_counter() - start)
+        with multiprocessing.get_context("spawn").Pool(workers, join, [ray.get_runtime_context().gcs_address]) as bare:
+            bare.map(run_bare, [pickle.dumps(job) for job in warm_up], 1)
+            start = time.perf_counter()
+            bare.map(run_bare, [pickle.dumps(job) for job in jobs], 1)
+            found[f"bare_{workers}"] = agents * 60 / (time.perf_counter() - start)
+    found |= {"gain": found["vestige_2"] / found["vestige_1"], "share_of_bare": found["vestige_2"] / found["bare_2"]}
+    return {name: round(value, 2) for name, value in found.items()}
+
+
+def overhead():
+    """The demo on one worker, so that nobody idles: the share of the time in its stages that no job accounts for."""
+    plan, study = plan_study(Layers.read("demo", {}), print)
+    native, totals = Scheduler.complete, {"stages": 0.0, "jobs": 0.0}
+
+    def complete(self, title, jobs, retry=lambda job, entry: None):
+        start = time.perf_counter()
+        entries = native(
+            self, title, map(Timed, jobs), lambda one, entry: (job := retry(one.job, entry)) and Timed(job)
+        )
+        totals["stages"] += time.perf_counter() - start
+        totals["jobs"] += sum(entry.facts.pop("spent") for entry in entries.values())
+        return entries
+
+    with scheduler(1) as ours:
+        ours.complete("", trainings(1, TINY))  # the worker's start is no scheduling
+        with mock.patch.object(Scheduler, "complete", complete):
+            study.run_study(plan, ours)
+    return {name: round(value, 2) for name, value in totals.items()} | {
+        "share": round(1 - totals["jobs"] / totals["stages"], 4)
+    }
+
+
+def crowd(agents):
+    """By quarters of one long queue: the driver's memory, and its processor time for each agent."""
+    driver, marks = psutil.Process(), []
+
+    def mark(job, entry):
+        marks.append((time.perf_counter(), time.process_time(), driver.memory_info().rss / 1e6))
+
+    with scheduler(2) as ours:
+        ours.complete("", trainings(8, TINY, first=10**6))
+        ours.complete("", trainings(agents, TINY), mark)
+    quarters = [np.array(part) for part in np.array_split(marks, 4)]
+    return {
+        "agents": agents,
+        "wall_ms": [round(1000 * np.diff(part[:, 0]).mean(), 1) for part in quarters],
+        "driver_ms": [round(1000 * np.diff(part[:, 1]).mean(), 1) for part in quarters],
+        "driver_megabytes": [round(part[-1, 2]) for part in quarters],
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--agents", type=int, default=8, help="for the throughput")
+    parser.add_argument("--crowd", type=int, default=2000, help="tiny agents")
+    options = parser.parse_args()
+    os.environ.update(ONE_THREAD)
+    with connect(cpus=2):
+        print(
+            json.dumps(
+                {"throughput": throughput(options.agents), "overhead": overhead(), "crowd": crowd(options.crowd)}
+            )
+        )
+
+
+if __name__ == "__main__":
+    main()
