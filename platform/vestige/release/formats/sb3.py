@@ -1,6 +1,8 @@
 """Stable-Baselines3's PPO and A2C, through the library itself."""
 
+import contextlib
 import copy
+import io
 import json
 import pickle
 import warnings
@@ -16,9 +18,10 @@ from vestige.release.subject import Subject, from_unit_box, zero_unused
 from vestige_analysis.errors import UserError
 
 try:
-    from stable_baselines3 import A2C, PPO
-    from stable_baselines3.common.policies import ActorCriticPolicy
-    from stable_baselines3.common.vec_env import VecNormalize
+    with contextlib.redirect_stderr(io.StringIO()):  # it imports the old gym, which prints a notice
+        from stable_baselines3 import A2C, PPO
+        from stable_baselines3.common.policies import ActorCriticPolicy
+        from stable_baselines3.common.vec_env import VecNormalize
 except ImportError:
     raise UserError("reading it needs Stable-Baselines3: pip install stable-baselines3") from None
 
