@@ -4,14 +4,16 @@ The agents are the demo's, except in the last part, where they are as small as a
 """
 
 import argparse
+import itertools
 import json
 import multiprocessing
 import os
-import pickle
 import tempfile
 import time
+from collections import defaultdict, deque
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -69,7 +71,7 @@ def trainings(count, overrides, first=0):
 
 
 def run_bare(job):
-    list(pickle.loads(job).run())
+    deque(job.run(), maxlen=0)
 
 
 def join(address):
@@ -77,20 +79,24 @@ def join(address):
     ray.init(address, **QUIET)
 
 
-def throughput(agents):
-    """Agents a minute, once the processes have imported everything. Vestige and bare processes take turns."""
-    found, warm_up, jobs = {}, trainings(4, TINY, first=1000), trainings(agents, FIXED)
-    for workers in 1, 2:
-        with scheduler(workers) as ours:
-            ours.complete("", trainings(2, FIXED, first=2000))
-            start = time.perf_counter()
-            ours.complete("", jobs)
-            found[f"vestige_{workers}"] = agents * 60 / (time.perf_counter() - start)
-        with multiprocessing.get_context("spawn").Pool(workers, join, [ray.get_runtime_context().gcs_address]) as bare:
-            bare.map(run_bare, [pickle.dumps(job) for job in warm_up], 1)
-            start = time.perf_counter()
-            bare.map(run_bare, [pickle.dumps(job) for job in jobs], 1)
-            found[f"bare_{workers}"] = agents * 60 / (time.perf_counter() - start)
+def throughput(agents, turns):
+    """Agents a minute, once the processes have imported everything. All four set-ups take turns."""
+    rates, address = defaultdict(list), ray.get_runtime_context().gcs_address
+    for turn, workers in itertools.product(range(turns), (1, 2)):
+        warm_up, jobs = trainings(16, TINY, first=1000), trainings(agents * workers, FIXED, first=100 * turn)
+        with scheduler(workers) as ours, multiprocessing.get_context("spawn").Pool(workers, join, [address]) as bare:
+            ours.complete("", warm_up)
+            bare.map(run_bare, warm_up, 1)
+            for name, train in (
+                ("vestige", partial(ours.complete, "")),
+                ("bare", partial(bare.map, run_bare, chunksize=1)),
+            ):
+                start = time.perf_counter()
+                train(jobs)
+                rates[f"{name}_{workers}"].append(len(jobs) * 60 / (time.perf_counter() - start))
+            bare.close()
+            bare.join()
+    found = {name: np.mean(own) for name, own in rates.items()}
     found |= {"gain": found["vestige_2"] / found["vestige_1"], "share_of_bare": found["vestige_2"] / found["bare_2"]}
     return {name: round(value, 2) for name, value in found.items()}
 
@@ -139,14 +145,19 @@ def crowd(agents):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--agents", type=int, default=8, help="for the throughput")
+    parser.add_argument("--agents", type=int, default=4, help="for each worker in a turn")
+    parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--crowd", type=int, default=2000, help="tiny agents")
     options = parser.parse_args()
     os.environ.update(ONE_THREAD)
     with connect(cpus=2):
         print(
             json.dumps(
-                {"throughput": throughput(options.agents), "overhead": overhead(), "crowd": crowd(options.crowd)}
+                {
+                    "throughput": throughput(options.agents, options.turns),
+                    "overhead": overhead(),
+                    "crowd": crowd(options.crowd),
+                }
             )
         )
 

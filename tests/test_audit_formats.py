@@ -103,6 +103,8 @@ def test_a2c_with_continuous_actions_behind_vecnormalize(squashed):
     expected = model.predict(env.normalize_obs(SEEN), deterministic=True)[0]
     for path, norm in ("a2c.zip", "norm.pkl"), ("policy.zip", "policy.vecnormalize.pkl"):
         np.testing.assert_allclose(greedy(path, env.action_space, Path(norm)), expected, atol=1e-5)
+    with pytest.raises(UserError, match="--vecnormalize"):
+        audit("policy.zip", STEERED, trust_pickle=True)
     assert not len(VecNormalize.load("policy.vecnormalize.pkl", env.venv).old_obs)
 
 

@@ -50,7 +50,13 @@ def test_every_algorithm_is_read_unlearned_audited_and_written_for_plain_d3rlpy(
     assert saved.optimiser_steps == 6
     assert torch.equal(weights(saved.agent), weights(agent))
     as_table(data).to_csv(tmp_path / "log.csv")
-    given = {"agent": tmp_path / "agent.d3", "dataset": str(tmp_path / "log.csv"), "owners": ["person 1"], "seed": 0}
+    given = {
+        "agent": tmp_path / "agent.d3",
+        "dataset": str(tmp_path / "log.csv"),
+        "owners": ["person 1"],
+        "episodes": [],
+        "seed": 0,
+    }
     case, made = open_case(Order(**dict.fromkeys(Order.model_fields) | given)), []
     methods = ["scrub", "retrain", "fine-tune"] + ["trajdeleter", "trajdeleter-released"] * (
         kind.get_type().removeprefix("discrete_") != "bc"

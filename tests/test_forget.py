@@ -107,6 +107,9 @@ def test_the_rest_of_the_guide():
 
     for command in shard, third:
         CliRunner().invoke(app, command, catch_exceptions=False)
+    assert forget("third", "third/private/retained.csv", owners="user-3")["status"] == "already removed"
+    with pytest.raises(UserError, match="brings back"):
+        vestige.train_sharded("second", dataset="log.csv", out="never")
     changed = [path.name for path in Path("sharded").glob("*.d3") if digests(path) != digests(f"third/{path.name}")]
     assert (len(changed), results_in("third")["verdict"], results_in("third")["agents"]["trained"]) == (1, "exact", 1)
     vestige.train_sharded(
@@ -118,11 +121,13 @@ def test_the_rest_of_the_guide():
 
 
 def test_a_repeat_is_already_removed_and_writes_nothing():
-    before = digests("first/agent.d3")
+    before, already = digests("first/agent.d3"), {"status": "already removed", "verdict": "inconclusive"}
     for options in {"owners": "USER-3"}, {"episodes": "3,15"}, {"owners": "user-3", "dataset": "log.csv"}:
-        assert forget(**options) == {"status": "already removed"}
-    assert forget("agent.d3", "log.csv", "first", owners="user-3") == {"status": "already removed"}
+        assert forget(**options) == already
+    assert forget("agent.d3", "log.csv", "first", owners="user-3") == already
     assert (digests("first/agent.d3"), Path("next").exists()) == (before, False)
+    assert forget(owners="user-3", method="retrain")["verdict"] == "exact"
+    assert vestige.purge("next")["files"] == [str(Path("first/agent.d3").absolute())]
 
 
 @pytest.mark.parametrize(
@@ -136,6 +141,9 @@ def test_a_repeat_is_already_removed_and_writes_nothing():
         ({"episodes": "0-59"}, "leaves no episode"),
         ({"owners": "user-1", "dataset": "log.csv"}, "brings back 5 episodes"),
         ({"episodes": "5", "dataset": "renumbered.csv"}, "not the one that the ledger knows"),
+        ({"owners": "user-1", "dataset": "renumbered.csv"}, "not the one that the ledger knows"),
+        ({"episodes": "whose.csv"}, "gives episode 5 to user-1"),
+        ({"episodes": "5", "agent": "agent.d3", "ledger": "first/private/ledger.json"}, "use its latest agent"),
         ({"episodes": "5", "dataset": "narrow.csv"}, "have the shape (15,)"),
         ({"episodes": "5", "agent": "moved.d3"}, "ledger is not beside it"),
         ({"episodes": "5", "out": "first"}, "never overwritten"),
@@ -147,6 +155,7 @@ def test_a_mistake_removes_nothing(options, message):
     retained = pd.read_csv("first/private/retained.csv", dtype=str)
     retained.assign(episode=pd.factorize(retained.episode)[0]).to_csv("renumbered.csv")
     retained.drop(columns="obs_3").to_csv("narrow.csv")
+    Path("whose.csv").write_text("episode,owner\n5,user-1")
     shutil.copy("first/agent.d3", "moved.d3")
     with pytest.raises(UserError, match=re.escape(message)):
         forget(**options)

@@ -42,6 +42,8 @@ def test_owners(text):
         ("9-3", "must run upwards"),
         ("0-99999999999", "at most"),
         ("0,11\n1,12\n2,13", "add a header"),
+        (",0\n0,4\n1,17", "add a header"),
+        ("User ID\n4\n7", "is no known seed"),
         ("1,a\n2\n", "add a header"),
         ("seed,owner\n1,\n", "line 2: the owner is missing"),
         ("seed,member\n1,0\n", "may mark rows to leave out"),

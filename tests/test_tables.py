@@ -98,3 +98,9 @@ def test_a_retained_h5_keeps_ids_owners_and_hashes_and_d3rlpy_loads_it(tmp_path)
     with (tmp_path / "kept.h5").open("rb") as file:
         buffer = d3rlpy.dataset.ReplayBuffer.load(file, d3rlpy.dataset.InfiniteBuffer())
     assert buffer.transition_count == sum(one.transitions for one in kept.trajectories)
+
+
+def test_a_retained_parquet_holds_no_removed_name(tmp_path):
+    dataset = read(as_table(DATA).astype({"owner": "category"}), tmp_path / "log.parquet")
+    dataset.write_part(tmp_path / "kept.parquet", [owner != "Person 1" for owner in dataset.owners])
+    assert list(pd.read_parquet(tmp_path / "kept.parquet").owner.cat.categories) == ["Person 0", "Person 2", "Person 3"]

@@ -20,6 +20,7 @@ from vestige_analysis.pulls import Answers, Episodes, Pulls
 Findings = dict[str, Any]
 Views = Mapping[str, np.ndarray]
 OF_THE_POLICY = ("action", "habit")  # the AUC is taken in whichever of these views shows the original best
+LEAST_AGREEMENT = 0.8  # where the only reference is a short training, and so a low bar
 FEWEST_UNITS = 5  # on each side of a held-out audit
 
 
@@ -150,7 +151,7 @@ def _detected(judged: Findings) -> str | None:
 
 
 def _verdict(audit: Findings, utility: Findings) -> tuple[str, str]:
-    unlearned = audit["unlearned"]
+    unlearned, floor = audit["unlearned"], LEAST_AGREEMENT * (audit["against"] == "held-out")
     if view := _detected(unlearned):
         return "still-detectable", f"In the {view} view, the agent treats the episodes unlike ones that it never saw."
     if audit["original"]["views"][audit["view"]]["clearance"] <= 1:
@@ -162,10 +163,10 @@ def _verdict(audit: Findings, utility: Findings) -> tuple[str, str]:
         before, after = returns["original"]["mean"], returns["unlearned"]["mean"]
         if after < before - TOLERATED_LOSS * abs(before):
             return "inconclusive", f"Nothing was detected, but the return fell from {before:.4g} to {after:.4g}."
-    elif utility["agreement"] < utility["reference_agreement"] - TOLERATED_LOSS:
+    elif utility["agreement"] < max(utility["reference_agreement"] - TOLERATED_LOSS, floor):
         return (
             "inconclusive",
-            "Nothing was detected, but it acts less like the original than agents trained afresh do: it may be broken.",
+            "Nothing was detected, but it acts too little like the original: it may be broken.",
         )
     if (farthest := max(abs(end - 0.5) for end in unlearned["auc_interval"])) > MARGIN:
         return "inconclusive", (

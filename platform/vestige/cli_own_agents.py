@@ -21,7 +21,7 @@ def _option(metavar: str, text: str, *names: str) -> Any:
 Out = Annotated[Path, _option("DIR", "Where the results go.")]
 Seed = Annotated[int, _option("N", "Decides all that is drawn at random.")]
 Dataset = Annotated[str, _option("PATH", "What the agent trained on: D4RL, Minari, d3rlpy, CSV or Parquet.")]
-Episodes = Annotated[str | None, _option("LIST|FILE", "Episodes to remove, such as 3,17,40-45.")]
+Episodes = Annotated[list[str] | None, _option("LIST|FILE", "Episodes to remove, such as 3,17,40-45. Repeatable.")]
 Owners = Annotated[list[str] | None, _option("ID", "Remove all of this owner's episodes. Repeatable.", "--owner")]
 TrainSteps = Annotated[int | None, _option("N", "Updates in its training.  [default: from its optimiser]")]
 HeldOut = Annotated[str | None, _option("PATH", "Like episodes that no agent trained on, in place of references.")]
@@ -35,6 +35,8 @@ def _show(results: dict[str, Any], out: Path) -> None:
         show_plan(results["planned"])
     elif "status" in results:
         console.print("Already removed: an earlier request covers all of this one. Nothing was written.")
+        more = ". --method retrain, into a new --out, would make it exact" * (results["verdict"] != "exact")
+        console.print(f"The last request's verdict was {results['verdict']}{more}.")
     else:
         show_results(results, out)
 

@@ -46,13 +46,18 @@ def read_text(path: Path) -> str:
         raise UserError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from None
 
 
-def parse(text: str, origin: str, noun: str, columns: Collection[str], is_item: Callable[[str], object]) -> list[Row]:
-    """A table under a header that names one of `columns`; or else items, or an item and its owner, on each line."""
+def parse(
+    text: str, origin: str, noun: str, columns: Collection[str], is_item: Callable[[str], object], wordy: bool = False
+) -> list[Row]:
+    """A table under a header that names one of `columns`; or else items, or an item and its owner, on each line.
+
+    If items can be `wordy`, a title without a header may be a mistyped one, and is refused.
+    """
     numbered = enumerate((line.strip(" ") for line in text.splitlines()), 1)
     lines = [(number, line) for number, line in numbered if line.strip(SEPARATORS + ' "') and line[0] != "#"]
     try:
         rows = _table(lines, columns, is_item)
-        rows = _bare(lines, is_item) if rows is None else rows
+        rows = _bare(lines, is_item, wordy) if rows is None else rows
     except csv.Error as error:
         raise UserError(f"{origin} is no list: {error}") from None
     except UserError as error:
@@ -103,7 +108,7 @@ def _table(
     return None
 
 
-def _bare(lines: list[tuple[int, str]], is_item: Callable[[str], object]) -> list[Row]:
+def _bare(lines: list[tuple[int, str]], is_item: Callable[[str], object], wordy: bool) -> list[Row]:
     rows: list[Row] = []
     widths = []
     for number, line in lines:
@@ -114,14 +119,15 @@ def _bare(lines: list[tuple[int, str]], is_item: Callable[[str], object]) -> lis
             rows += map(Row, cells := words)
         elif len(cells) == 2 and is_item(cells[0]) and len(lines) > 1:
             rows.append(Row(*cells))
-        elif rows or not _is_title(line):
+        elif rows or wordy or column_name(line) in OWNER_COLUMNS or not _is_title(line):
             raise UserError(f"line {number}: {next(c for c in cells if not is_item(c))[:80]!r} is no known ITEM")
         else:
             continue
         widths.append(len(cells))
     owned = sum(row.owner is not None for row in rows)
-    if 0 < owned < len(rows) or (not owned and len(widths) > 2 and set(widths) == {2}):
-        raise UserError("its second column may hold owners or more ITEMs: add a header, or put one ITEM on each line")
+    indexed = len(lines) > 1 and lines[0][1][0] in SEPARATORS  # as pandas heads a column of row numbers
+    if 0 < owned < len(rows) or indexed or (not owned and len(widths) > 1 and set(widths) == {2}):
+        raise UserError("it is unclear which columns hold ITEMs: add a header, or put one ITEM on each line")
     return rows
 
 

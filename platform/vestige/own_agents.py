@@ -91,7 +91,7 @@ def forget(
     """Remove episodes from a d3rlpy agent, write the new folder `out`, and return what results.json holds.
 
     `settings` are the method's: the keys of a study's `unlearning` section. A repeated request writes nothing, and
-    returns `{"status": "already removed"}`. A dry run returns only `planned`.
+    returns the `status` "already removed" and the earlier `verdict`. A dry run returns only `planned`.
     """
     given = dict(locals())
     from vestige.forgetting import study
@@ -183,10 +183,12 @@ def _case(given: dict[str, Any]) -> Any:
     from vestige.forgetting.case import Order, open_case
     from vestige.settings import validated
 
-    texts = {
-        key: ",".join(_several(given[key])) for key in ("dataset", "episodes", "held_out") if given[key] is not None
-    }
-    arguments = {key: given[key] for key in Order.model_fields} | texts | {"owners": _several(given["owners"])}
+    texts = {key: str(given[key]) for key in ("dataset", "held_out") if given[key] is not None}
+    arguments = (
+        {key: given[key] for key in Order.model_fields}
+        | texts
+        | {key: _several(given[key]) for key in ("owners", "episodes")}
+    )
     return open_case(validated(Order, arguments))
 
 

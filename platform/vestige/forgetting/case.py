@@ -24,7 +24,7 @@ from vestige_analysis.errors import UserError
 class Order(Section):
     agent: Path  # the original
     dataset: str
-    episodes: str | None
+    episodes: list[str]
     owners: list[str]
     train_steps: Count | None = Field(le=100_000_000)
     held_out: str | None
@@ -124,7 +124,8 @@ def ledger_of(holding: Holding, given: Path | None) -> Ledger:
     if not (given or place_beside(holding.path).exists()):
         raise UserError(f"{holding.path} comes from an earlier request, whose ledger is not beside it: pass --ledger")
     ledger = read_ledger(place := given or place_beside(holding.path))
-    if earlier and hash_of(holding.files) != ledger.requests[-1]["agent"]:
+    own = hash_of(holding.files)
+    if own != ledger.requests[-1]["agent"] and (earlier or own in {one["original"] for one in ledger.requests}):
         raise UserError(
             f"the last request in {place} did not give {holding.path}: use its latest agent, or its own ledger"
         )

@@ -30,6 +30,7 @@ def look_ahead(case: Case, store: Store, removal: Removal | None, exact: bool, a
     lines = [
         f"{case.original.algorithm}, trained for {case.training['steps']:,} updates (from {case.training['source']})",
         f"Episodes: {sum(case.selection.chosen):,} to remove, {sum(case.kept):,} to keep",
+        *[f"Owners: {', '.join(case.selection.spellings)}"] * bool(case.selection.spellings),
         *case.dataset.notes,
         *[f"Of those, {case.selection.copies:,} were not named, but equal one that was."] * bool(case.selection.copies),
         *[f"Already removed by an earlier request: {case.selection.repeated:,} of the names."]

@@ -10,11 +10,18 @@ from vestige_analysis.errors import Failure
 def purge(ledger: Ledger, stores: list[str], delete: bool) -> dict[str, list[str]]:
     """`files` and `entries` are Vestige's to delete. `yours` are inputs, and outputs that have been changed since."""
     *earlier, last = ledger.requests
-    written = {Path(path): digest for request in earlier for path, digest in request["outputs"].items()}
+    written = {
+        Path(path): digest
+        for number, request in enumerate(earlier, 1)
+        for path, digest in request["outputs"].items()
+        # It held episodes that were removed later, or it is an agent that descends from one that did.
+        if any(later["records"] for later in ledger.requests[number:])
+        or (request["verdict"] != "exact" and path.endswith(".d3"))
+    }
     current = set(last["outputs"].values())  # such as a shard that no later request touched
     present = {path: file_hash(path) for path in written if path.is_file()}
     files = [path for path, digest in present.items() if digest == written[path] and digest not in current]
-    inputs = {Path(path) for request in ledger.requests for path in request["inputs"]}
+    inputs = {Path(path) for request in ledger.requests if request["records"] for path in request["inputs"]}
     yours = {
         path
         for path in inputs - written.keys()

@@ -13,7 +13,7 @@ from vestige.forgetting.case import Case
 from vestige.forgetting.holding import Holding, hash_of
 from vestige.forgetting.ledger import LEDGER, Ledger, file_hash
 from vestige.forgetting.outlook import Outlook
-from vestige.offline.datasets import hdf5
+from vestige.offline.datasets import hdf5, minari_format
 from vestige.offline.trajectories import identify
 from vestige_analysis.audit import FORMAT
 from vestige_analysis.errors import Failure, UserError
@@ -72,13 +72,14 @@ def results(
         "config": {"method": method and ("your own" if ":" in method else method), "references": len(outlook.panel)},
         "versions": {package: version(package) for package in PACKAGES},
         "request": {
-            "date": datetime.now(UTC).date().isoformat(),
+            "date": _today(),
             "number": len(case.ledger.requests) + 1,
             "algorithm": case.original.algorithm,
             "episodes": sum(case.selection.chosen),
             "steps": sum(map(len, compress(case.dataset.trajectories, case.selection.chosen))),
             "owners": owners and len(owners),
             "retained": sum(case.kept),
+            "removed_before": len(case.ledger.removed("episodes")),
             "copies": case.selection.copies,
         },
         "training": case.training,
@@ -100,12 +101,18 @@ def secrets(case: Case) -> Results:
     return {"private": True, "arguments": case.order.model_dump(mode="json"), "removed": removed}
 
 
-def write_ledger(
-    draft: Path, out: Path, case: Case, public: Results, method: str, files: list[Path], store: str
-) -> None:
-    removed = secrets(case)["removed"]
-    request = {
-        "date": public["request"]["date"],
+def write_ledger(draft: Path, out: Path, ledger: Ledger, request: Results, files: list[Path], store: str) -> None:
+    """`ledger` has the ids from now on. `request` names what went in, and `files` came out."""
+    request = {"date": _today(), "episodes": [], "records": [], "owners": []} | request
+    request["outputs"] = {str(out / file.relative_to(draft)): file_hash(file) for file in files}
+    request["store"] = store if "://" in store else str(Path(store).absolute())
+    (draft / LEDGER).write_text(Ledger([*ledger.requests, request], ledger.ids).as_json())
+
+
+def entry_for(case: Case, public: Results, method: str) -> tuple[Ledger, Results]:
+    removed, source = secrets(case)["removed"], Path(case.order.dataset).expanduser()
+    kept = compress(zip(case.dataset.ids, case.dataset.trajectories, strict=True), case.kept)
+    return Ledger(case.ledger.requests, {name: one.id for name, one in kept}), {
         "method": method,
         "verdict": public["verdict"],
         "episodes": [row["episode"] for row in removed],
@@ -113,11 +120,9 @@ def write_ledger(
         "owners": case.selection.owners,
         "original": public["hashes"]["original"],
         "agent": public["hashes"]["unlearned"],
-        "inputs": [*map(str, case.original.files), str(Path(case.order.dataset).expanduser().absolute())],
-        "outputs": {str(out / file.relative_to(draft)): file_hash(file) for file in files},
-        "store": store if "://" in store else str(Path(store).absolute()),
+        "inputs": [*map(str, case.original.files), str((minari_format.locate(source) or source).absolute())],
     }
-    ids = {
-        name: one.id for name, one in compress(zip(case.dataset.ids, case.dataset.trajectories, strict=True), case.kept)
-    }
-    (draft / LEDGER).write_text(Ledger([*case.ledger.requests, request], ids).as_json())
+
+
+def _today() -> str:
+    return datetime.now(UTC).date().isoformat()

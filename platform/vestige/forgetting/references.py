@@ -36,7 +36,7 @@ class Panel:
 def seconds_per_update(case: Case) -> float:
     """On one core, as a worker has."""
     agent, data, threads = agents.create(case.blueprint, 0), case.retained[:20], torch.get_num_threads()
-    agents.fit_scalers(agent, data)
+    agents.fit_scalers(agent, case.retained)
     agent.set_grad_step(case.training["steps"])  # past the warm-ups
     torch.set_num_threads(1)
     try:

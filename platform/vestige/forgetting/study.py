@@ -10,11 +10,11 @@ from typing import Any
 from rich.console import Console
 
 from vestige.forgetting import evidence, holding, record
-from vestige.forgetting.case import Case, training_length
+from vestige.forgetting.case import Case, ledger_of, training_length
 from vestige.forgetting.holding import Holding, hash_of, open_holding
 from vestige.forgetting.ledger import LEDGER, file_hash, place_beside, read_ledger
 from vestige.forgetting.outlook import Outlook, look_ahead
-from vestige.forgetting.removal import plan_removal
+from vestige.forgetting.removal import EXACT, plan_removal
 from vestige.offline import agents
 from vestige.offline.config import Unlearning
 from vestige.offline.datasets import Dataset
@@ -25,7 +25,6 @@ from vestige_analysis import run_folder
 from vestige_analysis.errors import Failure, UserError
 
 Results = dict[str, Any]
-ALREADY_REMOVED = {"status": "already removed"}
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,10 @@ class Means:
 
 def forget(case: Case, method: str | None, settings: Unlearning, audited: bool, means: Means) -> Results:
     out = means.out.expanduser().absolute()
-    if not any(case.selection.chosen) or _honoured(case, out):
-        return ALREADY_REMOVED
+    last = _honoured(case, out) if any(case.selection.chosen) else case.ledger.requests[-1]
+    if last and (last["verdict"] == "exact" or str(method).lower() not in EXACT):
+        return {"status": "already removed", "verdict": last["verdict"]}
+    case.ledger.check_nothing_returns(case.dataset)
     record.check_empty(out)
     removal = plan_removal(case, method, settings)
     outlook = look_ahead(case, means.store, removal, removal.exact, audited)
@@ -55,9 +56,8 @@ def forget(case: Case, method: str | None, settings: Unlearning, audited: bool, 
         public["hashes"]["retained"] = file_hash(retained)
         public["outputs"] = {"agent": unlearned.files[0].name, "retained": str(retained.relative_to(draft))}
         public["seconds"] = sum(entry.facts["seconds"] for entry in made.values())
-        record.write_ledger(
-            draft, out, case, public, removal.method, [*unlearned.files, retained], means.store.location
-        )
+        ledger, request = record.entry_for(case, public, removal.method)
+        record.write_ledger(draft, out, ledger, request, [*unlearned.files, retained], means.store.location)
         run_folder.write_run(draft, public, public | record.secrets(case))
     return public
 
@@ -83,6 +83,8 @@ def verify(case: Case, unlearned: Holding, means: Means) -> Results:
 
 def shard(like: Holding, dataset: Dataset, shards: int, steps: int | None, seed: int, means: Means) -> Results:
     record.check_empty(out := means.out.expanduser().absolute())
+    (ledger := ledger_of(like, None)).check_ids(dataset)
+    ledger.check_nothing_returns(dataset)
     blueprint = agents.unfitted(like.first.agent, dataset.trajectories)
     ensemble = holding.new_ensemble(blueprint, training_length(like, steps)["steps"], shards)
     parts = holding.sharded(dataset, [True] * len(dataset.ids), shards)
@@ -92,7 +94,18 @@ def shard(like: Holding, dataset: Dataset, shards: int, steps: int | None, seed:
         return _planned(jobs.values(), means.store)
     with record.whole_or_nothing(out) as draft, means.scheduler() as scheduler:
         records = {name: [one.id for one in data] for name, data in parts.items()}
-        holding.write_ensemble(draft, ensemble, scheduler.complete_each("Training", jobs), records)
+        requests = len(ledger.requests) + bool(ledger.requests)
+        holding.write_ensemble(draft, ensemble, scheduler.complete_each("Training", jobs), records, requests=requests)
+        if requests:  # the ensemble takes over the deletions that led to `like`
+            files = open_holding(draft).files
+            step = {
+                "method": "sharded",
+                "verdict": "exact",
+                "inputs": [],
+                "original": hash_of(like.files),
+                "agent": hash_of(files),
+            }
+            record.write_ledger(draft, out, ledger, step, files, means.store.location)
     return {"shards": len(jobs), "steps": ensemble["steps"], "agents": scheduler.counts(Training)}
 
 
@@ -119,10 +132,10 @@ def _covers(request: Results, case: Case) -> bool:
     return {one.id for one in compress(case.dataset.trajectories, case.selection.chosen)} <= set(request["records"])
 
 
-def _honoured(case: Case, out: Path) -> bool:
-    """Whether this very request was made before, into the same folder."""
+def _honoured(case: Case, out: Path) -> Results | None:
+    """This very request, if it was made before into the same folder."""
     last = read_ledger(out / LEDGER).requests[-1] if (out / LEDGER).exists() else None
-    return bool(last and last["original"] == hash_of(case.original.files) and _covers(last, case))
+    return last if last and last["original"] == hash_of(case.original.files) and _covers(last, case) else None
 
 
 def _exact(case: Case, unlearned: Holding) -> bool:

@@ -11,7 +11,7 @@ from vestige.release.formats import open_agent
 from vestige.release.playing import play, stacked
 from vestige.release.records import Roster, read_roster
 from vestige.release.shadows import Shadowing, shadow_jobs
-from vestige.release.subject import Subject
+from vestige.release.subject import NORM_SUFFIX, Subject
 from vestige.release.world import World, open_world
 from vestige.seeds import stream
 from vestige.settings import Count, Number, Section, Whole
@@ -73,8 +73,9 @@ class Plan:
 
 
 def make_plan(order: Order) -> Plan:
-    if order.export_policy and order.export_policy.exists():
-        raise UserError(f"{order.export_policy} exists and would be overwritten: choose another --export-policy")
+    for path in (order.export_policy, order.export_policy.with_suffix(NORM_SUFFIX)) if order.export_policy else ():
+        if path.exists():
+            raise UserError(f"{path} exists and would be overwritten: choose another --export-policy")
     world = open_world(order.env, order.wrappers, order.step_limit)
     subject = open_agent(order.agent, order.vecnormalize, order.trust_pickle)
     if order.export_policy and not subject.export:

@@ -17,7 +17,7 @@ from vestige.release.formats import open_agent
 from vestige.release.plan import Plan, Stream
 from vestige.release.playing import play, probe
 from vestige.release.shadows import Shadowing
-from vestige.release.subject import Subject
+from vestige.release.subject import NORM_SUFFIX, Subject
 from vestige.scheduler import Scheduler
 from vestige.seeds import stream
 from vestige.store import Entry
@@ -90,14 +90,13 @@ def _export(plan: Plan, path: Path) -> None:
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         assert subject.export
         subject.export(draft := Path(scratch, path.name))
-        copy = open_agent(str(draft), next(Path(scratch).glob("*.vecnormalize.pkl"), None), trust_pickle=True)
+        copy = open_agent(str(draft), next(Path(scratch).glob(f"*{NORM_SUFFIX}"), None), trust_pickle=True)
         copy.fit(subject.sees, subject.does)
         after = play(plan.world, copy, candidates, 1, plan.probe_seed)
         if not np.array_equal(before["probabilities"], after["probabilities"]) or np.ptp(after.get("values", 0)):
             raise Failure("the exported policy does not act the same, or still has a critic, so it was not written")
         for file in Path(scratch).iterdir():
-            if not (path.parent / file.name).exists():
-                shutil.move(file, path.parent)
+            shutil.move(file, path.parent)
 
 
 def _secrets(plan: Plan, scores: dict[str, Scores], member: np.ndarray, strongest: str) -> Results:

@@ -13,6 +13,7 @@ from vestige import plugins
 from vestige_analysis.errors import UserError
 
 Arrays = dict[str, np.ndarray]
+NORM_SUFFIX = ".vecnormalize.pkl"  # of the file beside an export
 LEAST = 1e-8  # of a probability or a spread, before its log is taken
 
 

@@ -88,7 +88,13 @@ def _parquet(path: Path) -> tuple[pd.DataFrame, Save, str]:
     check_size(about.num_rows * about.num_columns)
     table = pd.read_parquet(path)
     table = table.reset_index(drop=not any(table.index.names))
-    return table, lambda part, place: part.to_parquet(place, index=False), "parquet"
+
+    def save(part: pd.DataFrame, place: Path) -> None:
+        # A column of categories would keep every name that it ever had.
+        kept = {name: part[name].cat.remove_unused_categories() for name in part.select_dtypes("category")}
+        part.assign(**kept).to_parquet(place, index=False)
+
+    return table, save, "parquet"
 
 
 def _csv(path: Path) -> tuple[pd.DataFrame, Save, str]:

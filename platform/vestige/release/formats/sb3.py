@@ -14,7 +14,7 @@ import numpy as np
 from gymnasium import spaces
 
 from vestige.release.playing import stacked
-from vestige.release.subject import Subject, from_unit_box, zero_unused
+from vestige.release.subject import NORM_SUFFIX, Subject, from_unit_box, zero_unused
 from vestige_analysis.errors import UserError
 
 try:
@@ -34,6 +34,7 @@ TRAINING_DATA = {
 # Only training reads these, and a function that another Python pickled may not load.
 SCHEDULES = {"learning_rate": 0.0, "lr_schedule": None, "clip_range": 0.0, "clip_range_vf": None}
 UNREAD = dict.fromkeys([*TRAINING_DATA, "_last_episode_starts", "_last_dones", "ep_success_buffer"])
+NEEDS_NORM = "trained_behind_vecnormalize"  # an export has no last observations to tell by
 ONLY = "of Stable-Baselines3, only PPO and A2C without memory or masks are read: wrap others as module:function"
 
 
@@ -59,7 +60,7 @@ def read(path: Path, vecnormalize: Path | None) -> Subject:
         data = json.loads(archive.read("data"))
     if "gae_lambda" not in data or data["policy_class"].get("__module__", "").startswith("sb3_contrib"):
         raise UserError(ONLY)
-    if data.get("_last_original_obs") and not vecnormalize:
+    if (data.get("_last_original_obs") or data.get(NEEDS_NORM)) and not vecnormalize:
         raise UserError("it trained behind VecNormalize: pass that file as --vecnormalize")
     replaced = SCHEDULES | UNREAD
     replaced |= {
@@ -81,28 +82,28 @@ def read(path: Path, vecnormalize: Path | None) -> Subject:
 def of_model(model: Any, norm: Any) -> Subject:
     if not isinstance(model.policy, ActorCriticPolicy) or hasattr(model.policy, "lstm_actor"):
         raise UserError(ONLY)
+    if not norm and (model._last_original_obs is not None or getattr(model, NEEDS_NORM, False)):
+        raise UserError("it trained behind VecNormalize: load it with that environment")
     agent = Agent(model, norm)
 
     def export(path: Path) -> None:
         zero_unused(model.policy.parameters(), agent.policy(stacked([subject.sees.sample()])))
         model.policy.optimizer.state.clear()
+        vars(model).update(UNREAD | {NEEDS_NORM: bool(norm)})
         with path.open("wb") as file:
             model.save(file)
         if norm:
             bare = copy.copy(norm.__dict__) | {"class_attributes": {}, "returns": None}
             (kept := VecNormalize.__new__(VecNormalize)).__dict__ = bare
             kept.old_obs, kept.old_reward = np.array([]), np.array([])
-            kept.save(str(beside(path)))
+            kept.save(str(path.with_suffix(NORM_SUFFIX)))
 
     subject: Any = Subject("Stable-Baselines3", agent, model.observation_space, model.action_space, model.gamma, True)
     if model.policy.squash_output:
         subject.unscale = lambda actions, space: from_unit_box(np.tanh(actions), space)
     subject.export = export
+    subject.contents = [what for key, what in TRAINING_DATA.items() if getattr(model, key) is not None]
     return subject
-
-
-def beside(path: Path) -> Path:
-    return path.with_suffix(".vecnormalize.pkl")
 
 
 def _from_gym(written: dict[str, Any]) -> spaces.Space:
