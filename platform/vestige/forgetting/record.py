@@ -77,7 +77,7 @@ def results(
             "algorithm": case.original.algorithm,
             "episodes": sum(case.selection.chosen),
             "steps": sum(map(len, compress(case.dataset.trajectories, case.selection.chosen))),
-            "owners": owners and len(owners),
+            "owners": len(owners) if owners else None,
             "retained": sum(case.kept),
             "removed_before": len(case.ledger.removed("episodes")),
             "copies": case.selection.copies,
