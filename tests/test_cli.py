@@ -99,9 +99,9 @@ def test_a_killed_run_stayed_on_loopback_leaves_nothing_running_and_resumes(smok
     }
     assert addresses
     assert all(address.is_loopback for address in addresses)
-    wait_until(lambda: not any(map(is_alive, family)))
 
     resumed = call(*SMOKE, cwd=tmp_path, env=environment)
+    wait_until(lambda: not any(map(is_alive, family)))  # two of Ray's spend a minute on reporting their node's death
     counts = json.loads((tmp_path / "runs/smoke/results.json").read_text())["agents"]
     assert counts["cached"] >= 1
     assert counts["cached"] + counts["trained"] == 3

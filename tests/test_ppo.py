@@ -1,15 +1,21 @@
 """The trainer, built by RLlib, with each fast path held against a plain one."""
 
 import dataclasses
+from contextlib import nullcontext
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.core.columns import Columns
 from torch import nn
 
 from cases import DOOR_KEY, FAMILIES, FOUR_ROOMS, LAVA, MULTI_ROOM, SHORT_ROUNDS, set_up
+from vestige.adam import fused_step
+from vestige.online import environments
 from vestige.online.algorithm import PPOConfig
 from vestige.online.direct_network import DirectNetwork
 from vestige.online.environments import distinct
@@ -73,6 +79,38 @@ def test_one_hot_inputs_lose_nothing_that_a_task_shows(name):
     features = algorithm.get_module().encoder(torch.from_numpy(views)).numpy()
     cells, encoded = views.reshape(-1, 3), features.reshape(len(views) * 49, -1)
     assert len(distinct(encoded)[0]) == len(distinct(cells)[0]) > 3
+
+
+@pytest.mark.parametrize(("name", "base"), [(DOOR_KEY, "paper"), (MULTI_ROOM, "default"), ("CartPole-v1", "default")])
+def test_the_compiled_encoders_equal_the_modules_own(name, base):
+    algorithm = build(*set_up(name, base=base, **SHORT_ROUNDS))
+    views, module = algorithm.env_runner.sample()[Columns.OBS], algorithm.get_module()
+    plain = module.encoder(torch.from_numpy(views)).flatten(1)
+    np.testing.assert_array_equal(DirectNetwork(module).encode(views), plain)
+
+
+@given(st.lists(st.lists(st.integers(0, 2), min_size=4, max_size=4), min_size=1, max_size=200), st.booleans())
+def test_distinct_numbers_rows_in_order_of_appearance_even_if_all_hashes_collide(rows, collide):
+    observations, seen = np.array(rows, np.float32), {}
+    with mock.patch.object(environments, "_fnv", lambda rows: np.full(len(rows), -5)) if collide else nullcontext():
+        views, index = distinct(observations)
+    assert index.tolist() == [seen.setdefault(tuple(row), len(seen)) for row in rows]
+    assert [*map(tuple, views)] == [*seen]
+
+
+def test_view_hashes_are_fnv_1a():
+    published = np.uint64(0x85944171F73967E8).view(np.int64)
+    assert (environments.view_hashes(np.tile(np.frombuffer(b"foobar", np.uint8), (70, 1))) == published).all()
+
+
+def test_the_fused_step_equals_adams_own():
+    ours, theirs = (torch.optim.Adam([nn.Parameter(torch.ones(9))], lr=0.1, weight_decay=0.1) for _ in range(2))
+    for gradient in torch.randn(5, 9, generator=torch.Generator().manual_seed(0)):
+        for adam in ours, theirs:
+            adam.param_groups[0]["params"][0].grad = gradient.clone()
+        fused_step(ours)
+        theirs.step()
+    torch.testing.assert_close(*(adam.param_groups[0]["params"] for adam in (ours, theirs)))
 
 
 @pytest.mark.parametrize("name", [LAVA, "Pendulum-v1"])

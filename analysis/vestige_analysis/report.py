@@ -32,8 +32,6 @@ def render_report(results: Results) -> str:
         loader=jinja2.PackageLoader("vestige_analysis"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     pages.filters |= {
         "number": "{:.2f}".format,

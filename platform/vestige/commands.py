@@ -161,7 +161,7 @@ def save_dashboard(project: str) -> str:
 
 
 def dataset_info(source: str | Path, *, step_limit: int | None = None) -> dict[str, Any]:
-    """Check a dataset and describe it. `source` is a D4RL file, a d3rlpy file, or a Minari folder or local id."""
+    """Check a dataset and describe it. `source` is a file, or a Minari folder or local id."""
     from vestige.offline.datasets import open_dataset
 
     return open_dataset(source, step_limit).summary()

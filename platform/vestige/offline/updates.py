@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 from unittest import mock
 
@@ -11,6 +12,7 @@ from d3rlpy.algos import BCQ, BEAR, PLAS, PRDC, TD3PlusBC
 from d3rlpy.models.torch import ContinuousEnsembleQFunctionForwarder
 from d3rlpy.optimizers import OptimizerWrapper
 
+from vestige.adam import fused_step
 from vestige.offline.agents import Agent, networks, optimisers
 from vestige.offline.bear import constrained
 from vestige.offline.transitions import Transitions
@@ -39,7 +41,7 @@ def _quickened(agent: Agent) -> Iterator[None]:
     with ExitStack() as stack:
         for wrapper in optimisers(agent).values():
             if type(wrapper.optim) is torch.optim.Adam:
-                stack.enter_context(overriding(wrapper, **_fused(wrapper)))
+                stack.enter_context(overriding(wrapper, **_lean(wrapper)))
         if hasattr(impl, "update_critic_target"):
             stack.enter_context(
                 overriding(
@@ -54,33 +56,15 @@ def _quickened(agent: Agent) -> Iterator[None]:
         yield
 
 
-def _fused(wrapper: OptimizerWrapper) -> dict[str, Callable[[], None]]:
-    """Adam as one kernel, on the optimiser's own state, so that plain d3rlpy can carry on from it."""
-    adam, native = wrapper.optim, wrapper.step
-    (group,) = adam.param_groups
-    parameters = group["params"]
-    plain = not (group["amsgrad"] or wrapper._clip_grad_norm or wrapper._lr_scheduler or parameters[0].is_cuda)
-    state: list[list[torch.Tensor]] = []
+def _lean(wrapper: OptimizerWrapper) -> dict[str, Callable[[], None]]:
+    (group,) = wrapper.optim.param_groups
 
     def zero_grad() -> None:
-        for parameter in parameters:
+        for parameter in group["params"]:
             parameter.grad = None
 
-    def step() -> None:
-        if not state:
-            if not plain or len(adam.state) < len(parameters):  # the first step creates the state
-                return native()
-            state.extend([adam.state[one][key] for one in parameters] for key in ("exp_avg", "exp_avg_sq", "step"))
-        means, squares, counts = state
-        settings: dict[str, Any] = {key: group[key] for key in ("lr", "weight_decay", "eps", "amsgrad", "maximize")}
-        settings["beta1"], settings["beta2"] = group["betas"]
-        with torch.no_grad():
-            torch._foreach_add_(counts, 1)
-            return torch._fused_adam_(
-                parameters, [one.grad for one in parameters], means, squares, [], counts, **settings
-            )
-
-    return {"zero_grad": zero_grad, "step": step}
+    plain = not (wrapper._clip_grad_norm or wrapper._lr_scheduler)
+    return {"zero_grad": zero_grad, "step": partial(fused_step, wrapper.optim) if plain else wrapper.step}
 
 
 def _sparing_the_critics(agent: Agent) -> Callable[[Any], dict[str, float]]:

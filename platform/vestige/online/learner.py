@@ -11,6 +11,7 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from torch import Tensor, nn
 
+from vestige.adam import fused_step
 from vestige.online.defences.base import Batch
 from vestige.online.direct_network import DirectNetwork
 from vestige.online.loss import ppo_loss, ppo_loss_slopes
@@ -79,7 +80,7 @@ class PPOLearner(TorchLearner):
         for rows in selections:
             batch = {name: column[rows] for name, column in columns.items()}
             used, index = _renumber(batch[VIEW_INDEX], len(features))
-            yield batch | {FEATURES: features[used], VIEW_INDEX: index}
+            yield batch | {FEATURES: features.take(used, axis=0), VIEW_INDEX: index}
 
     def autograd_gradient(self, batch: Batch) -> Gradients:
         """The general path, for GPUs and continuous actions, and the reference for `direct_gradient`."""
@@ -143,7 +144,7 @@ class PPOLearner(TorchLearner):
 
     def apply_gradients(self, gradients_dict: Gradients) -> None:
         self._vector.grad = gradients_dict[self._vector]
-        self._adam.step()
+        fused_step(self._adam)
 
     def _noise(self, values: np.ndarray) -> np.ndarray:
         return self.config.defence.values(values, self.rng) - values
