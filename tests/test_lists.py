@@ -39,6 +39,8 @@ def test_owners(text):
         ("1\n2\nl3\n", "line 3: 'l3' is no known seed"),
         ("l3\n1\n2", "line 1: 'l3'"),
         ("1\n-2", "'-2'"),
+        ("seed,owner\n#REF!,a\n2,b", "'#REF!' is no known seed"),
+        ("1\n#17", "'#17' is no known seed"),
         ("9-3", "must run upwards"),
         ("0-99999999999", "at most"),
         ("0,11\n1,12\n2,13", "add a header"),

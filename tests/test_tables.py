@@ -77,6 +77,7 @@ def test_the_final_observation_comes_from_a_last_row_or_from_next_obs(tmp_path):
             "episode 102: observations holds nan",
         ),
         (lambda table: table.assign(reward="high"), "reward should hold numbers"),
+        (lambda table: table.assign(reward="(0.5)"), "reward should hold numbers"),
         (lambda table: table.assign(owner=None), "owner is empty in row 1"),
         (lambda table: table[:0], "no episodes"),
     ],

@@ -80,7 +80,7 @@ def _scale(axes: Axes, title: str, places: np.ndarray, names: list[str] | None) 
         axes.set_ylim(max(low, -1 if title == "correlation" else -0.02), min(high, 1.02))
     if title.startswith("frames"):
         axes.yaxis.set_major_formatter(EngFormatter())
-        axes.set_ylim(0, high)
+        axes.set_ylim(0, 1.05 * high)
 
 
 def _means(points: list[Pooled]) -> Any:

@@ -168,10 +168,11 @@ def _verdict(audit: Findings, utility: Findings) -> tuple[str, str]:
             "inconclusive",
             "Nothing was detected, but it acts too little like the original: it may be broken.",
         )
-    if (farthest := max(abs(end - 0.5) for end in unlearned["auc_interval"])) > MARGIN:
+    low, high = unlearned["auc_interval"]
+    if (farthest := max(0.5 - low, high - 0.5)) > MARGIN:
         return "inconclusive", (
-            f"The original was detected and this agent was not. But its AUC may be {farthest:.2f} from 0.5, "
-            f"and clearing it takes {MARGIN:g}."
+            f"The original was detected and this agent was not. But its AUC may lie anywhere from {low:.2f} to "
+            f"{high:.2f}, and clearing it takes {0.5 - MARGIN:g} to {0.5 + MARGIN:g}."
         )
     return (
         "not-detectable",

@@ -15,6 +15,7 @@ OWNER_COLUMNS = ("owner", "owners", "owner_id", "customer", "customer_id", "user
 FILTER_COLUMNS = ("member", "split", "is_member")
 SEPARATORS = "\t;,|"
 NUMBERS = re.compile(r"(\d{1,39})(?:\.0+)?(?:[-–](\d{1,39}))?")
+COMMENT = re.compile(r"#(?!\d|N/A|[A-Z/0]+[!?])")  # #17 may be an item, and #REF! is a spreadsheet's error
 
 
 class Row(NamedTuple):
@@ -54,7 +55,7 @@ def parse(
     If items can be `wordy`, a title without a header may be a mistyped one, and is refused.
     """
     numbered = enumerate((line.strip(" ") for line in text.splitlines()), 1)
-    lines = [(number, line) for number, line in numbered if line.strip(SEPARATORS + ' "') and line[0] != "#"]
+    lines = [(number, line) for number, line in numbered if line.strip(SEPARATORS + ' "') and not COMMENT.match(line)]
     try:
         rows = _table(lines, columns, is_item)
         rows = _bare(lines, is_item, wordy) if rows is None else rows

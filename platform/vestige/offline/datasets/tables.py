@@ -161,7 +161,7 @@ def _numbers(table: pd.DataFrame, columns: list[str]) -> np.ndarray:
         try:
             if len(cells) and isinstance(cells.iloc[0], str):
                 cells = cells.str.strip().str.lower()
-                if cells.iloc[0].startswith(("[", "(")):
+                if re.match(r"\[|\(.*,[ )]", cells.iloc[0]):  # (0.5) is no list, and may be an accountant's −0.5
                     cells = cells.str.replace(r"[\[\](),]", " ", regex=True).str.split()
                 else:  # a comma in a cell can only be a decimal one
                     cells = cells.str.replace(",", ".").replace(FLAGS if flag else {"": "nan"})
