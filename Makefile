@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: install demo behaviours test test-launch lint
+.PHONY: install demo behaviours replicate results test test-launch lint
 
 install: .venv/installed
 
@@ -18,6 +18,13 @@ demo: install
 
 behaviours: install
 	$(BIN)/python -m vestige.offline.behaviours
+
+# Measures what replication/runs.yaml lists and docs/results/ lacks: delete a file to measure it again.
+replicate: install
+	$(BIN)/python -m replication.measure
+
+results: install
+	$(BIN)/python -m replication.publish
 
 lint: install
 	$(BIN)/ruff check .

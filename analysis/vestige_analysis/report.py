@@ -37,7 +37,7 @@ def render_report(results: Results) -> str:
         "number": "{:.2f}".format,
         "percent": "{:z.0%}".format,
         "rate": lambda rate: f"{100 * rate:.2g}%",
-        "signed": lambda gap: f"{gap:+,.0f}" if abs(gap) >= 100 else f"{gap:+z.2f}",
+        "signed": lambda gap: f"{gap:+,.0f}" if abs(gap) >= 100 else f"{gap:+.2f}",
         "count": "{:,}".format,
         "amount": _amount,
         "as_typed": _as_typed,

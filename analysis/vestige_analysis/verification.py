@@ -170,9 +170,12 @@ def _verdict(audit: Findings, utility: Findings) -> tuple[str, str]:
         )
     low, high = unlearned["auc_interval"]
     if (farthest := max(0.5 - low, high - 0.5)) > MARGIN:
+        found = "The original was detected and this agent was not."
+        if not low <= 0.5 <= high:
+            found = "The evidence points to a remaining trace, though no view passes the corrected test."
         return "inconclusive", (
-            f"The original was detected and this agent was not. But its AUC may lie anywhere from {low:.2f} to "
-            f"{high:.2f}, and clearing it takes {0.5 - MARGIN:g} to {0.5 + MARGIN:g}."
+            f"{found} The agent's AUC lies between {low:.2f} and {high:.2f}, and clearing it takes "
+            f"{0.5 - MARGIN:g} to {0.5 + MARGIN:g}."
         )
     return (
         "not-detectable",

@@ -1,5 +1,7 @@
 """What the commands print."""
 
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -71,11 +73,12 @@ def _show_sweep(results: dict[str, Any]) -> None:
 
 
 def _show_differences(results: dict[str, Any]) -> None:
-    table = Table("run", "measure", f"less {results['baseline']}", "95% interval", "paired", box=None)
-    for row in results["differences"]:
-        interval = "{:+z.2f} to {:+z.2f}".format(*row["interval"]) if row["interval"] else ""
-        table.add_row(row["run"], row["measure"], f"{row['difference']:+z.2f}", interval, "yes" * row["paired"] or "no")
-    console.print("", table, "", sep="\n")
+    for run, rows in groupby(results["differences"], itemgetter("run")):
+        table = Table("measure", "difference", "95% interval", "paired", box=None)
+        for row in rows:
+            interval = "{:+.2f} to {:+.2f}".format(*row["interval"]) if row["interval"] else ""
+            table.add_row(row["measure"], f"{row['difference']:+.2f}", interval, "yes" * row["paired"] or "no")
+        console.print("", f"{run} less {results['baseline']}", table, "", sep="\n")
 
 
 def _show_methods(results: dict[str, Any]) -> None:

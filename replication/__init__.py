@@ -1,0 +1,1 @@
+"""The published results: `make replicate` measures them, and `make results` writes their tables and figures."""

@@ -1,0 +1,39 @@
+"""The figures of docs/results.md. Those of a sweep are its report's."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from replication.runs import results
+from vestige_analysis import deletion_figures, sweep_figures
+from vestige_analysis.figures import INK, SERIES, WIDTH, Results, drawn
+
+
+def drawings() -> Iterator[tuple[str, bytes]]:
+    for name in "sweep-noise", "sweep-dp-sigma", "sweep-maps", "sweep-unlearning-steps":
+        if run := results(name):
+            yield name, drawn(partial(sweep_figures.panels, key=run["swept"][0]), run, "svg")
+    if run := results("unlearning-benchmark"):
+        yield "unlearning", drawn(deletion_figures.forgetting_against_return, run, "svg")
+    if (plain := results("attack-benchmark-LavaCrossingS9N2")) and (noisy := results("sweep-dp-sigma")):
+        examples = {f"σ = {one['parameters']['defense.sigma']}": one["example"] for one in noisy["trials"]}
+        yield "traces", drawn(traces, {"no defence": plain["example"]} | examples, "svg")
+
+
+def traces(examples: Results) -> Figure:
+    """CriticAttack's Figure 8."""
+    figure = Figure((WIDTH, 4))
+    for column, (title, example) in zip(figure.subplots(2, len(examples)).T, examples.items(), strict=True):
+        for axes, side in zip(column, ("member", "non_member"), strict=True):
+            trace = example[side]
+            axes.plot(trace["values"], color=SERIES[2], label="the critic's value")
+            axes.plot(trace["rewards_to_go"], "--", color=INK, linewidth=1.2, label="reward-to-go")
+            axes.set(title=f"{title}: {trace['correlation']:.2f}")
+            axes.xaxis.set_major_locator(MaxNLocator(3, integer=True))
+            if title == "no defence":
+                axes.set(ylabel=f"on a {side.replace('_', '-')}")
+        axes.set(xlabel="step")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
+    return figure

@@ -1,0 +1,93 @@
+"""The tables of unlearning."""
+
+from functools import partial
+
+from replication import papers
+from replication.cells import NOT_RUN, Table, across, along, auc, percent, ranged
+from replication.runs import Results, results
+
+METHODS = (
+    *("none", "retrain", "fine-tune", "random-reward"),
+    *("trajdeleter", "trajdeleter-released", "scrub", "sharded"),
+)
+ALGORITHMS = {"td3+bc": "TD3+BC", "iql": "IQL", "cql": "CQL", "bcq": "BCQ", "bear": "BEAR", "plas-p": "PLAS-P"}
+HOPPER = {("Hopper", "td3+bc"): "unlearning-benchmark", ("Hopper", "iql"): "unlearning-benchmark-iql"} | {
+    ("Hopper", algorithm): f"unlearning-Hopper-{algorithm}" for algorithm in list(ALGORITHMS)[2:]
+}
+OTHERS = {
+    (task, algorithm): f"unlearning-{task}-{algorithm}"
+    for task in ("HalfCheetah", "Walker2d")
+    for algorithm in ("td3+bc", "iql")
+}
+MARKS = {"exact": "**", "not-detectable": "**", "inconclusive": "*", "still-detectable": ""}
+
+
+def _outcome(run: Results, method: str) -> str:
+    row, mark = run["methods"][method], MARKS[run["methods"][method]["verdict"]]
+    return f"{mark}{auc(row)}{mark}, {row['return']:,.0f}"
+
+
+def _rates(row: Results) -> str:
+    remain, forgotten = (row["called_members"]["trajauditor"][column] for column in ("remain", "unlearning"))
+    return f"{100 * remain['rate']:.0f} / {percent(forgotten['rate'], forgotten['interval'])}"
+
+
+def methods(runs: dict[tuple[str, str], str]) -> Table:
+    yield ["method", *(f"{task}, {ALGORITHMS[algorithm]}" for task, algorithm in runs)]
+    for method in METHODS:
+        yield [f"`{method}`", *across(runs.values(), _outcome, method)]
+    yield ["the data's return", *across(runs.values(), lambda run: f"{run['data']['return']:,.0f}")]
+    yield ["`scrub`'s time", *across(runs.values(), lambda run: f"{run['methods']['scrub']['time_share']:.0%}")]
+
+
+def auditors() -> Table:
+    def cells(run: Results) -> list[str]:
+        scores = (f"{run['auditors'][auditor]['f1']:.2f}" for auditor in ("trajauditor", "orl-auditor"))
+        return [*(_rates(run["methods"][method]) for method in papers.SLIDE_METHODS), *scores]
+
+    yield ["task", "agent", *(f"`{method}`" for method in papers.SLIDE_METHODS), "its F1", "ORL-Auditor's F1"]
+    for task, published in papers.SLIDES.items():
+        yield [task, "*the slides*", *("*{} / {}*".format(*pair) for pair in published)]
+        for (own, algorithm), name in (HOPPER | OTHERS).items():
+            if own == task:
+                yield [task, ALGORITHMS[algorithm], *along(name, cells)]
+
+
+def critics() -> Table:
+    def cell(run: Results, agent: str) -> str:
+        return _rates((run["methods"] | run["controls"])[agent])
+
+    yield ["agent", "valued by the original's critic", "by its own"]
+    for agent in *METHODS[:6], "shifted-q", "other-set":
+        yield [f"`{agent}`", *across(("unlearning-demo", "unlearning-own-critic"), cell, agent)]
+
+
+def step_split() -> Table:
+    variants = "trajdeleter", "trajdeleter-released"
+    yield ["forgetting's share of the steps", *(f"`{method}`" for method in variants)]
+    if not (run := results("sweep-unlearning-steps")):
+        yield [NOT_RUN]
+        return
+    for trial in run["trials"]:
+        yield [*map("{:.0%}".format, trial["parameters"].values()), *(_outcome(trial, method) for method in variants)]
+
+
+def poisoning() -> Table:
+    def cell(run: Results, method: str) -> str:
+        return ranged(run["methods"][method]["return"], run["methods"][method]["return_interval"], digits=0)
+
+    def harm(run: Results) -> str:
+        return ranged(run["poisoning"]["harm"], run["poisoning"]["harm_interval"], digits=0)
+
+    runs = "poisoning-mean-action", "poisoning"
+    yield ["return after", "the paper's poison, in 5%", "reversed actions, in 30%"]
+    for method in METHODS:
+        yield [f"`{method}`", *across(runs, cell, method)]
+    yield ["the harm", *across(runs, harm)]
+
+
+TABLES = {
+    **{one.__name__: one for one in (auditors, critics, step_split, poisoning)},
+    "hopper": partial(methods, HOPPER),
+    "other_tasks": partial(methods, OTHERS),
+}

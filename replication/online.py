@@ -1,0 +1,168 @@
+"""The tables of attacks and defences."""
+
+from functools import partial
+from statistics import median
+
+from replication import papers
+from replication.cells import NOT_RUN, Table, across, along, auc, beside, percent, ranged
+from replication.papers import ESTIMATORS, TASKS
+from replication.runs import Results, results
+
+CRITIC_ATTACKS = ("critic-lr", "critic-dnn")
+OTHER_ATTACKS = (
+    *("pan", "yang", "calibrated", "calibrated-out"),
+    *("calibrated-policy", "rmia", "calibrated-behaviour", "return-only"),
+)
+# Each recipe's label, its estimator, and how the names of its runs start.
+RECIPES = (
+    ("TD", "td", "attack-td"),
+    ("N-step", "n-step", "attack-n-step"),
+    ("GAE", "gae", "attack-benchmark"),
+    ("GAE, the paper's recipe", "gae", "paper-attack"),
+)
+DEFENCES = {
+    "critic-noise": "CriticDefense, R = 0.3",
+    "actor-only": "the critic withheld",
+    "dp-lsl": "DP-LSL, ε = 1",
+    "dp-transition": "DP-SGD by transition, σ = 0.2",
+    "distill": "distillation, 20 targets",
+    "early-stopping": "stopping at a return of 0.6",
+    "more-maps": "120 maps",
+    "regularised": "32 units, L2 and more entropy",
+}
+
+
+def accuracy(run: Results, attack: str) -> str:
+    return percent(run["attacks"][attack]["accuracy"], run["attacks"][attack]["accuracy_interval"])
+
+
+def attack_auc(run: Results, attack: str | None = None) -> str:
+    return auc(run["attacks"][attack or run["strongest"]])
+
+
+def returns(run: Results) -> str:
+    return "{member_return:.2f}, {non_member_return:.2f}".format(**run["utility"])
+
+
+def _accuracies(prefix: str, estimator: str, attack: str) -> list[str]:
+    ours = across((f"{prefix}-{task}" for task in TASKS), accuracy, attack)
+    return list(map(beside, papers.ACCURACY.get((estimator, attack), [None] * len(TASKS)), ours))
+
+
+def table_1() -> Table:
+    yield ["estimator", "attack", *TASKS]
+    for label, estimator, prefix in RECIPES:
+        for attack in CRITIC_ATTACKS:
+            yield [label, f"`{attack}`", *_accuracies(prefix, estimator, attack)]
+
+
+def agents() -> Table:
+    def cells(run: Results) -> list[str]:
+        converged = [frames for frames in run["training"]["frames_to_converge"] if frames]
+        return [
+            f"{len(converged)} of {run['config']['targets']}",
+            f"{round(median(converged), -3):,.0f}" if converged else "",
+            returns(run),
+            "{member_correlation:.2f}, {non_member_correlation:.2f}".format(**run["critic"]),
+            attack_auc(run),
+            f"`{run['verdict']}`",
+        ]
+
+    yield ["estimator", "task", "targets that learned", "median frames", "return", "correlation", "top AUC", "verdict"]
+    for label, _, prefix in RECIPES:
+        for task in TASKS:
+            yield [label, task, *along(f"{prefix}-{task}", cells)]
+
+
+def table_2() -> Table:
+    yield ["attack", *TASKS]
+    for attack in OTHER_ATTACKS:
+        yield [f"`{attack}`", *_accuracies("attack-benchmark", "gae", attack)]
+
+
+def attack_aucs() -> Table:
+    yield ["attack", *TASKS]
+    for attack in *CRITIC_ATTACKS, *OTHER_ATTACKS:
+        yield [f"`{attack}`", *across((f"attack-benchmark-{task}" for task in TASKS), attack_auc, attack)]
+
+
+def controls() -> Table:
+    def cells(run: Results) -> list[str]:
+        aucs = (attack_auc(run, attack) for attack in ("calibrated", "critic-lr"))
+        return [f"`{run['verdict']}`", *aucs, f"{run['epsilon_lower_bound']['epsilon']:.2f}"]
+
+    yield ["preset", "seed", "verdict", "`calibrated`", "`critic-lr`", "lower bound on ε"]
+    for preset, seeds in ("demo", "034"), ("null-control", "012"):
+        for seed in seeds:
+            yield [f"`{preset}`", seed, *along(f"{preset}-{seed}", cells)]
+
+
+def table_3() -> Table:
+    def cells(run: Results, published: tuple[float, ...]) -> list[str]:
+        ours = [*(accuracy(run, attack) for attack in CRITIC_ATTACKS), f"{run['utility']['member_return']:.2f}"]
+        return [*map(beside, published, ours), attack_auc(run)]
+
+    yield ["ε", "`critic-lr`", "`critic-dnn`", "return on members", "top AUC"]
+    for epsilon, published in papers.DP_LSL.items():
+        yield [str(epsilon), *along("dp-lsl" if epsilon == 1 else f"dp-lsl-{epsilon}", cells, published)]
+
+
+def table_4() -> Table:
+    def cells(run: Results, published: tuple[float, ...]) -> list[str]:
+        loss = run["defense"]["performance_loss"]
+        ours = [*(accuracy(run, attack) for attack in CRITIC_ATTACKS), percent(loss["mean"], loss["interval"])]
+        return [*map(beside, published, ours), accuracy(run["twin"], "critic-lr"), attack_auc(run), returns(run)]
+
+    yield ["estimator", "task", "`critic-lr`", "`critic-dnn`", "loss", "the twin's `critic-lr`", "top AUC", "return"]
+    for (estimator, task), published in papers.CRITIC_DEFENSE.items():
+        suffix = f"-{estimator}" if estimator != "gae" else f"-{task}" * (task != "LavaCrossingS9N2")
+        yield [ESTIMATORS[estimator], task, *along(f"critic-noise{suffix}", cells, published)]
+
+
+def sweep(name: str, key: str) -> Table:
+    yield [key, "loss of return", "`critic-lr`", "`critic-dnn`", "top AUC", "by"]
+    if not (run := results(name)):
+        yield [NOT_RUN]
+        return
+    for setting in run["settings"]:
+        shares = setting["loss"], *(setting["panels"]["attack accuracy"][attack] for attack in CRITIC_ATTACKS)
+        yield [
+            *map(str, setting["parameters"].values()),
+            *(percent(share["mean"], share["interval"]) for share in shares),
+            ranged(setting["auc"]["mean"], setting["auc"]["interval"]),
+            f"`{setting['strongest']}`",
+        ]
+
+
+def defences() -> Table:
+    def cells(run: Results) -> list[str]:
+        return [returns(run), attack_auc(run), f"`{run['verdict']}`"]
+
+    yield ["defence", "return", "top AUC", "verdict"]
+    yield ["none", *along("critic-noise", lambda run: cells(run["twin"]))]
+    for name, label in DEFENCES.items():
+        yield [label, *along(name, cells)]
+
+
+def dp_map() -> Table:
+    def cells(run: Results) -> list[str]:
+        own, twin = run["utility"]["member_returns"], run["twin"]
+        return [
+            f"{run['privacy']['sigma']:.1f}",
+            f"{run['utility']['member_return']:.2f} ({min(own):.2f}, {max(own):.2f})",
+            attack_auc(run),
+            f"{twin['utility']['member_return']:.2f}",
+            attack_auc(twin),
+        ]
+
+    yield ["maps", "noise multiplier", "return (worst, best target)", "top AUC", "the twin's return", "its top AUC"]
+    for maps in 40, 125, 250, 500, 1000:
+        yield [f"{maps:,}", *along(f"dp-map-{maps}", cells)]
+
+
+TABLES = {
+    **{one.__name__: one for one in (table_1, table_2, table_3, table_4, agents, attack_aucs, controls, defences, dp_map)},
+    "sweep_noise": partial(sweep, "sweep-noise", "R"),
+    "sweep_sigma": partial(sweep, "sweep-dp-sigma", "σ"),
+    "sweep_maps": partial(sweep, "sweep-maps", "maps"),
+}

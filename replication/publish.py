@@ -1,0 +1,30 @@
+"""Rewrite the tables of docs/results.md, and its figures, from the files in docs/results/."""
+
+import re
+from collections.abc import Callable, Mapping
+
+from replication import offline, online, speed
+from replication.cells import Table, markdown
+from replication.figures import drawings
+from replication.runs import COMMANDS, DOCS, missing
+
+PAGE = DOCS / "results.md"
+MARKED = re.compile(r"<!-- table: (\w+) -->.*?<!-- end -->", re.DOTALL)
+
+
+def not_run() -> Table:
+    yield ["not run", "command"]
+    yield from [[name, f"`{COMMANDS[name]}`"] for name in missing()] or [["nothing"]]
+
+
+TABLES: Mapping[str, Callable[[], Table]] = {**online.TABLES, **offline.TABLES, **speed.TABLES, "not_run": not_run}
+
+
+def rebuilt(page: str) -> str:
+    return MARKED.sub(lambda mark: f"<!-- table: {mark[1]} -->\n{markdown(TABLES[mark[1]]())}\n<!-- end -->", page)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(rebuilt(PAGE.read_text()))
+    for name, picture in drawings():
+        (DOCS / "figures" / f"{name}.svg").write_bytes(picture)

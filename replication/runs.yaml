@@ -1,0 +1,70 @@
+# The command behind each file in docs/results/. Those of benchmarks/ stand in docs/results.md.
+
+# CriticAttack's Tables 1 and 2
+attack-benchmark-MultiRoom-N2-S4: vestige run attack-benchmark --set task=MiniGrid-MultiRoom-N2-S4-v0
+attack-benchmark-DoorKey-8x8: vestige run attack-benchmark --set task=MiniGrid-DoorKey-8x8-v0
+attack-benchmark-LavaCrossingS9N2: vestige run attack-benchmark --set task=MiniGrid-LavaCrossingS9N2-v0
+attack-benchmark-FourRooms: vestige run attack-benchmark --set task=MiniGrid-FourRooms-v0
+attack-td-MultiRoom-N2-S4: vestige run attack-benchmark --set task=MiniGrid-MultiRoom-N2-S4-v0 --set recipe.estimator=td --set shadows=8 --set recipe.max_frames=2000000 --set recipe.attempts=2
+attack-td-DoorKey-8x8: vestige run attack-benchmark --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=td --set shadows=8 --set recipe.max_frames=2000000 --set recipe.attempts=2
+attack-td-LavaCrossingS9N2: vestige run attack-benchmark --set task=MiniGrid-LavaCrossingS9N2-v0 --set recipe.estimator=td --set shadows=8 --set recipe.max_frames=2000000 --set recipe.attempts=2
+attack-td-FourRooms: vestige run attack-benchmark --set task=MiniGrid-FourRooms-v0 --set recipe.estimator=td --set shadows=8 --set recipe.max_frames=2000000 --set recipe.attempts=2
+attack-n-step-MultiRoom-N2-S4: vestige run attack-benchmark --set task=MiniGrid-MultiRoom-N2-S4-v0 --set recipe.estimator=n-step --set shadows=8 --set recipe.max_frames=2000000 --set recipe.attempts=2
+attack-n-step-DoorKey-8x8: vestige run attack-benchmark --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=n-step --set shadows=8 --set recipe.max_frames=2000000 --set recipe.attempts=2
+attack-n-step-LavaCrossingS9N2: vestige run attack-benchmark --set task=MiniGrid-LavaCrossingS9N2-v0 --set recipe.estimator=n-step --set shadows=8 --set recipe.max_frames=2000000 --set recipe.attempts=2
+attack-n-step-FourRooms: vestige run attack-benchmark --set task=MiniGrid-FourRooms-v0 --set recipe.estimator=n-step --set shadows=8 --set recipe.max_frames=2000000 --set recipe.attempts=2
+paper-attack-MultiRoom-N2-S4: vestige run paper-attack --set task=MiniGrid-MultiRoom-N2-S4-v0 --set recipe.max_frames=2000000 --set recipe.attempts=1
+paper-attack-DoorKey-8x8: vestige run paper-attack --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.max_frames=2000000 --set recipe.attempts=1
+paper-attack-LavaCrossingS9N2: vestige run paper-attack --set task=MiniGrid-LavaCrossingS9N2-v0 --set recipe.max_frames=2000000 --set recipe.attempts=1
+paper-attack-FourRooms: vestige run paper-attack --set task=MiniGrid-FourRooms-v0 --set recipe.max_frames=2000000 --set recipe.attempts=1
+
+# Its Tables 3 and 4
+critic-noise: vestige run defense-benchmark
+critic-noise-MultiRoom-N2-S4: vestige run defense-benchmark --set task=MiniGrid-MultiRoom-N2-S4-v0
+critic-noise-DoorKey-8x8: vestige run defense-benchmark --set task=MiniGrid-DoorKey-8x8-v0
+critic-noise-FourRooms: vestige run defense-benchmark --set task=MiniGrid-FourRooms-v0
+critic-noise-td: vestige run defense-benchmark --set recipe.estimator=td
+critic-noise-n-step: vestige run defense-benchmark --set recipe.estimator=n-step
+dp-lsl-10: vestige run defense-benchmark --set defense.kind=dp-lsl --set defense.epsilon=10
+dp-lsl: vestige run defense-benchmark --set defense.kind=dp-lsl
+dp-lsl-0.1: vestige run defense-benchmark --set defense.kind=dp-lsl --set defense.epsilon=0.1
+
+# Its Figures 3, 6 and 8
+sweep-noise: vestige sweep sweep-noise --set targets=5 --set shadows=8 --set sweep.repetitions=1 --set sweep.confirmations=1
+sweep-dp-sigma: vestige sweep sweep-dp-sigma --set targets=5 --set shadows=8 --set sweep.repetitions=1 --set sweep.confirmations=1
+sweep-maps: vestige sweep sweep-maps --set targets=5 --set shadows=8 --set sweep.repetitions=1
+
+# Other defences
+actor-only: vestige run defense-benchmark --set defense.kind=actor-only --set recipe.min_frames=983040 --set recipe.max_frames=983040 --set recipe.attempts=1
+dp-transition: vestige run defense-benchmark --set defense.kind=dp-sgd
+distill-10-targets: vestige run defense-benchmark --set defense.kind=distill --set targets=10
+distill: vestige run defense-benchmark --set defense.kind=distill --set targets=20
+early-stopping: vestige run defense-benchmark --set defense.kind=none --set recipe.target_return=0.6
+more-maps: vestige run defense-benchmark --set defense.kind=none --set records.members=120 --set records.non_members=120 --set rollouts=10 --set recipe.min_frames=983040 --set recipe.max_frames=983040 --set recipe.attempts=1
+regularised: vestige run defense-benchmark --set defense.kind=none --set recipe.width=32 --set recipe.l2=0.0001 --set recipe.l2_over=all --set recipe.entropy_weight=0.01 --set recipe.min_frames=983040 --set recipe.max_frames=983040 --set recipe.attempts=1
+dp-map-40: vestige run dp-map --set records.members=40 --set records.non_members=40 --set shadows=1
+dp-map-125: vestige run dp-map --set records.members=125 --set records.non_members=125 --set shadows=1
+dp-map-250: vestige run dp-map --set records.members=250 --set records.non_members=250 --set shadows=1
+dp-map-500: vestige run dp-map --set records.members=500 --set records.non_members=500 --set shadows=1
+dp-map-1000: vestige run dp-map
+
+# The audit's own controls
+demo-0: vestige run demo --set seed=0
+demo-3: vestige run demo --set seed=3
+demo-4: vestige run demo --set seed=4
+null-control-0: vestige run null-control --set seed=0
+null-control-1: vestige run null-control --set seed=1
+null-control-2: vestige run null-control --set seed=2
+
+# TrajDeleter
+unlearning-demo: vestige run unlearning-demo
+unlearning-benchmark: vestige run unlearning-benchmark
+unlearning-benchmark-iql: vestige run unlearning-benchmark --set agent.algorithm=iql --set references=4
+unlearning-HalfCheetah-td3+bc: vestige run unlearning-demo --set task=HalfCheetah-v5 --set agent.algorithm=td3+bc
+unlearning-HalfCheetah-iql: vestige run unlearning-demo --set task=HalfCheetah-v5 --set agent.algorithm=iql
+unlearning-Walker2d-td3+bc: vestige run unlearning-demo --set task=Walker2d-v5 --set agent.algorithm=td3+bc
+unlearning-Walker2d-iql: vestige run unlearning-demo --set task=Walker2d-v5 --set agent.algorithm=iql
+unlearning-own-critic: vestige run unlearning-demo --set trajauditor.critic=own
+sweep-unlearning-steps: vestige sweep sweep-unlearning-steps --set sweep.repetitions=1 --set sweep.confirmations=0
+poisoning: vestige run poisoning
+poisoning-mean-action: vestige run poisoning --set data.poison=mean-action --set data.forget_share=0.05

@@ -1,0 +1,54 @@
+"""The tables of what benchmarks/ measured."""
+
+import json
+from statistics import mean
+
+from scipy.stats import sem
+
+from replication.cells import Table
+from replication.runs import DOCS, Results, file_of
+
+TRAINERS = {"vestige": "Vestige", "rllib": "stock RLlib", "sb3": "Stable-Baselines3"}
+FORMATS = {"d4rl": "D4RL", "minari": "Minari", "d3rlpy": "d3rlpy"}
+
+
+def _measured(name: str) -> Results:
+    return json.loads(file_of(name).read_text())
+
+
+def _over_seeds(values: list[float], digits: int) -> str:
+    return f"{mean(values):.{digits}f} ± {sem(values):.{digits}f}"
+
+
+def training() -> Table:
+    measured = _measured("training")
+    yield ["trainer", "frames a second", "times RLlib", "return over the run", "in the last round"]
+    for name, label in TRAINERS.items():
+        rates, curves = measured["frames_per_second"], measured["return_by_round"][name]
+        learned = [mean(curve) for curve in curves], [curve[-1] for curve in curves]
+        speed = f"{round(rates[name], -1):,}", f"{rates[name] / rates['rllib']:.1f}"
+        yield [label, *speed, *(_over_seeds(returns, 2) for returns in learned)]
+
+
+def updates() -> Table:
+    measured = _measured("offline")
+    yield ["algorithm", "`fit`, updates a second", "Vestige", "ratio"]
+    for name, row in measured["updates_per_second"].items():
+        yield [f"`{name}`", f"{row['fit']:,.0f}", f"{row['vestige']:,.0f}", f"{row['ratio']:.2f}"]
+    yield ["TD3+BC's return", *(_over_seeds(returns, 0) for returns in measured["td3+bc_returns"].values())]
+
+
+def loading() -> Table:
+    yield ["steps", *FORMATS.values()]
+    for size in _measured("offline")["loading"]:
+        costs = ("{seconds} s, {gigabytes} GB".format(**size[name]) for name in FORMATS)
+        yield [f"{round(size['d4rl']['steps'], -6):,}", *costs]
+
+
+def timings() -> Table:
+    yield ["`vestige run`", "seconds", "peak GB"]
+    for row in map(json.loads, (DOCS / "results" / "timings.jsonl").read_text().splitlines()):
+        yield [f"`{row['run'].split(' --store')[0]}`", str(row["seconds"]), str(row["peak_gigabytes"])]
+
+
+TABLES = {one.__name__: one for one in (training, updates, loading, timings)}
