@@ -22,7 +22,7 @@ import ray
 from rich.console import Console
 
 from vestige.cluster import QUIET, connect
-from vestige.online.training import first_trainings
+from vestige.online.agents import first_trainings
 from vestige.pool import Pool
 from vestige.scheduler import Scheduler
 from vestige.store import Entry, Store

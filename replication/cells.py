@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from replication.runs import Results, results
 
 Table = Iterator[Sequence[str]]
+Tables = dict[str, Callable[[], Table]]
 NOT_RUN = "not run"
 
 

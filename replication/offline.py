@@ -3,7 +3,7 @@
 from functools import partial
 
 from replication import papers
-from replication.cells import NOT_RUN, Table, across, along, auc, percent, ranged
+from replication.cells import NOT_RUN, Table, Tables, across, along, auc, percent, ranged
 from replication.runs import Results, results
 
 METHODS = (
@@ -86,7 +86,7 @@ def poisoning() -> Table:
     yield ["the harm", *across(runs, harm)]
 
 
-TABLES = {
+TABLES: Tables = {
     **{one.__name__: one for one in (auditors, critics, step_split, poisoning)},
     "hopper": partial(methods, HOPPER),
     "other_tasks": partial(methods, OTHERS),

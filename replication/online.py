@@ -4,7 +4,7 @@ from functools import partial
 from statistics import median
 
 from replication import papers
-from replication.cells import NOT_RUN, Table, across, along, auc, beside, percent, ranged
+from replication.cells import NOT_RUN, Table, Tables, across, along, auc, beside, percent, ranged
 from replication.papers import ESTIMATORS, TASKS
 from replication.runs import Results, results
 
@@ -160,8 +160,11 @@ def dp_map() -> Table:
         yield [f"{maps:,}", *along(f"dp-map-{maps}", cells)]
 
 
-TABLES = {
-    **{one.__name__: one for one in (table_1, table_2, table_3, table_4, agents, attack_aucs, controls, defences, dp_map)},
+TABLES: Tables = {
+    **{
+        one.__name__: one
+        for one in (table_1, table_2, table_3, table_4, agents, attack_aucs, controls, defences, dp_map)
+    },
     "sweep_noise": partial(sweep, "sweep-noise", "R"),
     "sweep_sigma": partial(sweep, "sweep-dp-sigma", "σ"),
     "sweep_maps": partial(sweep, "sweep-maps", "maps"),

@@ -1,7 +1,6 @@
 """Rewrite the tables of docs/results.md, and its figures, from the files in docs/results/."""
 
 import re
-from collections.abc import Callable, Mapping
 
 from replication import offline, online, speed
 from replication.cells import Table, markdown
@@ -17,7 +16,7 @@ def not_run() -> Table:
     yield from [[name, f"`{COMMANDS[name]}`"] for name in missing()] or [["nothing"]]
 
 
-TABLES: Mapping[str, Callable[[], Table]] = {**online.TABLES, **offline.TABLES, **speed.TABLES, "not_run": not_run}
+TABLES = online.TABLES | offline.TABLES | speed.TABLES | {"not_run": not_run}
 
 
 def rebuilt(page: str) -> str:

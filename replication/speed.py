@@ -5,7 +5,7 @@ from statistics import mean
 
 from scipy.stats import sem
 
-from replication.cells import Table
+from replication.cells import Table, Tables
 from replication.runs import DOCS, Results, file_of
 
 TRAINERS = {"vestige": "Vestige", "rllib": "stock RLlib", "sb3": "Stable-Baselines3"}
@@ -51,4 +51,4 @@ def timings() -> Table:
         yield [f"`{row['run'].split(' --store')[0]}`", str(row["seconds"]), str(row["peak_gigabytes"])]
 
 
-TABLES = {one.__name__: one for one in (training, updates, loading, timings)}
+TABLES: Tables = {one.__name__: one for one in (training, updates, loading, timings)}

@@ -7,7 +7,7 @@ from cases import LAVA, MULTI_ROOM, SHORT_ROUNDS, planned
 from offline_cases import blueprint, logged
 from vestige.offline import training as offline
 from vestige.offline.algorithms import ALGORITHMS
-from vestige.online.training import first_trainings
+from vestige.online.agents import first_trainings
 from vestige.store import Store
 
 BY_MAP = {"kind": "dp-sgd", "unit": "map", "repeatable": True, "maps_per_round": 4, "steps_per_map": 64, "sigma": 1}

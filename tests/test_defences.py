@@ -12,12 +12,12 @@ from scipy import integrate, stats
 
 from cases import MULTI_ROOM, SHORT_ROUNDS, planned
 from vestige import UserError
+from vestige.online.agents import Agent, first_trainings
 from vestige.online.algorithm import PPOConfig
 from vestige.online.defences import DEFENCES, dp_lsl
 from vestige.online.module import FEATURES, VIEW_INDEX
 from vestige.online.probe import Probe, signals_in
 from vestige.online.simulator import Simulator
-from vestige.online.training import Agent, first_trainings
 
 pytestmark = pytest.mark.usefixtures("cluster")
 MAP = {"kind": "dp-sgd", "unit": "map", "sigma": 1, "maps_per_round": 4, "steps_per_map": 32}

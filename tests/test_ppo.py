@@ -15,14 +15,13 @@ from torch import nn
 
 from cases import DOOR_KEY, FAMILIES, FOUR_ROOMS, LAVA, MULTI_ROOM, SHORT_ROUNDS, set_up
 from vestige.adam import fused_step
-from vestige.online import environments
 from vestige.online.algorithm import PPOConfig
 from vestige.online.direct_network import DirectNetwork
-from vestige.online.environments import distinct
 from vestige.online.loss import ppo_loss
 from vestige.online.module import VIEW_INDEX, ActorCritic
 from vestige.online.policies import Categorical, Gaussian
 from vestige.online.recipes import Recipe
+from vestige.online.views import distinct, view_hashes
 
 pytestmark = pytest.mark.usefixtures("cluster")
 
@@ -92,7 +91,7 @@ def test_the_compiled_encoders_equal_the_modules_own(name, base):
 @given(st.lists(st.lists(st.integers(0, 2), min_size=4, max_size=4), min_size=1, max_size=200), st.booleans())
 def test_distinct_numbers_rows_in_order_of_appearance_even_if_all_hashes_collide(rows, collide):
     observations, seen = np.array(rows, np.float32), {}
-    with mock.patch.object(environments, "_fnv", lambda rows: np.full(len(rows), -5)) if collide else nullcontext():
+    with mock.patch("vestige.online.views._fnv", lambda rows: np.full(len(rows), -5)) if collide else nullcontext():
         views, index = distinct(observations)
     assert index.tolist() == [seen.setdefault(tuple(row), len(seen)) for row in rows]
     assert [*map(tuple, views)] == [*seen]
@@ -100,7 +99,7 @@ def test_distinct_numbers_rows_in_order_of_appearance_even_if_all_hashes_collide
 
 def test_view_hashes_are_fnv_1a():
     published = np.uint64(0x85944171F73967E8).view(np.int64)
-    assert (environments.view_hashes(np.tile(np.frombuffer(b"foobar", np.uint8), (70, 1))) == published).all()
+    assert (view_hashes(np.tile(np.frombuffer(b"foobar", np.uint8), (70, 1))) == published).all()
 
 
 def test_the_fused_step_equals_adams_own():

@@ -3,11 +3,11 @@ import pytest
 
 from cases import FAMILIES, LAVA
 from vestige import UserError
+from vestige.online.agents import first_trainings
 from vestige.online.config import configure
 from vestige.online.plan import make_plan
 from vestige.online.records import draw_records, read_record
 from vestige.online.tasks import open_task
-from vestige.online.training import first_trainings
 
 
 def draw(name, count, seed=0):

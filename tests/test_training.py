@@ -7,12 +7,13 @@ from gymnasium.envs.classic_control import CartPoleEnv
 
 from cases import FAMILIES, MULTI_ROOM, SHORT_ROUNDS, set_up
 from vestige import UserError
+from vestige.online.agents import first_trainings
 from vestige.online.config import configure
 from vestige.online.module import ActorCritic
 from vestige.online.plan import make_plan
 from vestige.online.probe import Probe, signals_in
 from vestige.online.simulator import Simulator
-from vestige.online.training import Training, first_trainings
+from vestige.online.training import Training
 
 pytestmark = pytest.mark.usefixtures("cluster")
 

@@ -1,4 +1,4 @@
-"""The exceptions whose message says all: the command line prints them without a traceback."""
+"""Errors whose message says all: the command line prints them without a traceback."""
 
 
 class UserError(Exception):
@@ -7,3 +7,8 @@ class UserError(Exception):
 
 class Failure(RuntimeError):
     """Trouble with the machines, such as a full disk or a worker that keeps dying."""
+
+
+def check_format(found: int, known: int, holder: object = "it") -> None:
+    if found > known:
+        raise UserError(f"{holder} has format {found}, from a newer Vestige: upgrade to read it")

@@ -11,7 +11,7 @@ from jinja2 import UndefinedError
 
 from vestige_analysis import figures, tables
 from vestige_analysis.audit import FORMAT
-from vestige_analysis.errors import Failure, UserError
+from vestige_analysis.errors import Failure, UserError, check_format
 from vestige_analysis.exposure import exposure_csv
 from vestige_analysis.report import drawings, render_report
 
@@ -96,8 +96,7 @@ def read_results(path: Path) -> Results:
         raise UserError(f"{path} is not valid JSON: {error}") from None
     if not isinstance(results, dict) or not isinstance(results.get("format"), int) or "versions" not in results:
         raise UserError(f"{path} is not a results file of Vestige")
-    if results["format"] > FORMAT:
-        raise UserError(f"{path} has format {results['format']}, from a newer Vestige: upgrade to read it")
+    check_format(results["format"], FORMAT, path)
     return results
 
 

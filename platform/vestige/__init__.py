@@ -4,7 +4,6 @@ The names below are the public interface. Every submodule is internal.
 """
 
 from vestige.commands import (
-    PlannedAgent,
     collect_dataset,
     compare,
     dataset_info,
@@ -15,6 +14,7 @@ from vestige.commands import (
     sweep,
 )
 from vestige.own_agents import audit, forget, load_agent, purge, train_sharded, verify
+from vestige.planned import PlannedAgent
 from vestige_analysis.errors import UserError
 
 __all__ = [

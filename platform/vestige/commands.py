@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
+from vestige.planned import PlannedAgent
 from vestige_analysis.errors import Failure, UserError
 
 if TYPE_CHECKING:
@@ -19,14 +20,6 @@ Source = str | Path | Mapping[str, Any]
 Results = dict[str, Any]
 
 # The imports that take seconds are inside the functions, so that `--help` answers at once.
-
-
-@dataclass(frozen=True)
-class PlannedAgent:
-    name: str
-    records: int
-    max_frames: int  # for an offline agent, its updates; 0 where a user's function decides
-    stored: bool
 
 
 def run(
@@ -111,8 +104,8 @@ def dry_run(
         studies = [("", *plan_study(layers, console_for(quiet).print))]
     agents: dict[str, PlannedAgent] = {}
     for prefix, plan, study in studies:
-        for key, (name, *sizes) in study.planned_agents(plan, Store(store).get).items():
-            agents.setdefault(key, PlannedAgent(prefix + name, *sizes))
+        for key, agent in study.planned_agents(plan, Store(store).get).items():
+            agents.setdefault(key, replace(agent, name=prefix + agent.name))
     return list(agents.values())
 
 
@@ -177,8 +170,8 @@ def collect_dataset(
     return dataset_info(out)
 
 
-def console_for(quiet: bool) -> Console:
-    return Console(stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
+def console_for(quiet: bool, stderr: bool = True) -> Console:
+    return Console(stderr=stderr, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def _pool(out: str | Path, store: str | Path, address: str | None, study: "Study") -> "Pool":

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
-from vestige.commands import DEFAULT_STORE, PlannedAgent, Results, console_for, write_results
+from vestige.commands import DEFAULT_STORE, Results, console_for, write_results
+from vestige.planned import PlannedAgent
 
 if TYPE_CHECKING:
     from vestige.forgetting.study import Means
@@ -58,7 +59,9 @@ def audit(
     if dry_run:
         stored = Store(store).get
         return {
-            "planned": [PlannedAgent(job.label, job.member.sum(), 0, bool(stored(job.key))) for job in plan.shadows]
+            "planned": [
+                PlannedAgent(job.label, int(job.member.sum()), 0, bool(stored(job.key))) for job in plan.shadows
+            ]
         }
     run_folder.prepare(Path(out))
     with _scheduler(store, address, console) if plan.shadows else nullcontext() as scheduler:
@@ -99,7 +102,7 @@ def forget(
     from vestige.settings import validated
 
     own = validated(Unlearning, {key.removeprefix("unlearning."): value for key, value in (settings or {}).items()})
-    return _typed(study.forget(_case(given), method, own, verify, _means(out, store, address, dry_run, quiet)))
+    return study.forget(_case(given), method, own, verify, _means(out, store, address, dry_run, quiet))
 
 
 def verify(
@@ -126,7 +129,7 @@ def verify(
     from vestige.forgetting import study
     from vestige.forgetting.holding import open_holding
 
-    return _typed(study.verify(_case(given), open_holding(unlearned), _means(out, store, address, dry_run, quiet)))
+    return study.verify(_case(given), open_holding(unlearned), _means(out, store, address, dry_run, quiet))
 
 
 def train_sharded(
@@ -152,7 +155,7 @@ def train_sharded(
     own, seed = validated(Unlearning, {"shards": shards, "steps": train_steps}), validated(Study, {"seed": seed}).seed
     template, data = open_holding(like), open_dataset(dataset)
     template.check_fit(data, dataset)
-    return _typed(study.shard(template, data, own.shards, own.steps, seed, _means(out, store, address, dry_run, quiet)))
+    return study.shard(template, data, own.shards, own.steps, seed, _means(out, store, address, dry_run, quiet))
 
 
 def load_agent(path: Place) -> "Ensemble":
@@ -190,10 +193,6 @@ def _case(given: dict[str, Any]) -> Any:
         | {key: _several(given[key]) for key in ("owners", "episodes")}
     )
     return open_case(validated(Order, arguments))
-
-
-def _typed(results: Results) -> Results:
-    return {"planned": [PlannedAgent(*row) for row in results["planned"]]} if "planned" in results else dict(results)
 
 
 def _means(out: Place, store: Place, address: str | None, dry_run: bool, quiet: bool) -> "Means":

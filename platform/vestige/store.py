@@ -14,7 +14,7 @@ import numpy as np
 import safetensors.numpy
 from fsspec.implementations.local import LocalFileSystem
 
-from vestige_analysis.errors import Failure, UserError
+from vestige_analysis.errors import Failure, UserError, check_format
 
 FORMAT = 1
 ARRAYS, MANIFEST = "arrays.safetensors", "manifest.json"
@@ -90,8 +90,7 @@ class Store:
         """None if the entry is missing, half-written or damaged: each calls for computing it again."""
         try:
             manifest = json.loads(self._fs.cat_file(f"{self._root}/{key}/{MANIFEST}"))
-            if manifest["format"] > FORMAT:
-                raise UserError(f"the store {self.location} was written by a newer Vestige: upgrade to use it")
+            check_format(manifest["format"], FORMAT, f"the store {self.location}")
             data = self._fs.cat_file(f"{self._root}/{key}/{ARRAYS}")
             if manifest["sha256"] != _checksum(data, manifest["facts"]):
                 return None

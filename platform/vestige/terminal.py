@@ -5,12 +5,12 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
 from rich.table import Table
 
-from vestige.commands import PlannedAgent
+from vestige.commands import console_for
+from vestige.planned import PlannedAgent
 
-console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+console = console_for(quiet=False, stderr=False)
 
 
 def show_plan(agents: list[PlannedAgent]) -> None:

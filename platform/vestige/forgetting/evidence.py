@@ -31,7 +31,7 @@ def units(case: Case) -> np.ndarray:
 
 
 def held_out(case: Case) -> list[Trajectory]:
-    return [one for one in case.held_out.distinct if one.transitions] if case.held_out else []
+    return case.held_out.usable if case.held_out else []
 
 
 def examine(case: Case, unlearned: Ensemble, panel: Sequence[Entry]) -> Findings:
@@ -40,7 +40,7 @@ def examine(case: Case, unlearned: Ensemble, panel: Sequence[Entry]) -> Findings
     others = held_out(case) if panel else []
     pool, first = [*(case.forgotten if panel else []), *others, *sample], case.original.first.agent
     logged = np.concatenate([one.actions[: one.transitions] for one in pool])
-    discrete = first.get_action_type().name == "DISCRETE"
+    discrete = agents.is_discrete(first)
     episodes = Episodes(
         lengths=np.array([one.transitions for one in pool]),
         forgotten=len(case.forgotten) if panel else 0,

@@ -8,7 +8,7 @@ from typing import Any
 
 from vestige.lists import plain_name
 from vestige.offline.datasets import Dataset
-from vestige_analysis.errors import UserError
+from vestige_analysis.errors import UserError, check_format
 from vestige_analysis.run_folder import PRIVATE
 
 FORMAT, LEDGER = 1, Path(PRIVATE, "ledger.json")
@@ -61,8 +61,7 @@ def place_beside(agent: Path) -> Path:
 def read_ledger(path: Path) -> Ledger:
     try:
         content = json.loads(path.read_bytes())
-        if content["format"] > FORMAT:
-            raise UserError(f"{path} was written by a newer Vestige: upgrade to read it")
+        check_format(content["format"], FORMAT, path)
         ledger = Ledger(content["requests"], dict(content["ids"]))
         for field in "records", "episodes", "owners", "inputs", "outputs":
             ledger.removed(field)

@@ -1,8 +1,5 @@
-"""The deletion record, apart by whether it names anyone, and the folder that `forget` writes."""
+"""The deletion record, apart by whether it names anyone."""
 
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from importlib.metadata import version
 from itertools import compress
@@ -11,53 +8,15 @@ from typing import Any
 
 from vestige.forgetting.case import Case
 from vestige.forgetting.holding import Holding, hash_of
-from vestige.forgetting.ledger import LEDGER, Ledger, file_hash
+from vestige.forgetting.ledger import Ledger, file_hash
 from vestige.forgetting.outlook import Outlook
-from vestige.offline.datasets import hdf5, minari_format
+from vestige.offline.datasets import minari_format
 from vestige.offline.trajectories import identify
 from vestige_analysis.audit import FORMAT
-from vestige_analysis.errors import Failure, UserError
-from vestige_analysis.run_folder import PRIVATE
 
 Results = dict[str, Any]
 PACKAGES = ("vestige", "torch", "d3rlpy", "numpy", "scipy")
 EXACT = "The agent never trained on the episodes, and neither did its scalers or its optimiser."
-
-
-def check_empty(out: Path) -> None:
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise UserError(f"{out} is not empty, and an agent or its record is never overwritten: choose another --out")
-
-
-@contextmanager
-def whole_or_nothing(out: Path) -> Iterator[Path]:
-    """A folder to fill, which then takes the place of `out`. There is never an agent without its ledger."""
-    check_empty(out)
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(prefix=f".{out.name}-", dir=out.parent)
-    except OSError as error:
-        raise UserError(f"cannot write to {out}: {error.strerror}") from None
-    with scratch:
-        (draft := Path(scratch.name, "draft")).mkdir()
-        (draft / PRIVATE).mkdir(mode=0o700)
-        try:
-            yield draft
-            for file in (draft / PRIVATE).iterdir():
-                file.chmod(0o600)
-            draft.replace(out)
-        except OSError as error:
-            raise Failure(f"cannot write {out}: {error.strerror or error}") from None
-
-
-def write_retained(folder: Path, case: Case) -> Path:
-    dataset = case.dataset
-    path = folder / PRIVATE / f"retained.{dataset.format if dataset.write_part else 'h5'}"
-    if dataset.write_part:
-        dataset.write_part(path, case.kept)
-    else:
-        hdf5.write(path, dataset, case.kept)
-    return path
 
 
 def results(
@@ -72,7 +31,7 @@ def results(
         "config": {"method": method and ("your own" if ":" in method else method), "references": len(outlook.panel)},
         "versions": {package: version(package) for package in PACKAGES},
         "request": {
-            "date": _today(),
+            "date": today(),
             "number": len(case.ledger.requests) + 1,
             "algorithm": case.original.algorithm,
             "episodes": sum(case.selection.chosen),
@@ -101,14 +60,6 @@ def secrets(case: Case) -> Results:
     return {"private": True, "arguments": case.order.model_dump(mode="json"), "removed": removed}
 
 
-def write_ledger(draft: Path, out: Path, ledger: Ledger, request: Results, files: list[Path], store: str) -> None:
-    """`ledger` has the ids from now on. `request` names what went in, and `files` came out."""
-    request = {"date": _today(), "episodes": [], "records": [], "owners": []} | request
-    request["outputs"] = {str(out / file.relative_to(draft)): file_hash(file) for file in files}
-    request["store"] = store if "://" in store else str(Path(store).absolute())
-    (draft / LEDGER).write_text(Ledger([*ledger.requests, request], ledger.ids).as_json())
-
-
 def entry_for(case: Case, public: Results, method: str) -> tuple[Ledger, Results]:
     removed, source = secrets(case)["removed"], Path(case.order.dataset).expanduser()
     kept = compress(zip(case.dataset.ids, case.dataset.trajectories, strict=True), case.kept)
@@ -124,5 +75,5 @@ def entry_for(case: Case, public: Results, method: str) -> tuple[Ledger, Results
     }
 
 
-def _today() -> str:
+def today() -> str:
     return datetime.now(UTC).date().isoformat()

@@ -14,7 +14,7 @@ from vestige.offline.shards import shard_of
 from vestige.offline.training import TRAINING_VERSION, Training
 from vestige.offline.transitions import Transitions
 from vestige.offline.updates import updates
-from vestige.seeds import stream
+from vestige.seeds import derived
 from vestige.store import Store, content_key
 
 FOLDS, LEAST_SHARE = 5, 0.6  # a reference leaves out a fold of owners, but trains on this much of what is retained
@@ -86,4 +86,4 @@ def _reference(case: Case, number: int, recipe: str) -> Training:
 
 
 def _seed(case: Case, number: int) -> int:
-    return int(stream(case.order.seed, REFERENCE_STREAM, number).integers(2**63))
+    return derived(case.order.seed, REFERENCE_STREAM, number)

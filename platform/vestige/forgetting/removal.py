@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from vestige.forgetting import holding
+from vestige.forgetting import ensembles, holding
 from vestige.forgetting.case import Case
 from vestige.offline import agents, d3_files
 from vestige.offline.config import Unlearning
 from vestige.offline.methods import METHODS, find, spelled
 from vestige.offline.training import Change, Training
-from vestige.seeds import stream
+from vestige.seeds import derived
 from vestige.store import Entry
 from vestige_analysis.errors import Failure, UserError
 
@@ -39,7 +39,7 @@ class Removal:
         requests = len(case.ledger.requests) + 1
         if self.ensemble:
             members = {name: made.get(name) or case.original.path / name for name in self.records}
-            holding.write_ensemble(folder, self.ensemble, members, self.records, requests=requests)
+            ensembles.write_ensemble(folder, self.ensemble, members, self.records, requests=requests)
         else:
             agent = agents.unpack(made[holding.AGENT])
             d3_files.write(folder / holding.AGENT, agent, requests=requests, train_steps=case.training["steps"])
@@ -59,7 +59,7 @@ def plan_removal(case: Case, written: str | None, settings: Unlearning) -> Remov
         raise UserError("a sharded agent forgets by retraining its shards: leave --method out")
     if name == "sharded":
         return _sharded(case, settings.shards)
-    seed = int(stream(case.order.seed, METHOD_STREAM).integers(2**63))
+    seed = derived(case.order.seed, METHOD_STREAM)
     if name == "retrain":
         return Removal(name, {holding.AGENT: Training(name, case.blueprint, case.retained, steps, seed)})
     agent = original.first.agent
@@ -92,8 +92,8 @@ def _sharded(case: Case, shards: int) -> Removal:
     else:
         blueprint = agents.unfitted(case.original.first.agent, case.dataset.trajectories)
         ensemble, parts = (
-            holding.new_ensemble(blueprint, case.training["steps"], shards),
-            holding.sharded(case.dataset, case.kept, shards),
+            ensembles.new_ensemble(blueprint, case.training["steps"], shards),
+            ensembles.sharded(case.dataset, case.kept, shards),
         )
         records = {shard: [one.id for one in data] for shard, data in parts.items()}
-    return Removal("sharded", holding.shard_jobs(ensemble, parts, case.order.seed), ensemble, records)
+    return Removal("sharded", ensembles.shard_jobs(ensemble, parts, case.order.seed), ensemble, records)

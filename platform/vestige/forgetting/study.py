@@ -9,7 +9,7 @@ from typing import Any
 
 from rich.console import Console
 
-from vestige.forgetting import evidence, holding, record
+from vestige.forgetting import ensembles, evidence, folder, record
 from vestige.forgetting.case import Case, ledger_of, training_length
 from vestige.forgetting.holding import Holding, hash_of, open_holding
 from vestige.forgetting.ledger import LEDGER, file_hash, place_beside, read_ledger
@@ -19,6 +19,7 @@ from vestige.offline import agents
 from vestige.offline.config import Unlearning
 from vestige.offline.datasets import Dataset
 from vestige.offline.training import Change, Training
+from vestige.planned import PlannedAgent
 from vestige.scheduler import Scheduler
 from vestige.store import Store
 from vestige_analysis import run_folder
@@ -42,22 +43,22 @@ def forget(case: Case, method: str | None, settings: Unlearning, audited: bool, 
     if last and (last["verdict"] == "exact" or str(method).lower() not in EXACT):
         return {"status": "already removed", "verdict": last["verdict"]}
     case.ledger.check_nothing_returns(case.dataset)
-    record.check_empty(out)
+    folder.check_empty(out)
     removal = plan_removal(case, method, settings)
     outlook = look_ahead(case, means.store, removal, removal.exact, audited)
     means.console.print(outlook.text)
     if means.dry_run:
         return _planned([*removal.jobs.values(), *outlook.panel.jobs], means.store)
-    with record.whole_or_nothing(out) as draft, means.scheduler() as scheduler:
+    with folder.whole_or_nothing(out) as draft, means.scheduler() as scheduler:
         made = scheduler.complete_each("Removing", removal.jobs)
         removal.write(draft, case, made)
-        retained, unlearned = record.write_retained(draft, case), open_holding(draft)  # the audit is of the file itself
+        retained, unlearned = folder.write_retained(draft, case), open_holding(draft)  # the audit is of the file itself
         public = _judged(case, unlearned, removal.method, removal.exact, outlook, scheduler, means.store)
         public["hashes"]["retained"] = file_hash(retained)
         public["outputs"] = {"agent": unlearned.files[0].name, "retained": str(retained.relative_to(draft))}
         public["seconds"] = sum(entry.facts["seconds"] for entry in made.values())
         ledger, request = record.entry_for(case, public, removal.method)
-        record.write_ledger(draft, out, ledger, request, [*unlearned.files, retained], means.store.location)
+        folder.write_ledger(draft, out, ledger, request, [*unlearned.files, retained], means.store.location)
         run_folder.write_run(draft, public, public | record.secrets(case))
     return public
 
@@ -82,20 +83,20 @@ def verify(case: Case, unlearned: Holding, means: Means) -> Results:
 
 
 def shard(like: Holding, dataset: Dataset, shards: int, steps: int | None, seed: int, means: Means) -> Results:
-    record.check_empty(out := means.out.expanduser().absolute())
+    folder.check_empty(out := means.out.expanduser().absolute())
     (ledger := ledger_of(like, None)).check_ids(dataset)
     ledger.check_nothing_returns(dataset)
     blueprint = agents.unfitted(like.first.agent, dataset.trajectories)
-    ensemble = holding.new_ensemble(blueprint, training_length(like, steps)["steps"], shards)
-    parts = holding.sharded(dataset, [True] * len(dataset.ids), shards)
-    jobs = holding.shard_jobs(ensemble, parts, seed)
+    ensemble = ensembles.new_ensemble(blueprint, training_length(like, steps)["steps"], shards)
+    parts = ensembles.sharded(dataset, [True] * len(dataset.ids), shards)
+    jobs = ensembles.shard_jobs(ensemble, parts, seed)
     means.console.print(f"{like.algorithm}: {len(jobs)} shards of {ensemble['steps']:,} updates each")
     if means.dry_run:
         return _planned(jobs.values(), means.store)
-    with record.whole_or_nothing(out) as draft, means.scheduler() as scheduler:
+    with folder.whole_or_nothing(out) as draft, means.scheduler() as scheduler:
         records = {name: [one.id for one in data] for name, data in parts.items()}
         requests = len(ledger.requests) + bool(ledger.requests)
-        holding.write_ensemble(draft, ensemble, scheduler.complete_each("Training", jobs), records, requests=requests)
+        ensembles.write_ensemble(draft, ensemble, scheduler.complete_each("Training", jobs), records, requests=requests)
         if requests:  # the ensemble takes over the deletions that led to `like`
             files = open_holding(draft).files
             step = {
@@ -105,7 +106,7 @@ def shard(like: Holding, dataset: Dataset, shards: int, steps: int | None, seed:
                 "original": hash_of(like.files),
                 "agent": hash_of(files),
             }
-            record.write_ledger(draft, out, ledger, step, files, means.store.location)
+            folder.write_ledger(draft, out, ledger, step, files, means.store.location)
     return {"shards": len(jobs), "steps": ensemble["steps"], "agents": scheduler.counts(Training)}
 
 
@@ -147,14 +148,5 @@ def _exact(case: Case, unlearned: Holding) -> bool:
 
 
 def _planned(jobs: Iterable[Training | Change], store: Store) -> Results:
-    return {
-        "planned": [
-            (
-                job.label,
-                len(job.trajectories if isinstance(job, Training) else job.retained),
-                job.steps,
-                bool(store.get(job.key)),
-            )
-            for job in jobs
-        ]
-    }
+    sizes = [(job, len(job.trajectories if isinstance(job, Training) else job.retained)) for job in jobs]
+    return {"planned": [PlannedAgent(job.label, size, job.steps, bool(store.get(job.key))) for job, size in sizes]}

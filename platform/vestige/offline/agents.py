@@ -77,6 +77,10 @@ def as_episode(one: Trajectory, observation_shape: Sequence[int]) -> Episode:
     return Episode(one.observations[: len(actions)].reshape(-1, *observation_shape), actions, rewards, one.terminated)
 
 
+def is_discrete(agent: Agent) -> bool:
+    return agent.get_action_type().name == "DISCRETE"
+
+
 def networks(agent: Agent) -> dict[str, torch.nn.Module]:
     return agent.impl.modules.get_torch_modules()
 

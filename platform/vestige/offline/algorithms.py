@@ -10,6 +10,7 @@ from pydantic import Field, StrictBool, StrictInt, field_validator, model_valida
 from vestige.settings import Count, Number, Section
 
 Blueprint = dict[str, Any]
+COUNTED_IN_STEPS = ("warmup_steps", "target_update_interval")  # a shorter training must shorten these too
 ACTOR_CRITIC = {"actor_encoder_factory": [256, 256], "critic_encoder_factory": [256, 256]}
 WITH_VAE = {name: [400, 300] for name in ACTOR_CRITIC} | {"imitator_encoder_factory": [750, 750]}
 

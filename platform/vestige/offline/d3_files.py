@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import torch
 
 from vestige.offline import agents
-from vestige_analysis.errors import UserError
+from vestige_analysis.errors import UserError, check_format
 
 MAX_BYTES = 2_000_000_000
 MARK, FORMAT = "vestige", 1  # a key that d3rlpy ignores
@@ -45,8 +45,8 @@ def read(path: Path) -> Saved:
             content = _DataOnly(file).load()
         if content == LEGACY_TORCH:
             raise UserError(WEIGHTS_ONLY)
-        if (mark := content.get(MARK, {})).get("format", FORMAT) > FORMAT:
-            raise UserError("it was written by a newer Vestige: upgrade to read it")
+        mark = content.get(MARK, {})
+        check_format(mark.get("format", FORMAT), FORMAT)
         return _built(
             json.loads(content["config"]), torch.load(io.BytesIO(content["torch"]), "cpu", weights_only=True), mark
         )

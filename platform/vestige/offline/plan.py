@@ -14,8 +14,7 @@ from vestige.offline.config import Config, Data
 from vestige.offline.datasets import Dataset, open_dataset
 from vestige.offline.methods import Method, find
 from vestige.offline.tasks import Task, open_task
-from vestige.offline.trajectories import Trajectory
-from vestige.seeds import stream
+from vestige.seeds import derived, stream
 from vestige.settings import validated
 from vestige_analysis.errors import UserError
 
@@ -51,7 +50,7 @@ class Plan:
         return stream(self.config.seed, *path)
 
     def seed(self, *path: int) -> int:
-        return int(self.rng(*path).integers(2**63))
+        return derived(self.config.seed, *path)
 
     def collections(self) -> list[collection.Collection]:
         noise, seed = self.config.data.noise, self.seed(Stream.COLLECTION)
@@ -72,10 +71,6 @@ class Plan:
         )
 
 
-def usable(dataset: Dataset) -> list[Trajectory]:
-    return [one for one in dataset.distinct if one.transitions]
-
-
 def make_plan(settings: Mapping[str, Any]) -> Plan:
     config = validated(Config, settings)
     data, dataset = config.data, None
@@ -87,9 +82,9 @@ def make_plan(settings: Mapping[str, Any]) -> Plan:
         dataset = open_dataset(data.source, known.step_limit if known else None)
         task = open_task(config.task or _own_task(dataset), config.step_limit or dataset.step_limit)
         _check_fit(dataset, task)
-        episodes = data.episodes or len(usable(dataset))
-        if episodes > len(usable(dataset)):
-            raise UserError(f"data.episodes is {episodes:,}, but {data.source} has {len(usable(dataset)):,} to use")
+        episodes = data.episodes or len(dataset.usable)
+        if episodes > len(dataset.usable):
+            raise UserError(f"data.episodes is {episodes:,}, but {data.source} has {len(dataset.usable):,} to use")
     discrete = isinstance(task.action_space, spaces.Discrete)
     if ALGORITHMS[config.agent.algorithm].discrete != discrete:
         fitting = ", ".join(name for name, algorithm in ALGORITHMS.items() if algorithm.discrete == discrete)
@@ -119,9 +114,7 @@ def _check_fit(dataset: Dataset, task: Task) -> None:
                 *widths, task.spec.id, *needed
             )
         )
-    if isinstance(actions, spaces.Discrete) and not (
-        dataset.discrete and max(one.actions.max() for one in dataset.distinct) < actions.n
-    ):
+    if isinstance(actions, spaces.Discrete) and not dataset.chooses_among(int(actions.n)):
         raise UserError(f"the dataset's actions are not all whole numbers below {actions.n}, as {task.spec.id} needs")
 
 

@@ -9,11 +9,12 @@ from gymnasium import spaces
 from vestige.offline import results
 from vestige.offline.cast import REFERENCE, Cast, Place
 from vestige.offline.collection import trajectories_in
-from vestige.offline.plan import Plan, Stream, usable
+from vestige.offline.plan import Plan, Stream
 from vestige.offline.probe import CriticFit, Evaluation, Probe
 from vestige.offline.split import draw_split
 from vestige.offline.training import Change, Training
 from vestige.offline.trajectories import Trajectory
+from vestige.planned import PlannedAgent
 from vestige.scheduler import Scheduler
 from vestige.store import Entry
 
@@ -36,21 +37,20 @@ def run_study(plan: Plan, scheduler: Scheduler) -> tuple[dict[str, Any], dict[st
     return public, public | secrets
 
 
-def planned_agents(plan: Plan, get: Callable[[str], Entry | None]) -> dict[str, tuple[str, int, int, bool]]:
-    """By key, each agent's name, trajectories and steps, and whether it is stored."""
+def planned_agents(plan: Plan, get: Callable[[str], Entry | None]) -> dict[str, PlannedAgent]:
     cast = Cast(plan, draw_split(plan, _trajectories(plan, get)))
     trained = {place: get(job.key) or Entry({}, {"sha256": job.key}) for place, job in cast.trainings.items()}
     sizes: list[tuple[Training | Change, int]] = [
         (job, len(job.trajectories)) for job in (cast.trainings | cast.shard_trainings).values()
     ]
     sizes += [(job, len(job.retained) + len(job.forgotten)) for job in cast.changes(trained).values()]
-    return {job.key: (job.label, size, job.steps, bool(get(job.key))) for job, size in sizes}
+    return {job.key: PlannedAgent(job.label, size, job.steps, bool(get(job.key))) for job, size in sizes}
 
 
 def _trajectories(plan: Plan, get: Callable[[str], Entry | None]) -> list[Trajectory]:
     """A dry run collects nothing, and plans with blanks for what is missing."""
     if plan.dataset:
-        return usable(plan.dataset)
+        return plan.dataset.usable
     blank = Trajectory(cell := np.zeros((1, 1), np.float32), cell, cell[0], True)
     parts = [(job, get(job.key)) for job in plan.collections()]
     return [one for job, entry in parts for one in (trajectories_in(entry) if entry else [blank] * len(job.episodes))]

@@ -4,9 +4,9 @@ import inspect
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from vestige.online.plan import Plan
+from vestige_analysis.statistics import mean_interval
 
 Results = dict[str, Any]
 TWIN_KEYS = ("verdict", "reason", "strongest", "release", "utility", "critic", "training", "attacks")
@@ -30,8 +30,5 @@ def loss(twin: list[float], defended: list[float]) -> Results:
     scale, gaps = abs(np.mean(twin)), np.subtract(twin, defended)
     if not scale:
         return {"mean": None, "interval": None}
-    mean, interval = float(gaps.mean() / scale), None
-    if len(gaps) > 1:
-        half = float(stats.t.ppf(0.975, len(gaps) - 1) * stats.sem(gaps) / scale)
-        interval = [mean - half, mean + half]
-    return {"mean": mean, "interval": interval}
+    shares = gaps / scale
+    return {"mean": float(shares.mean()), "interval": list(mean_interval(shares[None])) if len(gaps) > 1 else None}

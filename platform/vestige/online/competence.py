@@ -1,7 +1,7 @@
 """Whether a study's agents learned enough for its attacks to mean anything."""
 
+from vestige.online.agents import Agent
 from vestige.online.plan import Plan
-from vestige.online.training import Agent
 from vestige_analysis.signals import Signals
 
 

@@ -14,7 +14,6 @@ from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import entr
 
-from vestige.online.environments import distinct, view_hashes
 from vestige.online.expectations import expected_advantages, presence
 from vestige.online.policies import USEFUL_ACTIONS
 from vestige.online.recipes import Recipe
@@ -22,6 +21,7 @@ from vestige.online.records import Record
 from vestige.online.simulator import goal_reward
 from vestige.online.state_graph import StateGraph, explore
 from vestige.online.tasks import Task
+from vestige.online.views import distinct, view_hashes
 
 if TYPE_CHECKING:
     from vestige.online.module import ActorCritic

@@ -1,8 +1,9 @@
 """Records: what an agent may have trained on. Many seeds give one map, so content tells them apart."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import gymnasium as gym
@@ -36,22 +37,28 @@ def read_record(env: gym.Env, seed: int) -> Record:
     return Record(hashlib.sha256(content).hexdigest(), seed, grid, pose)
 
 
+def fresh_records(env: gym.Env, rng: np.random.Generator, taken: Iterable[str] = ()) -> Iterator[Record]:
+    """Records of distinct content, until the task is exhausted."""
+    known, repeats = set(taken), 0
+    while repeats < PATIENCE:
+        record, repeats = read_record(env, int(rng.integers(2**31))), repeats + 1
+        if record.id not in known:
+            known.add(record.id)
+            repeats = 0
+            yield record
+
+
 def draw_records(task: Task, count: int, rng: np.random.Generator) -> list[Record]:
-    """`count` records of distinct content. A larger count gives the same records first."""
-    found: dict[str, Record] = {}
-    repeats = 0
+    """A larger count gives the same records first."""
     with task.make() as env:
-        while len(found) < count:
-            record = read_record(env, int(rng.integers(2**31)))
-            repeats = repeats + 1 if record.id in found else 0
-            found.setdefault(record.id, record)
-            if repeats == PATIENCE:
-                raise UserError(
-                    f"{task.spec.id} has only {len(found)} distinct {'maps' if task.minigrid else 'starts'} "
-                    f"({PATIENCE:,} more seeds gave no other), and this study needs {count}: lower "
-                    "the sizes under records (and defense.public_records, if set), or choose a larger task"
-                )
-    return list(found.values())
+        found = list(islice(fresh_records(env, rng), count))
+    if len(found) < count:
+        raise UserError(
+            f"{task.spec.id} has only {len(found)} distinct {'maps' if task.minigrid else 'starts'} "
+            f"({PATIENCE:,} more seeds gave no other), and this study needs {count}: lower "
+            "the sizes under records (and defense.public_records, if set), or choose a larger task"
+        )
+    return found
 
 
 def identify(task: Task, records: Sequence[Record]) -> list[str]:

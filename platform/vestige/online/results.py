@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from vestige.online.agents import Agent
 from vestige.online.competence import incompetent
 from vestige.online.plan import Plan
-from vestige.online.records import draw_map
-from vestige.online.training import Agent
+from vestige.online.records import Record, draw_map
 from vestige.settings import UNPUBLISHED
 from vestige_analysis.exposure import exposure_table
 from vestige_analysis.figures import png
@@ -59,16 +59,21 @@ def secrets(
 ) -> dict[str, Any]:
     member = np.array([slot.member for slot in plan.targets])
     table = exposure_table([{"id": record.id, "seed": record.seed} for record in plan.pool], scores, member, strongest)
-    records = {record.id: record for record in plan.pool}
-    drawn = [row["id"] for row in table[:MOST_EXPOSED] if plan.task.minigrid and row["exposure"] is not None]
     return {
         "private": True,
         "config": plan.config.model_dump(),
         "example": _example(plan.targets[0].name, target, member[0]),
         "records": table,
         "stored": {agent.slot.name: agent.key for agent in agents},
-        "pictures": {name: png(draw_map(records[name])) for name in drawn},
+        "pictures": pictures(table, plan.pool),
     }
+
+
+def pictures(table: list[dict[str, Any]], records: list[Record]) -> dict[str, str]:
+    """Of the most exposed maps in an exposure table."""
+    maps = {record.id: record for record in records if record.grid is not None}
+    exposed = [row["id"] for row in table[:MOST_EXPOSED] if row["exposure"] is not None]
+    return {name: png(draw_map(maps[name])) for name in exposed if name in maps}
 
 
 def shadow_match(targets: np.ndarray, shadows: np.ndarray) -> dict[str, Any]:

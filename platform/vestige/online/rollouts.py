@@ -8,12 +8,13 @@ import torch
 
 from vestige.online.advantages import advantages, continues
 from vestige.online.direct_network import DirectNetwork
-from vestige.online.environments import Environments, distinct, open_environments, view_hashes
+from vestige.online.environments import Environments, open_environments
 from vestige.online.exact_signals import Release
 from vestige.online.module import ActorCritic
 from vestige.online.recipes import Recipe
 from vestige.online.records import Record
 from vestige.online.tasks import Task
+from vestige.online.views import distinct, view_hashes
 
 SIMULATED_AT_ONCE, REAL_AT_ONCE = 4096, 64
 

@@ -14,9 +14,10 @@ from ray.rllib.utils.checkpoints import Checkpointable
 
 from vestige.online.advantages import advantages, continues
 from vestige.online.direct_network import DirectNetwork
-from vestige.online.environments import Environments, distinct, open_environments
+from vestige.online.environments import Environments, open_environments
 from vestige.online.module import VIEW_INDEX, ActorCritic
 from vestige.online.records import Record
+from vestige.online.views import distinct
 
 EPISODE_RETURNS = "episode_returns"
 

@@ -6,15 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from vestige.online import results
+from vestige.online.agents import Agent, first_trainings, stored_attempts, train_agents
 from vestige.online.attacking import Attacking, scores_in
 from vestige.online.comparison import Results, compare
 from vestige.online.competence import doubt
 from vestige.online.plan import Plan, Stream
 from vestige.online.probe import Probe, signals_in
 from vestige.online.records import Record
-from vestige.online.training import Agent, Training, first_trainings, stored_attempts, train_agents
+from vestige.online.training import Training
+from vestige.planned import PlannedAgent
 from vestige.scheduler import Scheduler
-from vestige.seeds import stream
+from vestige.seeds import derived
 from vestige.store import Entry
 from vestige_analysis.attacks import ATTACKS
 from vestige_analysis.audit import audit
@@ -31,11 +33,13 @@ def run_study(plan: Plan, scheduler: Scheduler) -> tuple[Results, Results]:
     return public, public | results.secrets(plan, agents, signals[0], scores, public["strongest"])
 
 
-def planned_agents(plan: Plan, get: Callable[[str], Entry | None]) -> dict[str, tuple[str, int, int, bool]]:
-    """By key, each agent's name, records and most frames, and whether it is stored."""
+def planned_agents(plan: Plan, get: Callable[[str], Entry | None]) -> dict[str, PlannedAgent]:
     trainings = {job.key: job for arm in (plan.twin, plan) if arm for job in first_trainings(arm)}
     pending = [(first, stored_attempts(first, get)[1]) for first in trainings.values()]
-    return {job.key: ((due or job).label, len(job.members), job.recipe.max_frames, not due) for job, due in pending}
+    return {
+        job.key: PlannedAgent((due or job).label, len(job.members), job.recipe.max_frames, not due)
+        for job, due in pending
+    }
 
 
 def _audit(
@@ -84,7 +88,7 @@ def _repeats(plan: Plan) -> list[str]:
 
 
 def _attack(plan: Plan, once: Probed, again: Probed, scheduler: Scheduler) -> dict[str, Scores]:
-    split, seed = len(plan.targets), int(stream(plan.config.seed, Stream.ATTACKS).integers(2**63))
+    split, seed = len(plan.targets), derived(plan.config.seed, Stream.ATTACKS)
     jobs = []
     for name, code in plan.attacks.items():
         keys, signals = again if name in _repeats(plan) else once

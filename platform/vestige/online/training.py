@@ -1,7 +1,7 @@
-"""Train each agent of a plan to its criterion, and replace those that fail to learn."""
+"""The job of training one agent to its criterion."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,12 +9,10 @@ import numpy as np
 
 from vestige.jobs import Progress
 from vestige.online.defences import Defence
-from vestige.online.plan import Plan, Slot
 from vestige.online.recipes import Recipe
 from vestige.online.records import Record, identify
 from vestige.online.tasks import Task
-from vestige.scheduler import Scheduler
-from vestige.store import Arrays, Entry, LazyArrays, content_key
+from vestige.store import Entry, content_key
 from vestige_analysis.errors import UserError
 
 # Raise this when a change makes the same recipe, records and seed give other weights.
@@ -24,7 +22,7 @@ WEIGHTS = "weights."
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """The job of training one agent. It is given its members, and no other record."""
+    """It is given its members, and no other record."""
 
     name: str
     task: Task
@@ -124,53 +122,3 @@ class Training:
 
 def _standing(frames: int, curve: list[tuple[int, float]]) -> str:
     return f"return {curve[-1][1]:.2f} after {frames:,} frames" if curve else f"no episode ended in {frames:,} frames"
-
-
-@dataclass(frozen=True)
-class Agent:
-    """A slot with every attempt made for it. The last attempt is the one that the study uses."""
-
-    slot: Slot
-    attempts: list[Entry]
-    key: str = ""  # of the last attempt
-
-    @property
-    def learned(self) -> bool | None:
-        return self.attempts[-1].facts["learned"]
-
-    @property
-    def weights(self) -> Arrays:
-        arrays = self.attempts[-1].arrays
-        return LazyArrays(
-            lambda: {name.removeprefix(WEIGHTS): arrays[name] for name in sorted(arrays) if name.startswith(WEIGHTS)}
-        )
-
-
-def first_trainings(plan: Plan) -> list[Training]:
-    config = plan.config
-    return [
-        Training(slot.name, plan.task, config.recipe, slot.records, slot.seeds, config.gpus, plan.defence)
-        for slot in plan.targets + plan.shadows
-    ]
-
-
-def train_agents(plan: Plan, scheduler: Scheduler) -> list[Agent]:
-    """The targets, then the shadows."""
-    trainings = first_trainings(plan)
-    entries = scheduler.complete("Training", trainings, retry=Training.replacement)
-    slots = plan.targets + plan.shadows
-    found = [(job, stored_attempts(job, entries.get)[0]) for job in trainings]
-    return [
-        Agent(slot, attempts, replace(job, attempt=len(attempts) - 1).key)
-        for slot, (job, attempts) in zip(slots, found, strict=True)
-    ]
-
-
-def stored_attempts(first: Training, get: Callable[[str], Entry | None]) -> tuple[list[Entry], Training | None]:
-    """The attempts that exist for a slot, and the one still to be made, if any."""
-    attempts: list[Entry] = []
-    job: Training | None = first
-    while job and (entry := get(job.key)):
-        attempts.append(entry)
-        job = job.replacement(entry)
-    return attempts, job

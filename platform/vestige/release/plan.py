@@ -13,7 +13,7 @@ from vestige.release.records import Roster, read_roster
 from vestige.release.shadows import Shadowing, shadow_jobs
 from vestige.release.subject import NORM_SUFFIX, Subject
 from vestige.release.world import World, open_world
-from vestige.seeds import stream
+from vestige.seeds import derived, stream
 from vestige.settings import Count, Number, Section, Whole
 from vestige_analysis.errors import UserError
 from vestige_analysis.statistics import mean_interval
@@ -60,7 +60,7 @@ class Plan:
 
     @property
     def probe_seed(self) -> int:
-        return int(stream(self.order.seed, Stream.PROBE).integers(2**63))
+        return derived(self.order.seed, Stream.PROBE)
 
     def summary(self) -> str:
         counts = self.roster.counts

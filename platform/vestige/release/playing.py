@@ -9,10 +9,10 @@ import numpy as np
 from gymnasium import spaces
 
 from vestige.observations import joined
-from vestige.online.environments import distinct, view_hashes
 from vestige.online.exact_signals import Questions, signals_from_states
 from vestige.online.simulator import Simulator
 from vestige.online.tasks import Task
+from vestige.online.views import distinct, view_hashes
 from vestige.release.records import Candidate
 from vestige.release.subject import Subject
 from vestige.release.world import World

@@ -3,7 +3,6 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import cycle, islice
@@ -15,7 +14,7 @@ from minigrid.minigrid_env import MiniGridEnv
 
 from vestige import lists
 from vestige.observations import joined
-from vestige.online.records import PATIENCE, Record, read_record
+from vestige.online.records import Record, fresh_records, read_record
 from vestige.release.world import World
 from vestige_analysis.errors import UserError
 
@@ -65,7 +64,8 @@ def read_roster(world: World, members: Path, non_members: Path | None, rng: np.r
         outside = {key: value for key, value in outside.items() if key not in inside}
         if env and not non_members:
             wanted = max(len(inside), FRESH_SIMULATED if world.simulated() else FRESH)
-            outside = {one.record.id: (one, None) for one in islice(_fresh(env, set(inside), rng), wanted)}
+            fresh = islice(fresh_records(env, rng, inside), wanted)
+            outside = {one.id: (Candidate(one, None, _features(env, one)), None) for one in fresh}
     counts |= {"members": len(inside), "non_members": len(outside), "fresh": 0 if non_members else len(outside)}
     owners = _units([owner for _, owner in inside.values()], [owner for _, owner in outside.values()])
     everyone, order = [one for one, _ in (inside | outside).values()], np.argsort([*inside, *outside])
@@ -122,16 +122,6 @@ def _features(env: gym.Env, record: Record) -> np.ndarray:
         return joined(first, steps=False).astype(np.float32).ravel()[:FEATURES]
     kinds = record.grid[..., 0].ravel()
     return np.hstack([record.grid.shape, record.pose or (), np.bincount(kinds, minlength=11), kinds])[:FEATURES]
-
-
-def _fresh(env: gym.Env, taken: set[str], rng: np.random.Generator) -> Iterator[Candidate]:
-    repeats = 0
-    while repeats < PATIENCE:
-        record, repeats = read_record(env, int(rng.integers(2**31))), repeats + 1
-        if record.id not in taken:
-            taken.add(record.id)
-            repeats = 0
-            yield Candidate(record, None, _features(env, record))
 
 
 def _units(inside: list[str | None], outside: list[str | None]) -> list[str] | None:

@@ -11,8 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from vestige.online.probe import signals_in
-from vestige.online.records import draw_map
-from vestige.online.results import MOST_EXPOSED, PACKAGES
+from vestige.online.results import PACKAGES, pictures
 from vestige.release.formats import open_agent
 from vestige.release.plan import Plan, Stream
 from vestige.release.playing import play, probe
@@ -24,7 +23,6 @@ from vestige.store import Entry
 from vestige_analysis import outside
 from vestige_analysis.errors import Failure
 from vestige_analysis.exposure import exposure_table
-from vestige_analysis.figures import png
 from vestige_analysis.signals import Scores, Shadow
 
 Results = dict[str, Any]
@@ -100,7 +98,7 @@ def _export(plan: Plan, path: Path) -> None:
 
 
 def _secrets(plan: Plan, scores: dict[str, Scores], member: np.ndarray, strongest: str) -> Results:
-    roster, pictures = plan.roster, {}
+    roster = plan.roster
     if roster.owners:
         names: list[dict[str, Any]] = [{"id": owner} for owner in roster.owners]
     elif plan.world.takes_files:
@@ -108,8 +106,4 @@ def _secrets(plan: Plan, scores: dict[str, Scores], member: np.ndarray, stronges
     else:
         names = [{"id": one.record.id, "seed": one.name} for one in roster.candidates]
     table = exposure_table(names, scores, member[None], strongest)
-    maps = {one.record.id: one.record for one in roster.candidates if one.record.grid is not None}
-    for row in table[:MOST_EXPOSED]:
-        if row["id"] in maps and row["exposure"] is not None:
-            pictures[row["id"]] = png(draw_map(maps[row["id"]]))
-    return {"private": True, "records": table, "pictures": pictures}
+    return {"private": True, "records": table, "pictures": pictures(table, [one.record for one in roster.candidates])}

@@ -58,6 +58,14 @@ class Dataset:
             one.actions.shape[1] == 1 and (one.actions == np.abs(one.actions).round()).all() for one in self.distinct
         )
 
+    @cached_property
+    def usable(self) -> list[Trajectory]:
+        """The distinct episodes that have a step to learn from."""
+        return [one for one in self.distinct if one.transitions]
+
+    def chooses_among(self, count: int) -> bool:
+        return self.discrete and max(one.actions.max() for one in self.distinct) < count
+
     def summary(self) -> dict[str, Any]:
         episodes, first = self.trajectories, self.trajectories[0]
         lengths, returns = [len(one) for one in episodes], [one.total_reward for one in episodes]

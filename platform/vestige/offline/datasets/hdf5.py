@@ -10,7 +10,7 @@ import numpy as np
 
 from vestige.offline.datasets.dataset import Dataset, check_size
 from vestige.offline.trajectories import checked
-from vestige_analysis.errors import UserError
+from vestige_analysis.errors import UserError, check_format
 
 KEPT, FORMAT = "vestige", 1
 REQUIRED = ("observations", "actions", "rewards", "terminals")
@@ -48,8 +48,7 @@ def _by_episode(fields: _Fields) -> Dataset:
         return tuple(fields[part] for part in parts) or fields[f"observations_{episode}"]
 
     kept = json.loads(fields.file.attrs.get(KEPT, "{}"))
-    if kept.get("format", FORMAT) > FORMAT:
-        raise UserError("it was written by a newer Vestige: upgrade to read it")
+    check_format(kept.get("format", FORMAT), FORMAT)
     trajectories, count = [], int(fields["num_episodes"])
     if len(kept.get("ids", range(count))) != count:
         raise UserError(

@@ -108,7 +108,7 @@ def _csv(path: Path) -> tuple[pd.DataFrame, Save, str]:
         header = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
         if {"episode", "observation"} <= {*map(_role, header)} or {"action", "reward"} <= {*map(_role, header)}:
             table = pd.read_csv(
-                *[path],
+                path,
                 sep=separator,
                 skiprows=number,
                 header=None,

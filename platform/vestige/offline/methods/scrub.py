@@ -8,10 +8,10 @@ from unittest import mock
 import torch
 
 from vestige.offline import agents
+from vestige.offline.algorithms import COUNTED_IN_STEPS
 from vestige.offline.methods.request import Request, Steps
 
 TARGET = "targ_"
-COUNTED_IN_STEPS = ("_warmup_steps", "_target_update_interval")
 
 
 def scrub(request: Request, shrink: float, noise: float) -> Steps:
@@ -30,7 +30,7 @@ def scrub(request: Request, shrink: float, noise: float) -> Steps:
     # The recovery is a training in small: BEAR and PLAS warm up again, and DQN's target keeps up.
     share = min(1, request.steps / max(old.grad_step, 1))
     scaled = {
-        name: max(1, round(share * value)) for name, value in vars(agent.impl).items() if name in COUNTED_IN_STEPS
+        name: max(1, round(share * value)) for name, value in vars(agent.impl).items() if name[1:] in COUNTED_IN_STEPS
     }
     groups = [(group, group["lr"]) for one in agents.optimisers(agent).values() for group in one.optim.param_groups]
     with mock.patch.dict(vars(agent.impl), scaled):

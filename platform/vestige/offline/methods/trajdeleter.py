@@ -7,7 +7,7 @@ import torch
 from d3rlpy.algos import BCQ, BEAR, IQL, DiscreteSAC, TD3PlusBC
 from d3rlpy.torch_utility import TorchMiniBatch
 
-from vestige.offline.agents import Agent
+from vestige.offline.agents import Agent, is_discrete
 from vestige.offline.methods.losses import changed
 from vestige.offline.methods.request import Request, Steps
 
@@ -21,7 +21,7 @@ def trajdeleter(request: Request, forgetting_steps: int, strength: float, anchor
         return loss + strength * _weight_of_q(agent, kept) * values.mean()
 
     def converging(loss: torch.Tensor, kept: TorchMiniBatch) -> torch.Tensor:
-        actions = kept.actions.long() if agent.get_action_type().name == "DISCRETE" else kept.actions
+        actions = kept.actions.long() if is_discrete(agent) else kept.actions
         with torch.no_grad():
             before = original.inner_predict_value(kept.observations, actions)
         # The squared error stands in for the slides' sup-norm.

@@ -1,0 +1,11 @@
+"""What a dry run lists."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class PlannedAgent:
+    name: str
+    records: int
+    max_frames: int  # for an offline agent, its updates; 0 where a user's function decides
+    stored: bool
