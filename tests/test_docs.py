@@ -1,7 +1,6 @@
 """The manual agrees with the files that it is built from, and with itself."""
 
 import re
-from pathlib import Path
 
 import pytest
 from replication import publish
@@ -24,6 +23,7 @@ def test_every_result_has_its_command():
 @pytest.mark.parametrize("page", [*ROOT.glob("*.md"), *sorted(ROOT.glob("[dl]*/*.md"))], ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        assert (target := page.parent / Path(path or page.name)).exists()
+        target = page.parent / (path or page.name)
+        assert target.exists()
         headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
         assert anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings]
