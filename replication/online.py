@@ -1,6 +1,7 @@
 """The tables of attacks and defences."""
 
 from functools import partial
+from operator import itemgetter
 from statistics import median
 
 from replication import papers
@@ -37,7 +38,8 @@ def accuracy(run: Results, attack: str) -> str:
 
 
 def attack_auc(run: Results, attack: str | None = None) -> str:
-    return auc(run["attacks"][attack or run["strongest"]])
+    """By default, the highest."""
+    return auc(run["attacks"][attack] if attack else max(run["attacks"].values(), key=itemgetter("auc")))
 
 
 def returns(run: Results) -> str:

@@ -34,7 +34,8 @@ def test_the_gather_gives_d3rlpys_batches_in_all_three_scales():
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
-def test_our_updates_are_d3rlpys(name):
+def test_our_updates_are_d3rlpys(name, monkeypatch):
+    monkeypatch.setattr("vestige.offline.updates.PIECE", 32)
     (ours, data), (theirs, _) = trained(name, steps=0), trained(name, steps=0)
     before, rows, rng = weights(ours), rows_of(data), np.random.default_rng(5)
     torch.manual_seed(3)

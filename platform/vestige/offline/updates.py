@@ -17,6 +17,7 @@ from vestige.offline.agents import Agent, networks, optimisers
 from vestige.offline.bear import constrained
 from vestige.offline.transitions import Transitions
 
+PIECE = 512  # rows
 overriding: Any = mock.patch.multiple  # d3rlpy looks its methods up at each step, so an instance's own take effect
 
 
@@ -53,7 +54,21 @@ def _quickened(agent: Agent) -> Iterator[None]:
         if hasattr(impl, "update_actor_target"):
             sync = _soft_sync(nets, ["policy", "perturbation"], agent.config.tau)
             stack.enter_context(overriding(impl, update_actor_target=sync))
+        if isinstance(agent, BCQ) and _can_split(decoder := nets["vae_decoder"]):
+            stack.enter_context(overriding(decoder, forward=partial(_in_pieces, decoder.forward)))
         yield
+
+
+def _can_split(net: torch.nn.Module) -> bool:
+    on_cpu = not next(net.parameters()).is_cuda
+    return on_cpu and not any(isinstance(part, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d) for part in net.modules())
+
+
+def _in_pieces(
+    decode: Callable[..., torch.Tensor], states: torch.Tensor, latent: torch.Tensor, *rest: Any
+) -> torch.Tensor:
+    """BCQ decodes 100 candidates for each state. All at once, their activations overflow the processor's cache."""
+    return torch.cat([decode(*piece, *rest) for piece in zip(states.split(PIECE), latent.split(PIECE), strict=True)])
 
 
 def _lean(wrapper: OptimizerWrapper) -> dict[str, Callable[[], None]]:

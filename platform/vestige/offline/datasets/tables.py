@@ -42,11 +42,8 @@ def read(path: Path) -> Dataset:
     except (OSError, ValueError, csv.Error, ArrowException) as error:
         raise UserError(f"cannot be read as a table: {' '.join(str(error).split())}") from None
     columns, notes = _columns(list(table.columns))
-    table = (
-        table[(table.notna() & ~table.astype(str).apply(lambda cells: cells.str.strip() == "")).any(axis=1)]
-        if kind == "csv"
-        else table
-    )
+    if kind == "csv":  # its cells are all text, and some rows may be empty
+        table = table[np.any([cells.str.strip() != "" for _, cells in table.items()], 0)]
     episode, ids = pd.factorize(_names(table, columns["episode"][0]))
     steps = _numbers(table, columns["step"]).ravel() if columns["step"] else np.arange(len(table))
     order = np.lexsort((steps, episode))
