@@ -62,7 +62,7 @@ unlearning-benchmark: vestige run unlearning-benchmark
 unlearning-benchmark-iql: vestige run unlearning-benchmark --set agent.algorithm=iql --set references=4
 unlearning-Hopper-cql: vestige run unlearning-demo --set agent.algorithm=cql --set agent.batch_size=100 --set agent.options.n_action_samples=4
 unlearning-Hopper-bcq: vestige run unlearning-demo --set agent.algorithm=bcq --set agent.options.n_action_samples=10
-unlearning-Hopper-bear: vestige run unlearning-demo --set agent.algorithm=bear --set agent.batch_size=100 --set agent.options.n_action_samples=10 --set agent.options.n_target_samples=4
+unlearning-Hopper-bear: vestige run unlearning-demo --set agent.algorithm=bear --set agent.batch_size=100 --set agent.options.n_action_samples=10 --set agent.options.n_target_samples=4 --set agent.options.initial_alpha=100
 unlearning-Hopper-plas-p: vestige run unlearning-demo --set agent.algorithm=plas-p
 unlearning-HalfCheetah-td3+bc: vestige run unlearning-demo --set task=HalfCheetah-v5 --set agent.algorithm=td3+bc
 unlearning-HalfCheetah-iql: vestige run unlearning-demo --set task=HalfCheetah-v5 --set agent.algorithm=iql
