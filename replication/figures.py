@@ -17,9 +17,9 @@ def drawings() -> Iterator[tuple[str, bytes]]:
             yield name, drawn(partial(sweep_figures.panels, key=run["swept"][0]), run, "svg")
     if run := results("unlearning-benchmark"):
         yield "unlearning", drawn(deletion_figures.forgetting_against_return, run, "svg")
-    if (plain := results("attack-benchmark-LavaCrossingS9N2")) and (noisy := results("sweep-dp-sigma")):
+    if (plain := results("sweep-noise")) and (noisy := results("sweep-dp-sigma")):
         examples = {f"σ = {one['parameters']['defense.sigma']}": one["example"] for one in noisy["trials"]}
-        yield "traces", drawn(traces, {"no defence": plain["example"]} | examples, "svg")
+        yield "traces", drawn(traces, {"no defence": plain["trials"][0]["example"]} | examples, "svg")  # R = 0
 
 
 def traces(examples: Results) -> Figure:
