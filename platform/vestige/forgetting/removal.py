@@ -15,8 +15,8 @@ from vestige.seeds import derived
 from vestige.store import Entry
 from vestige_analysis.errors import Failure, UserError
 
-# What measured best in unlearning-benchmark: see docs/results.md.
-MEASURED_BEST = {"td3_plus_bc": "scrub", "iql": "scrub"}
+# The cheapest method that the audit cleared, where that is not retraining: see docs/results.md.
+MEASURED_BEST = dict.fromkeys(("td3_plus_bc", "iql", "plas_with_perturbation"), "scrub")
 EXACT = ("retrain", "sharded")
 STEP_SHARE, FEWEST_STEPS = 0.04, 500
 METHOD_STREAM = 2
