@@ -220,7 +220,7 @@ def test_minari_reads_a_collection_and_its_environment_repeats_it(tmp_path):
     np.testing.assert_allclose([*after, reward], [*episode.observations[1], episode.rewards[0]], atol=1e-4)
     assert episode.truncations.tolist() == [False] * 29 + [True]
 
-    with pytest.raises(UserError, match="would be overwritten"):
+    with pytest.raises(UserError, match="never overwritten"):
         vestige.collect_dataset("hopper", 1, out=tmp_path / "hops-v0")
     shutil.move(tmp_path / "hops-v0", tmp_path / "first")
     vestige.collect_dataset("Hopper-v5", 4, out=tmp_path / "longer", step_limit=30, seed=4)

@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+from itertools import combinations
 
 import pytest
 
@@ -15,7 +16,7 @@ from processes import SEED, VESTIGE, call, findings, is_alive, running, wait_unt
 from vestige import UserError
 from vestige.studies import Layers
 from vestige.sweeps.space import Space
-from vestige_analysis import sweep, tables
+from vestige_analysis import sweep, sweep_figures, tables
 
 TINY = SEED | {"shadows": 1, "attacks": "return-only", "recipe": SHORT_ROUNDS | {"max_frames": 512}}
 
@@ -112,6 +113,14 @@ def test_the_best_setting_has_the_lowest_auc_among_those_that_keep_the_return():
     }
     assert [sweep.choose(summary, loss)["parameters"] for loss in (0.05, 0.1, 0.5)] == [{"r": 1}, {"r": 2}, {"r": 3}]
     assert sweep.choose(summary, 0.01)["status"] == "none-qualifies"
+
+
+def test_settings_at_one_point_of_the_frontier_keep_legible_names():
+    same = {"mean": 0.7, "interval": [0.6, 0.8]}
+    settings = [{"parameters": {"r": r}, "return": same, "auc": same} for r in (0.1, 0.2, 0.3)]
+    (axes,) = sweep_figures.frontier({"settings": settings, "best": None}).axes
+    boxes = [text.get_window_extent() for text in axes.texts if text.get_text()]
+    assert [one.overlaps(other) for one, other in combinations(boxes, 2)] == [False] * 3
 
 
 def test_a_winner_that_loses_too_much_on_fresh_seeds_is_refuted(unlearned):

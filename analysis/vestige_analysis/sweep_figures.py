@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
+from matplotlib.transforms import Bbox
 
 from vestige_analysis.deletion_figures import MARKERS
 from vestige_analysis.figures import GREY, INK, MEMBER, SERIES, WIDTH, Results
@@ -56,17 +57,33 @@ def frontier(results: Results) -> Figure:
     beaten = ((x[:, None] <= x) & (y[:, None] >= y) & ((x[:, None] < x) | (y[:, None] > y))).any(1)
     order = np.flatnonzero(~beaten)[np.argsort(x[~beaten])]
     axes.plot(x[order], y[order], color=INK, linewidth=1, label="the frontier")
+    names = []
     for setting, point in zip(settings, zip(x, y, strict=True), strict=True):
         if len(settings) <= 20 or setting["parameters"] == chosen:
-            name = ", ".join(map(shown, setting["parameters"].values()))
-            axes.annotate(name, point, xytext=(5, 5), textcoords="offset points", fontsize=8)
+            names.append((point, ", ".join(map(shown, setting["parameters"].values()))))
         if setting["parameters"] == chosen:
             axes.plot(*point, "o", color=MEMBER, markersize=13, fillstyle="none", label="the best")
     axes.axhline(0.5, color=GREY, linestyle=":", linewidth=1, label="chance")
     low, high = axes.get_ylim()
     axes.set(xlabel="return", ylabel="AUC of the strongest attack", ylim=(max(low, 0), min(high, 1.02)))
     figure.legend(loc="outside upper center", ncols=4)
+    _name_points(axes, names)
     return figure
+
+
+def _name_points(axes: Axes, names: list[tuple[tuple[float, float], str]]) -> None:
+    """A name that would cover another moves down, and is tied to its point by a line."""
+    taken: list[Bbox] = []
+    for point, name in sorted(names, key=lambda named: -named[0][1]):
+        label = axes.annotate(name, point, xytext=(5, 5), textcoords="offset points", fontsize=8)
+        for drop in range(0, 250, 5):
+            label.xyann = (5, 5 - drop)
+            if not label.get_window_extent().count_overlaps(taken):
+                break
+        taken.append(label.get_window_extent())
+        if drop > 10:
+            tie = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5}
+            axes.annotate("", point, xytext=(5, 8 - drop), textcoords="offset points", arrowprops=tie)
 
 
 def _scale(axes: Axes, title: str, places: np.ndarray, names: list[str] | None) -> None:

@@ -15,6 +15,7 @@ from vestige.forgetting.holding import Holding, hash_of, open_holding
 from vestige.forgetting.ledger import LEDGER, file_hash, place_beside, read_ledger
 from vestige.forgetting.outlook import Outlook, look_ahead
 from vestige.forgetting.removal import EXACT, plan_removal
+from vestige.new_folders import check_empty
 from vestige.offline import agents
 from vestige.offline.config import Unlearning
 from vestige.offline.datasets import Dataset
@@ -43,13 +44,13 @@ def forget(case: Case, method: str | None, settings: Unlearning, audited: bool, 
     if last and (last["verdict"] == "exact" or str(method).lower() not in EXACT):
         return {"status": "already removed", "verdict": last["verdict"]}
     case.ledger.check_nothing_returns(case.dataset)
-    folder.check_empty(out)
+    check_empty(out)
     removal = plan_removal(case, method, settings)
     outlook = look_ahead(case, means.store, removal, removal.exact, audited)
     means.console.print(outlook.text)
     if means.dry_run:
         return _planned([*removal.jobs.values(), *outlook.panel.jobs], means.store)
-    with folder.whole_or_nothing(out) as draft, means.scheduler() as scheduler:
+    with folder.drafted(out) as draft, means.scheduler() as scheduler:
         made = scheduler.complete_each("Removing", removal.jobs)
         removal.write(draft, case, made)
         retained, unlearned = folder.write_retained(draft, case), open_holding(draft)  # the audit is of the file itself
@@ -83,7 +84,7 @@ def verify(case: Case, unlearned: Holding, means: Means) -> Results:
 
 
 def shard(like: Holding, dataset: Dataset, shards: int, steps: int | None, seed: int, means: Means) -> Results:
-    folder.check_empty(out := means.out.expanduser().absolute())
+    check_empty(out := means.out.expanduser().absolute())
     (ledger := ledger_of(like, None)).check_ids(dataset)
     ledger.check_nothing_returns(dataset)
     blueprint = agents.unfitted(like.first.agent, dataset.trajectories)
@@ -93,7 +94,7 @@ def shard(like: Holding, dataset: Dataset, shards: int, steps: int | None, seed:
     means.console.print(f"{like.algorithm}: {len(jobs)} shards of {ensemble['steps']:,} updates each")
     if means.dry_run:
         return _planned(jobs.values(), means.store)
-    with folder.whole_or_nothing(out) as draft, means.scheduler() as scheduler:
+    with folder.drafted(out) as draft, means.scheduler() as scheduler:
         records = {name: [one.id for one in data] for name, data in parts.items()}
         requests = len(ledger.requests) + bool(ledger.requests)
         ensembles.write_ensemble(draft, ensemble, scheduler.complete_each("Training", jobs), records, requests=requests)

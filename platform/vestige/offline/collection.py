@@ -60,16 +60,9 @@ def write_collection(settings: Mapping[str, Any], out: str | Path) -> None:
     order, folder = validated(Order, settings), Path(out).expanduser().resolve()
     task = open_task(shipped_task(order.task), order.step_limit)
     check_size(task, order.episodes)
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
-        raise UserError(f"{out} exists and would be overwritten: choose another --out")
     played = (one for part in parts(order.episodes) for one in collect(task, part, order.noise, order.seed))
-    try:
-        with task.make() as env:
-            minari_format.write(
-                folder, played, env, f"Vestige's behaviour policy, with action noise of {order.noise:g}"
-            )
-    except OSError as error:
-        raise UserError(f"cannot write to {out}: {error.strerror or error}") from None
+    with task.make() as env:
+        minari_format.write(folder, played, env, f"Vestige's behaviour policy, with action noise of {order.noise:g}")
 
 
 def parts(episodes: int) -> list[range]:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import METADATA_FILE_NAME, MinariStorage
 from minari.storage import get_dataset_path
 
+from vestige.new_folders import whole_or_nothing
 from vestige.offline.datasets.dataset import Dataset, check_size
 from vestige.offline.trajectories import Trajectory, checked
 from vestige_analysis.errors import UserError
@@ -51,16 +51,11 @@ def read(folder: Path) -> Dataset:
 
 
 def write(folder: Path, trajectories: Iterable[Trajectory], env: gymnasium.Env, description: str) -> None:
-    """The folder appears whole or not at all. It must not exist, or be empty."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent) as scratch:
-        draft = Path(scratch, "draft")
-        draft.mkdir()
+    with whole_or_nothing(folder) as draft:
         storage = MinariStorage.new(draft / "data", env.observation_space, env.action_space, env.spec)
         name = folder.name if ID.fullmatch(folder.name) else re.sub(r"\W", "-", folder.name) + "-v0"
         storage.update_metadata({"dataset_id": name, "minari_version": minari.__version__, "description": description})
         storage.update_episodes(map(_buffer, trajectories))
-        draft.replace(folder)
 
 
 def _buffer(one: Trajectory) -> EpisodeBuffer:
