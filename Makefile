@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN = .venv/bin
+PYTEST = PATH="$(CURDIR)/.venv/tools/bin:$$PATH" $(BIN)/pytest
 
-.PHONY: install demo behaviours replicate results test test-launch lint
+.PHONY: install demo behaviours replicate results test pytest tools test-launch lint
 
 install: .venv/installed
 
@@ -10,7 +11,7 @@ install: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	@# pip would compile on one core. A few packages ship files that are not meant to compile.
-	@$(BIN)/python -W ignore -m compileall -qq -j 0 .venv/lib platform analysis || true
+	@$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests/' .venv/lib platform analysis || true
 	touch $@
 
 demo: install
@@ -32,15 +33,20 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
-	@sh tests/install-chromium.sh
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not tools'
+test: lint pytest
 
-# The linters of launch/, and the store on a real S3 server. This needs micromamba and npm.
-.venv/tools/installed: | install
+# The tests that need `make tools` join the others once it has been run.
+pytest: install
+	@sh tests/install-chromium.sh
+	$(PYTEST) --numprocesses 2 --dist loadfile --no-loadscope-reorder $(if $(wildcard .venv/tools/installed),,-m 'not tools')
+
+# The linters of launch/, and a real S3 server. This needs micromamba and npm.
+tools: .venv/tools/installed
+
+.venv/tools/installed:
 	micromamba create --quiet --yes --prefix $(CURDIR)/.venv/tools --channel conda-forge seaweedfs shellcheck
 	npm install --silent --global --prefix .venv/tools dockerfile-utils@0.16.3
 	touch $@
 
-test-launch: .venv/tools/installed
-	PATH="$(CURDIR)/.venv/tools/bin:$$PATH" $(BIN)/pytest -m tools tests/test_launch.py tests/test_s3.py
+test-launch: install tools
+	$(PYTEST) -m tools tests/test_launch.py tests/test_s3.py

@@ -22,6 +22,14 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+SLOW_FILES = "nodes", "sweeps", "cli", "faults", "tracking", "study", "unlearning_study", "defended_studies", "forget"
+
+
+def pytest_collection_modifyitems(items):
+    """The slow files go first, so that no process is left to run one of them alone at the end."""
+    places = {f"test_{name}": place for place, name in enumerate(SLOW_FILES)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+
 
 class WarmWorkers(Workers):
     """Hands its idle actors on to the next run, which spares each test the seconds of importing RLlib."""

@@ -54,11 +54,6 @@ def test_a_killed_actor_is_replaced(smoke, tmp_path):
     assert not checkpointed(tmp_path)
 
 
-def test_a_finished_run_gives_its_workers_back(free_cpus, tmp_path):
-    assert len(set(counted(tmp_path))) == 1
-    wait_until(lambda: ray.available_resources().get("CPU") == 2)
-
-
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_leaves_no_process_and_a_checkpoint_to_go_on_from(smoke, tmp_path, sent):
     place = lacking_an_agent(smoke, tmp_path)
@@ -90,16 +85,6 @@ def test_a_full_disk_is_one_message_and_loses_nothing_that_was_stored(smoke, tmp
     (place / "arrays.safetensors").unlink()
     assert run(tmp_path)["agents"] == {"trained": 1, "cached": 2}
     assert findings(tmp_path / "run") == findings(smoke / "run")
-
-
-def test_two_runs_share_one_store(smoke, free_cpus, tmp_path):
-    lacking_an_agent(smoke, tmp_path)
-    command = [*VESTIGE, *SMOKE, "--set", "workers=1", "--set", "checkpoint_seconds=0"]
-    command += ["--address", ray.get_runtime_context().gcs_address, "--out"]
-    with running([*command, "one"], cwd=tmp_path) as one, running([*command, "other"], cwd=tmp_path) as other:
-        assert (one.wait(300), other.wait(300)) == (0, 0)
-    assert findings(tmp_path / "one") == findings(tmp_path / "other") == findings(smoke / "run")
-    assert all(agent.stored for agent in vestige.dry_run("smoke", SEED, store=tmp_path / "vestige-store"))
 
 
 @dataclass(frozen=True)
@@ -145,3 +130,18 @@ def test_a_half_written_checkpoint_falls_back_on_the_one_before(tmp_path):
     )
     latest.write_text("{")
     assert Checkpoints(store, "agents/a").latest.facts["step"] == 1
+
+
+def test_a_finished_run_gives_its_workers_back(free_cpus, tmp_path):
+    assert len(set(counted(tmp_path))) == 1
+    wait_until(lambda: ray.available_resources().get("CPU") == 2)
+
+
+def test_two_runs_share_one_store(smoke, free_cpus, tmp_path):
+    lacking_an_agent(smoke, tmp_path)
+    command = [*VESTIGE, *SMOKE, "--set", "workers=1", "--set", "checkpoint_seconds=0"]
+    command += ["--address", ray.get_runtime_context().gcs_address, "--out"]
+    with running([*command, "one"], cwd=tmp_path) as one, running([*command, "other"], cwd=tmp_path) as other:
+        assert (one.wait(300), other.wait(300)) == (0, 0)
+    assert findings(tmp_path / "one") == findings(tmp_path / "other") == findings(smoke / "run")
+    assert all(agent.stored for agent in vestige.dry_run("smoke", SEED, store=tmp_path / "vestige-store"))
