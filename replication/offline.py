@@ -40,6 +40,13 @@ def methods(runs: dict[tuple[str, str], str]) -> Table:
     yield ["`scrub`'s time", *across(runs.values(), lambda run: f"{run['methods']['scrub']['time_share']:.0%}")]
 
 
+def longer() -> Table:
+    runs = [f"longer-{task}-{algorithm}" for task, algorithm in OTHERS]
+    yield ["with 3,000 steps", *(f"{task}, {ALGORITHMS[algorithm]}" for task, algorithm in OTHERS)]
+    for method in "trajdeleter", "scrub":
+        yield [f"`{method}`", *across(runs, _outcome, method)]
+
+
 def auditors() -> Table:
     def cells(run: Results) -> list[str]:
         scores = (f"{run['auditors'][auditor]['f1']:.2f}" for auditor in ("trajauditor", "orl-auditor"))
@@ -87,7 +94,7 @@ def poisoning() -> Table:
 
 
 TABLES: Tables = {
-    **{one.__name__: one for one in (auditors, critics, step_split, poisoning)},
+    **{one.__name__: one for one in (longer, auditors, critics, step_split, poisoning)},
     "hopper": partial(methods, HOPPER),
     "other_tasks": partial(methods, OTHERS),
 }

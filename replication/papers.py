@@ -22,7 +22,7 @@ CRITIC_DEFENSE = {
     ("gae", "DoorKey-8x8"): (51.5, 60.8, 7.2),
     ("gae", "LavaCrossingS9N2"): (55.9, 65.7, 9.7),
     ("gae", "FourRooms"): (52.6, 62.5, 8.1),
-    ("td", "LavaCrossingS9N2"): (53.8, 58.1, 11.2),
+    ("td", "MultiRoom-N2-S4"): (55.6, 62.4, 8.9),
     ("n-step", "LavaCrossingS9N2"): (58.1, 64.1, 11.9),
 }
 # TrajDeleter's slides: Remain and Unlearning for each of SLIDE_METHODS, as means over six algorithms.

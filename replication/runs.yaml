@@ -23,7 +23,7 @@ critic-noise: vestige run defense-benchmark
 critic-noise-MultiRoom-N2-S4: vestige run defense-benchmark --set task=MiniGrid-MultiRoom-N2-S4-v0
 critic-noise-DoorKey-8x8: vestige run defense-benchmark --set task=MiniGrid-DoorKey-8x8-v0
 critic-noise-FourRooms: vestige run defense-benchmark --set task=MiniGrid-FourRooms-v0
-critic-noise-td: vestige run defense-benchmark --set recipe.estimator=td
+critic-noise-td: vestige run defense-benchmark --set task=MiniGrid-MultiRoom-N2-S4-v0 --set recipe.estimator=td
 critic-noise-n-step: vestige run defense-benchmark --set recipe.estimator=n-step
 dp-lsl-10: vestige run defense-benchmark --set defense.kind=dp-lsl --set defense.epsilon=10
 dp-lsl: vestige run defense-benchmark --set defense.kind=dp-lsl
@@ -68,6 +68,10 @@ unlearning-HalfCheetah-td3+bc: vestige run unlearning-demo --set task=HalfCheeta
 unlearning-HalfCheetah-iql: vestige run unlearning-demo --set task=HalfCheetah-v5 --set agent.algorithm=iql
 unlearning-Walker2d-td3+bc: vestige run unlearning-demo --set task=Walker2d-v5 --set agent.algorithm=td3+bc
 unlearning-Walker2d-iql: vestige run unlearning-demo --set task=Walker2d-v5 --set agent.algorithm=iql
+longer-HalfCheetah-td3+bc: vestige run unlearning-demo --set task=HalfCheetah-v5 --set agent.algorithm=td3+bc --set methods=scrub,trajdeleter --set unlearning.steps=3000
+longer-HalfCheetah-iql: vestige run unlearning-demo --set task=HalfCheetah-v5 --set agent.algorithm=iql --set methods=scrub,trajdeleter --set unlearning.steps=3000
+longer-Walker2d-td3+bc: vestige run unlearning-demo --set task=Walker2d-v5 --set agent.algorithm=td3+bc --set methods=scrub,trajdeleter --set unlearning.steps=3000
+longer-Walker2d-iql: vestige run unlearning-demo --set task=Walker2d-v5 --set agent.algorithm=iql --set methods=scrub,trajdeleter --set unlearning.steps=3000
 unlearning-own-critic: vestige run unlearning-demo --set trajauditor.critic=own
 sweep-unlearning-steps: vestige sweep sweep-unlearning-steps --set sweep.repetitions=1 --set sweep.confirmations=0
 poisoning: vestige run poisoning
