@@ -1,4 +1,4 @@
-"""The time that `vestige audit` takes on 200 maps, and `vestige forget` on 5,000 steps, with their defaults."""
+"""The time that `vestige audit` takes on 200 maps, and `vestige forget` on 5,000 steps with `scrub` and its audit."""
 
 import argparse
 import json
@@ -37,7 +37,8 @@ def forget(updates):
     blueprint = AgentSettings().blueprint(11, open_task("Hopper-v5").action_space)
     *_, entry = Training("agent", blueprint, open_dataset("hops").trajectories, updates, seed=0).run()
     agents.unpack(entry).save("agent.d3")
-    return timed("forget", "agent.d3", "--dataset", "hops", "--episodes", "3,17,40", "--env", "Hopper-v5")
+    request = "agent.d3", "--dataset", "hops", "--episodes", "3,17,40"
+    return timed("forget", *request, "--method", "scrub", "--env", "Hopper-v5")
 
 
 def main():

@@ -164,7 +164,7 @@ def test_a_mistake_removes_nothing(options, message):
 
 def test_a_later_request_reuses_only_the_references_that_never_saw_it():
     def planned(**request):
-        return [job.name for job in forget(references=5, dry_run=True, **request)["planned"]]
+        return [job.name for job in forget(method="scrub", references=5, dry_run=True, **request)["planned"]]
 
     assert len(planned(owners="user-1")) == 1 + 4
     assert len(planned(episodes="0-11")) == 1 + 5

@@ -86,7 +86,7 @@ def forget(
     episodes: Episodes = None,
     owners: Owners = None,
     method: Annotated[
-        str | None, _option("NAME", "Such as scrub, retrain or module:object.  [default: the best measured]")
+        str | None, _option("NAME", "Such as scrub, sharded or module:object.  [default: retrain]")
     ] = None,
     settings: Assignments = None,
     verify: Annotated[bool, typer.Option(help="Audit the result.")] = True,

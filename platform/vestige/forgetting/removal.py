@@ -15,8 +15,7 @@ from vestige.seeds import derived
 from vestige.store import Entry
 from vestige_analysis.errors import Failure, UserError
 
-# The cheapest method that the audit cleared, where that is not retraining: see docs/results.md.
-MEASURED_BEST = dict.fromkeys(("td3_plus_bc", "iql", "plas_with_perturbation"), "scrub")
+MEASURED_BEST = "retrain"  # no cheaper method is cleared beyond Hopper: see docs/results.md
 EXACT = ("retrain", "sharded")
 STEP_SHARE, FEWEST_STEPS = 0.04, 500
 METHOD_STREAM = 2
@@ -48,9 +47,7 @@ class Removal:
 def plan_removal(case: Case, written: str | None, settings: Unlearning) -> Removal:
     original, steps = case.original, case.training["steps"]
     try:
-        name = spelled(
-            written or ("sharded" if original.ensemble else MEASURED_BEST.get(original.algorithm, "retrain")), METHODS
-        )
+        name = spelled(written or ("sharded" if original.ensemble else MEASURED_BEST), METHODS)
     except ValueError as error:
         raise UserError(f"--method: {error}, or module:object") from None
     if name == "none":
