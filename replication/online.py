@@ -113,9 +113,11 @@ def table_4() -> Table:
     def cells(run: Results, published: tuple[float, ...]) -> list[str]:
         loss = run["defense"]["performance_loss"]
         ours = [*(accuracy(run, attack) for attack in CRITIC_ATTACKS), percent(loss["mean"], loss["interval"])]
-        return [*map(beside, published, ours), accuracy(run["twin"], "critic-lr"), attack_auc(run), returns(run)]
+        twin = accuracy(run["twin"], "critic-lr")
+        return [*map(beside, published, ours), twin, attack_auc(run), returns(run), f"`{run['verdict']}`"]
 
-    yield ["estimator", "task", "`critic-lr`", "`critic-dnn`", "loss", "the twin's `critic-lr`", "top AUC", "return"]
+    beside_the_papers = "`critic-lr`", "`critic-dnn`", "loss"
+    yield ["estimator", "task", *beside_the_papers, "the twin's `critic-lr`", "top AUC", "return", "verdict"]
     for (estimator, task), published in papers.CRITIC_DEFENSE.items():
         suffix = f"-{estimator}" if estimator != "gae" else f"-{task}" * (task != "LavaCrossingS9N2")
         yield [ESTIMATORS[estimator], task, *along(f"critic-noise{suffix}", cells, published)]

@@ -23,8 +23,8 @@ critic-noise: vestige run defense-benchmark
 critic-noise-MultiRoom-N2-S4: vestige run defense-benchmark --set task=MiniGrid-MultiRoom-N2-S4-v0
 critic-noise-DoorKey-8x8: vestige run defense-benchmark --set task=MiniGrid-DoorKey-8x8-v0
 critic-noise-FourRooms: vestige run defense-benchmark --set task=MiniGrid-FourRooms-v0
-critic-noise-td: vestige run defense-benchmark --set task=MiniGrid-MultiRoom-N2-S4-v0 --set recipe.estimator=td
-critic-noise-n-step: vestige run defense-benchmark --set recipe.estimator=n-step
+critic-noise-td: vestige run defense-benchmark --set task=MiniGrid-MultiRoom-N2-S4-v0 --set recipe.estimator=td --set recipe.max_frames=983040
+critic-noise-n-step: vestige run defense-benchmark --set recipe.estimator=n-step --set recipe.max_frames=1966080
 dp-lsl-10: vestige run defense-benchmark --set defense.kind=dp-lsl --set defense.epsilon=10
 dp-lsl: vestige run defense-benchmark --set defense.kind=dp-lsl
 dp-lsl-0.1: vestige run defense-benchmark --set defense.kind=dp-lsl --set defense.epsilon=0.1
