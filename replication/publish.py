@@ -3,20 +3,13 @@
 import re
 
 from replication import offline, online, speed
-from replication.cells import Table, markdown
+from replication.cells import markdown
 from replication.figures import drawings
-from replication.runs import COMMANDS, DOCS, missing
+from replication.runs import DOCS
 
 PAGE = DOCS / "results.md"
 MARKED = re.compile(r"<!-- table: (\w+) -->.*?<!-- end -->", re.DOTALL)
-
-
-def not_run() -> Table:
-    yield ["not run", "command"]
-    yield from [[name, f"`{COMMANDS[name]}`"] for name in missing()] or [["nothing"]]
-
-
-TABLES = online.TABLES | offline.TABLES | speed.TABLES | {"not_run": not_run}
+TABLES = online.TABLES | offline.TABLES | speed.TABLES
 
 
 def rebuilt(page: str) -> str:
