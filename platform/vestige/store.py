@@ -122,10 +122,10 @@ class Store:
         """Each entry's key and facts, without checking its arrays."""
         self._fs.invalidate_cache()
         for path in sorted(self._fs.find(self._root, maxdepth=3)):
-            *_, kind, name, file = path.split("/")
+            *folders, file = path.split("/")
             with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
                 if file == MANIFEST:
-                    yield f"{kind}/{name}", dict(json.loads(self._fs.cat_file(path))["facts"])
+                    yield "/".join(folders[-2:]), dict(json.loads(self._fs.cat_file(path))["facts"])
 
     def remove(self, key: str) -> None:
         with suppress(FileNotFoundError):
