@@ -30,6 +30,8 @@ class PPOConfig(AlgorithmConfig):
         super().__init__(algo_class=algo_class or PPO)
         self.env_runners(env_runner_cls=ColumnRunner, num_env_runners=0)
         self.debugging(log_sys_usage=False)  # its monitor takes 0.6 s to stop
+        # The runner hands over finished columns, and each unused connector would walk the call stack as it is built.
+        self.learners(add_default_connectors_to_learner_pipeline=False)
 
     def agent(self, task: Task, recipe: Recipe, members: Sequence[Record], seed: int, gpus: float = 0) -> Self:
         self.task, self.recipe, self.members = task, recipe, members
