@@ -9,6 +9,8 @@ install: .venv/installed
 .venv/installed: setup.cfg pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Vestige needs Python 3.11: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
+	@# The pip that comes with Python 3.11 takes a minute longer over these packages.
+	$(BIN)/pip install --quiet pip==25.3
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	@# pip would compile on one core. A few packages ship files that are not meant to compile.
 	@$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests/' .venv/lib platform analysis || true

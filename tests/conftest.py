@@ -1,3 +1,4 @@
+import gc
 import os
 from types import SimpleNamespace
 from typing import ClassVar
@@ -8,6 +9,7 @@ for variable in "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS":
     os.environ[variable] = "1"
 for variable in "RAY_ADDRESS", "VESTIGE_STORE":
     os.environ.pop(variable, None)
+gc.set_threshold(50_000)  # a full collection walks all of PyTorch's and Ray's objects
 
 import pytest  # noqa: E402
 import ray  # noqa: E402

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import cache
 
 from vestige_analysis.errors import UserError
 
@@ -14,6 +15,7 @@ class Schedule:
     steps: int
     delta: float
 
+    @cache  # noqa: B019 (a schedule is three numbers, and the trials of a sweep ask for the same curve)
     def epsilon(self, multiplier: float) -> float:
         from opacus.accountants import RDPAccountant
 
