@@ -27,9 +27,7 @@ PAGES = {
 }
 
 
-def render_report(results: Results, drawn: dict[str, str] | None = None) -> str:
-    """Figures are taken from `drawn` and added to it, so that two pages of one run draw each once."""
-    known = {} if drawn is None else drawn
+def render_report(results: Results) -> str:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("vestige_analysis"),
         autoescape=True,
@@ -47,9 +45,7 @@ def render_report(results: Results, drawn: dict[str, str] | None = None) -> str:
     }
 
     def figure(name: str) -> str:
-        if name not in known:
-            known[name] = base64.b64encode(figures.drawn(drawings(results)[name], results, "svg")).decode()
-        return known[name]
+        return base64.b64encode(figures.drawn(drawings(results)[name], results, "svg")).decode()
 
     page = next((page for key, page in PAGES.items() if key in results), "report")
     return pages.get_template(f"{page}.html").render(results, headlines=HEADLINES, figure=figure)

@@ -35,12 +35,11 @@ def prepare(folder: Path) -> None:
 
 def write_run(folder: Path, public: Results, private: Results) -> Path | None:
     """Write a run. If another study's results are there they are moved first, and their new place is returned."""
-    drawn: dict[str, str] = {}  # the public page goes first, so that it takes nothing from the private one
     files = {
         Path(RESULTS): _json(public),
-        Path(REPORT): render_report(public, drawn),
+        Path(REPORT): render_report(public),
         Path(PRIVATE, RESULTS): _json(private),
-        Path(PRIVATE, REPORT): render_report(private, drawn),
+        Path(PRIVATE, REPORT): render_report(private),
     }
     if "records" in private:
         files[Path(PRIVATE, EXPOSURE)] = exposure_csv(private["records"])
