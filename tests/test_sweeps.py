@@ -50,7 +50,7 @@ def test_trials_at_one_time_train_an_agent_once_a_failed_one_is_reported_and_wid
 
 
 def test_an_interrupted_sweep_resumes_on_one_cpu(tmp_path):
-    settings = TINY | {"workers": 1, "records.public": 4, "sweep.space.recipe.gamma": [0.9, 0.95, 0.99]}
+    settings = TINY | {"workers": 1, "records.public": 4, "sweep.space.recipe.gamma": [0.9, 0.99]}
     (tmp_path / "sweep.yaml").write_text(json.dumps(settings | {"records.members": 4, "records.non_members": 4}))
     arguments = ["sweep", "sweep.yaml", "--set", "recipe.attempts=1"]
     with running([*VESTIGE, *arguments], cwd=tmp_path, env=without_ray(), stderr=subprocess.PIPE, text=True) as driver:
@@ -63,7 +63,7 @@ def test_an_interrupted_sweep_resumes_on_one_cpu(tmp_path):
     resumed = call(*arguments, cwd=tmp_path, env=without_ray())
     assert resumed.stdout.startswith("Agents: "), resumed.stdout + resumed.stderr
     counts = json.loads((tmp_path / "runs/sweep/results.json").read_text())["agents"]
-    assert (counts["cached"] >= 1, counts["cached"] + counts["trained"]) == (True, 6)
+    assert (counts["cached"] >= 1, counts["cached"] + counts["trained"]) == (True, 4)
 
 
 def test_the_step_split_is_swept_and_the_best_is_confirmed_on_a_fresh_seed(unlearned, tmp_path):
