@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 PYTEST = PATH="$(CURDIR)/.venv/tools/bin:$$PATH" $(BIN)/pytest
 
-.PHONY: install demo behaviours replicate results test pytest tools test-launch lint
+.PHONY: install demo behaviours replicate results test test-quick pytest tools test-launch lint
 
 install: .venv/installed
 
@@ -20,9 +20,9 @@ demo: install
 	$(BIN)/vestige run demo --out runs/demo
 
 behaviours: install
-	$(BIN)/python -m vestige.offline.behaviours
+	$(BIN)/python -m replication.behaviours
 
-# Measures what replication/runs.yaml lists and docs/results/ lacks: delete a file to measure it again.
+# Measures what replication/runs.yaml lists and replication/results/ lacks: delete a file to measure it again.
 replicate: install
 	$(BIN)/python -m replication.measure
 
@@ -36,6 +36,10 @@ lint: install
 	$(BIN)/lint-imports
 
 test: lint pytest
+
+# The tests that start neither Ray nor a browser.
+test-quick: install
+	$(PYTEST) --numprocesses 2 --dist loadfile -m 'not slow and not tools'
 
 # The tests that need `make tools` join the others once it has been run.
 pytest: install
@@ -51,4 +55,4 @@ tools: .venv/tools/installed
 	touch $@
 
 test-launch: install tools
-	$(PYTEST) -m tools tests/test_launch.py tests/test_s3.py
+	$(PYTEST) -m tools tests/project/test_launch.py tests/runtime/test_s3.py

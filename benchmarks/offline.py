@@ -12,22 +12,25 @@ import tempfile
 import time
 from pathlib import Path
 
+import gymnasium
 import h5py
 import numpy as np
 import structlog
 import torch
-from d3rlpy.dataset import create_infinite_replay_buffer, dump
+from d3rlpy.dataset import Episode, create_infinite_replay_buffer, dump
 from d3rlpy.logging import NoopAdapterFactory
 from scipy.stats import sem
 
-from vestige.offline import agents
-from vestige.offline.algorithms import ALGORITHMS, AgentSettings
-from vestige.offline.collection import collect
-from vestige.offline.datasets import minari_format
-from vestige.offline.probe import Evaluation
-from vestige.offline.tasks import open_task
-from vestige.offline.transitions import Transitions
-from vestige.offline.updates import updates
+from vestige.agents.agent import RandomAgent
+from vestige.agents.d3rlpy import algos
+from vestige.agents.d3rlpy.settings import ALGORITHMS, AgentSettings
+from vestige.agents.d3rlpy.transitions import Transitions
+from vestige.probes.rollouts import log_episodes
+from vestige.records.logs import minari_format
+from vestige.records.tasks import offline_task
+from vestige.training.d3rlpy.updates import updates
+from vestige.workflows.collection import collect
+from vestige.workflows.unlearning.probing import returns_job
 
 LOAD = """
 import json, sys, time
@@ -41,11 +44,11 @@ print(json.dumps({"steps": steps, "seconds": round(time.perf_counter() - start, 
 
 def trainers(task, data, settings, seed):
     """For `fit` and for us: an agent, and a function that trains it for some steps."""
-    blueprint = settings.blueprint(task.observation_size, task.action_space)
-    theirs, ours = agents.create(blueprint, seed), agents.create(blueprint, seed)
+    blueprint = settings.blueprint(task.observation_space.shape[0], task.action_space)
+    theirs, ours = algos.create(blueprint, seed), algos.create(blueprint, seed)
     for agent in theirs, ours:
-        agents.fit_scalers(agent, data)
-    buffer = create_infinite_replay_buffer([agents.as_episode(one, ours.observation_shape) for one in data])
+        algos.fit_scalers(agent, data)
+    buffer = create_infinite_replay_buffer([Episode(*one.for_d3rlpy(ours.observation_shape)) for one in data])
     transitions, rng = Transitions(ours, data), np.random.default_rng(seed)
     np.random.seed(seed)  # noqa: NPY002 (d3rlpy samples with the global generator)
 
@@ -76,7 +79,7 @@ def learning(task, data, seeds, steps):
     for seed in range(seeds):
         for name, (agent, train) in trainers(task, data, settings, seed).items():
             train(steps)
-            played = next(Evaluation(name, agents.pack(agent), task, episodes=20, seed=0).run())
+            played = next(returns_job(name, algos.pack(agent), task, episodes=20, seed=0).run())
             returns[name].append(round(played.arrays["plain"].mean(), 1))
     return returns
 
@@ -92,9 +95,9 @@ def loading(task, data, steps):
                 file[name] = np.concatenate([getattr(one, name)[: len(one)] for one in episodes])
             file["next_observations"] = np.concatenate([one.observations[1:] for one in episodes])
             file["terminals"], file["timeouts"] = last, np.zeros_like(last)
-        minari_format.write(paths["minari"], episodes, task.make(), "repeated episodes")
+        minari_format.write(paths["minari"], episodes, gymnasium.make(task.spec), "repeated episodes")
         with paths["d3rlpy"].open("w+b") as file:
-            dump([agents.as_episode(one, [task.observation_size]) for one in episodes], file)
+            dump([Episode(*one.for_d3rlpy([task.observation_space.shape[0]])) for one in episodes], file)
         return {n: json.loads(subprocess.check_output([sys.executable, "-c", LOAD, path])) for n, path in paths.items()}
 
 
@@ -110,9 +113,9 @@ def main():
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
     torch.set_num_threads(1)
 
-    hopper, cart_pole, rng = open_task("Hopper-v5"), open_task("CartPole-v1"), np.random.default_rng(0)
+    hopper, cart_pole = offline_task("Hopper-v5"), offline_task("CartPole-v1")
     hops = collect(hopper, range(100), noise=0.2, seed=0)
-    pushes = cart_pole.play(lambda seen, _: rng.integers(2, size=len(seen)), list(range(200)))
+    pushes = log_episodes(RandomAgent(cart_pole.action_space, 0), cart_pole, range(200))
     found = {"updates_per_second": {}}
     print(f"{'updates/s':14}{'fit':>8}{'vestige':>9}{'ratio':>7}")
     for name, algorithm in ALGORITHMS.items() if options.turns else ():

@@ -1,4 +1,4 @@
-"""The time that `vestige audit` takes on 200 maps, and `vestige forget` on 5,000 steps with `scrub` and its audit."""
+"""The time that `vestige audit` takes on 200 maps, and `vestige forget` on 5,000 steps with `shrink-perturb`."""
 
 import argparse
 import json
@@ -10,11 +10,12 @@ from contextlib import chdir
 from pathlib import Path
 
 import vestige
-from vestige.offline import agents
-from vestige.offline.algorithms import AgentSettings
-from vestige.offline.datasets import open_dataset
-from vestige.offline.tasks import open_task
-from vestige.offline.training import Training
+from vestige.agents.d3rlpy import algos
+from vestige.agents.d3rlpy.settings import AgentSettings
+from vestige.records.logs import open_dataset
+from vestige.records.tasks import offline_task
+from vestige.training.d3rlpy.trainer import OfflineTrainer
+from vestige.training.trainer import Spec
 
 
 def timed(*arguments):
@@ -34,11 +35,11 @@ def audit(task):
 def forget(updates):
     """TD3+BC at d3rlpy's own sizes, on 50 episodes of 100 steps, three of which are removed."""
     vestige.collect_dataset("Hopper-v5", 50, out="hops", step_limit=100)
-    blueprint = AgentSettings().blueprint(11, open_task("Hopper-v5").action_space)
-    *_, entry = Training("agent", blueprint, open_dataset("hops").trajectories, updates, seed=0).run()
-    agents.unpack(entry).save("agent.d3")
+    blueprint = AgentSettings().blueprint(11, offline_task("Hopper-v5").action_space)
+    *_, entry = OfflineTrainer(blueprint, updates).fit(Spec("agent", open_dataset("hops").usable, seed=0))
+    algos.unpack(entry).save("agent.d3")
     request = "agent.d3", "--dataset", "hops", "--episodes", "3,17,40"
-    return timed("forget", *request, "--method", "scrub", "--env", "Hopper-v5")
+    return timed("forget", *request, "--method", "shrink-perturb", "--env", "Hopper-v5")
 
 
 def main():

@@ -12,7 +12,7 @@ import tempfile
 import time
 from collections import defaultdict, deque
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from unittest import mock
 
@@ -21,13 +21,14 @@ import psutil
 import ray
 from rich.console import Console
 
-from vestige.cluster import QUIET, connect
-from vestige.online.agents import first_trainings
-from vestige.pool import Pool
-from vestige.scheduler import Scheduler
-from vestige.store import Entry, Store
-from vestige.studies import Layers, plan_study
-from vestige.workers import ONE_THREAD
+from vestige.runtime.cluster import QUIET, connect
+from vestige.runtime.pool import Pool
+from vestige.runtime.scheduler import Scheduler
+from vestige.runtime.store import Entry, Store
+from vestige.runtime.workers import ONE_THREAD
+from vestige.training.ppo.trainer import PPOTrainer
+from vestige.training.trainer import Spec
+from vestige.workflows.studies import Layers, plan_study
 
 FIXED = {"recipe.min_frames": 409_600, "recipe.max_frames": 409_600, "recipe.attempts": 1}
 TINY = {"recipe": {"envs": 8, "frames_per_round": 64, "minibatch": 64, "max_frames": 64, "epochs": 1}}
@@ -66,8 +67,9 @@ def scheduler(workers):
 
 
 def trainings(count, overrides, first=0):
-    job = first_trainings(plan_study(Layers.read("demo", overrides), print)[0])[0]
-    return [replace(job, name=f"agent {seed}", seeds=[seed]) for seed in range(first, first + count)]
+    plan = plan_study(Layers.read("demo", overrides), print)[0]
+    specs = {seed: Spec(f"agent {seed}", plan.specs[0].records, seed) for seed in range(first, first + count)}
+    return list(PPOTrainer(plan.config.recipe).jobs(specs).values())
 
 
 def run_bare(job):

@@ -19,9 +19,9 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv
 from torch import Tensor, nn
 
-from vestige.online.recipes import Recipe
-from vestige.online.records import Record
-from vestige.online.tasks import Task
+from vestige.agents.ppo.recipes import Recipe
+from vestige.records.starts import Start
+from vestige.records.tasks import Task
 
 Round = Callable[[], list[float]]  # trains for one round, and gives the returns of the episodes that ended
 RETURNS: list[float] = []  # a global, because RLlib copies whatever its config holds
@@ -84,7 +84,7 @@ class StockPPO(ppo.PPO):
         self._logdir = ""  # the only change: no folder in ~/ray_results
 
 
-def rllib(task: Task, recipe: Recipe, members: Sequence[Record], seed: int) -> Round:
+def rllib(task: Task, recipe: Recipe, members: Sequence[Start], seed: int) -> Round:
     config = (
         ppo.PPOConfig(StockPPO)
         .environment(OnMembers, env_config={"task": task, "seeds": [record.seed for record in members]})
@@ -108,7 +108,7 @@ def rllib(task: Task, recipe: Recipe, members: Sequence[Record], seed: int) -> R
     return _with_returns(config.build_algo().train)
 
 
-def sb3(task: Task, recipe: Recipe, members: Sequence[Record], seed: int) -> Round:
+def sb3(task: Task, recipe: Recipe, members: Sequence[Start], seed: int) -> Round:
     config = {"task": task, "seeds": [record.seed for record in members]}
     model = PPO(
         "MlpPolicy",

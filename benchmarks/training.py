@@ -19,12 +19,12 @@ import numpy as np
 from scipy.stats import sem
 from threadpoolctl import threadpool_limits
 
-from vestige.cluster import connect
-from vestige.online.algorithm import PPOConfig
-from vestige.online.config import configure
-from vestige.online.defences.rules import defended
-from vestige.online.plan import make_plan
-from vestige.online.records import draw_records
+from vestige.records.starts import draw_starts
+from vestige.runtime.cluster import connect
+from vestige.training.ppo.algorithm import PPOConfig
+from vestige.workflows.study.config import configure
+from vestige.workflows.study.defended import defended
+from vestige.workflows.study.plan import make_plan
 
 with open(os.devnull, "w") as nowhere, redirect_stderr(nowhere):  # noqa: PTH123
     import stock  # Stable-Baselines3 imports the old Gym if it is installed, and that prints a notice
@@ -35,7 +35,7 @@ MAP_ROUND = {"maps_per_round": 32, "steps_per_map": 64}  # as many frames, on av
 
 
 def vestige(task, recipe, members, seed, unit=None):
-    config = PPOConfig().agent(task, recipe, members, seed)
+    config = PPOConfig().agent(recipe, members, seed)
     if unit:
         defense = {"kind": "dp-sgd", "unit": unit} | (MAP_ROUND if unit == "map" else {})
         plain, _ = configure({"task": task.spec.id, "recipe": {"base": "paper"}, "defense": defense})
@@ -50,7 +50,7 @@ PRIVATE = {f"dp-sgd by {unit}": partial(vestige, unit=unit) for unit in ("transi
 
 def build(trainer, task_name, seed, **recipe):
     config, task = configure({"task": task_name, "recipe": {"base": "paper", **recipe}})
-    return (TRAINERS | PRIVATE)[trainer](task, config.recipe, draw_records(task, 40, np.random.default_rng(seed)), seed)
+    return (TRAINERS | PRIVATE)[trainer](task, config.recipe, draw_starts(task, 40, np.random.default_rng(seed)), seed)
 
 
 def speed(turns, seconds):

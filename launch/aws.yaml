@@ -31,7 +31,8 @@ available_node_types:
       InstanceMarketOptions: {MarketType: spot}  # a lost node costs the work since the last checkpoint
 
 setup_commands: []  # the default installs a nightly Ray
-head_setup_commands: [pip install --user boto3]
+# The constraints hold botocore at the version that s3fs's aiobotocore needs, and so choose the boto3 that fits it.
+head_setup_commands: [pip install --user --constraint /opt/vestige/constraints.txt boto3]
 # The default start command binds the dashboard to every interface.
 head_start_ray_commands:
   - ray stop

@@ -21,7 +21,8 @@ export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_ADDRESS=
 # A head node that finds no such file in its home asks the cloud metadata services where it runs.
 home=$(mktemp -d)
 echo '{}' >"$home/ray_bootstrap_config.yaml"
-srun --nodes=1 --ntasks=1 --nodelist="${nodes[0]}" env HOME="$home" \
+user_base=$(python -c 'import site; print(site.getuserbase())')  # or `pip install --user` would be lost with HOME
+srun --nodes=1 --ntasks=1 --nodelist="${nodes[0]}" env HOME="$home" PYTHONUSERBASE="$user_base" \
     ray start --block --head --node-ip-address="$head" --port="$port" --include-dashboard=false &
 for node in "${nodes[@]:1}"; do
     srun --nodes=1 --ntasks=1 --nodelist="$node" ray start --block --address="$RAY_ADDRESS" &

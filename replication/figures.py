@@ -7,8 +7,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from replication.runs import results
-from vestige_analysis import deletion_figures, sweep_figures
-from vestige_analysis.figures import INK, SERIES, WIDTH, Results, drawn
+from vestige_analysis.reports import sweep_figures
+from vestige_analysis.reports.figures import INK, SERIES, WIDTH, drawn, forgetting_against_return
+from vestige_analysis.results import Results
 
 
 def drawings() -> Iterator[tuple[str, bytes]]:
@@ -16,7 +17,7 @@ def drawings() -> Iterator[tuple[str, bytes]]:
         if run := results(name):
             yield name, drawn(partial(sweep_figures.panels, key=run["swept"][0]), run, "svg")
     if run := results("unlearning-benchmark"):
-        yield "unlearning", drawn(deletion_figures.forgetting_against_return, run, "svg")
+        yield "unlearning", drawn(forgetting_against_return, run, "svg")
     if (plain := results("sweep-noise")) and (noisy := results("sweep-dp-sigma")):
         examples = {f"σ = {one['parameters']['defense.sigma']}": one["example"] for one in noisy["trials"]}
         yield "traces", drawn(traces, {"no defence": plain["trials"][0]["example"]} | examples, "svg")  # R = 0

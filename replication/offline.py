@@ -8,7 +8,7 @@ from replication.runs import Results, results
 
 METHODS = (
     *("none", "retrain", "fine-tune", "random-reward"),
-    *("trajdeleter", "trajdeleter-released", "scrub", "sharded"),
+    *("trajdeleter", "trajdeleter-released", "shrink-perturb", "sharded"),
 )
 ALGORITHMS = {"td3+bc": "TD3+BC", "iql": "IQL", "cql": "CQL", "bcq": "BCQ", "bear": "BEAR", "plas-p": "PLAS-P"}
 HOPPER = {("Hopper", "td3+bc"): "unlearning-benchmark", ("Hopper", "iql"): "unlearning-benchmark-iql"} | {
@@ -37,13 +37,16 @@ def methods(runs: dict[tuple[str, str], str]) -> Table:
     for method in METHODS:
         yield [f"`{method}`", *across(runs.values(), _outcome, method)]
     yield ["the data's return", *across(runs.values(), lambda run: f"{run['data']['return']:,.0f}")]
-    yield ["`scrub`'s time", *across(runs.values(), lambda run: f"{run['methods']['scrub']['time_share']:.0%}")]
+    yield [
+        "`shrink-perturb`'s time",
+        *across(runs.values(), lambda run: f"{run['methods']['shrink-perturb']['time_share']:.0%}"),
+    ]
 
 
 def longer() -> Table:
     runs = [f"longer-{task}-{algorithm}" for task, algorithm in OTHERS]
     yield ["with 3,000 steps", *(f"{task}, {ALGORITHMS[algorithm]}" for task, algorithm in OTHERS)]
-    for method in "trajdeleter", "scrub":
+    for method in "trajdeleter", "shrink-perturb":
         yield [f"`{method}`", *across(runs, _outcome, method)]
 
 

@@ -1,4 +1,4 @@
-"""Rewrite the tables of docs/results.md, and its figures, from the files in docs/results/."""
+"""Rewrite the tables of docs/results.md, and its figures, from the files in replication/results/."""
 
 import re
 

@@ -7,13 +7,16 @@ from typing import Any
 
 import yaml
 
+from vestige_analysis.results import upgraded
+
 Results = dict[str, Any]
 DOCS = Path(__file__).parents[1] / "docs"
+RESULTS = Path(__file__).parent / "results"
 COMMANDS: dict[str, str] = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text())
 
 
 def file_of(name: str) -> Path:
-    return DOCS / "results" / f"{name}.json"
+    return RESULTS / f"{name}.json"
 
 
 def missing() -> list[str]:
@@ -22,4 +25,7 @@ def missing() -> list[str]:
 
 @cache
 def results(name: str) -> Results | None:
-    return None if name in missing() else json.loads(file_of(name).read_text())
+    """Older files name no `kind`, and list shrink-perturb under its former name alone."""
+    if name in missing():
+        return None
+    return upgraded(json.loads(file_of(name).read_text().replace('"scrub"', '"shrink-perturb"')))

@@ -1,4 +1,4 @@
-# The command behind each file in docs/results/. Those of benchmarks/ stand in docs/results.md.
+# The command behind each file in results/. Those of benchmarks/ stand in docs/results.md.
 
 # CriticAttack's Tables 1 and 2
 attack-benchmark-MultiRoom-N2-S4: vestige run attack-benchmark --set task=MiniGrid-MultiRoom-N2-S4-v0
@@ -25,9 +25,9 @@ critic-noise-DoorKey-8x8: vestige run defense-benchmark --set task=MiniGrid-Door
 critic-noise-FourRooms: vestige run defense-benchmark --set task=MiniGrid-FourRooms-v0
 critic-noise-td: vestige run defense-benchmark --set task=MiniGrid-MultiRoom-N2-S4-v0 --set recipe.estimator=td --set recipe.max_frames=983040
 critic-noise-n-step: vestige run defense-benchmark --set recipe.estimator=n-step --set recipe.max_frames=1966080
-dp-lsl-10: vestige run defense-benchmark --set defense.kind=dp-lsl --set defense.epsilon=10
-dp-lsl: vestige run defense-benchmark --set defense.kind=dp-lsl
-dp-lsl-0.1: vestige run defense-benchmark --set defense.kind=dp-lsl --set defense.epsilon=0.1
+dp-lsl-10: vestige run defense-benchmark --set defense.kind=dp-lsl --set defense.repeatable=true --set defense.epsilon=10
+dp-lsl: vestige run defense-benchmark --set defense.kind=dp-lsl --set defense.repeatable=true
+dp-lsl-0.1: vestige run defense-benchmark --set defense.kind=dp-lsl --set defense.repeatable=true --set defense.epsilon=0.1
 
 # Its Figures 3, 6 and 8
 sweep-noise: vestige sweep sweep-noise --set targets=5 --set shadows=8 --set sweep.repetitions=1 --set sweep.confirmations=1
@@ -68,10 +68,10 @@ unlearning-HalfCheetah-td3+bc: vestige run unlearning-demo --set task=HalfCheeta
 unlearning-HalfCheetah-iql: vestige run unlearning-demo --set task=HalfCheetah-v5 --set agent.algorithm=iql
 unlearning-Walker2d-td3+bc: vestige run unlearning-demo --set task=Walker2d-v5 --set agent.algorithm=td3+bc
 unlearning-Walker2d-iql: vestige run unlearning-demo --set task=Walker2d-v5 --set agent.algorithm=iql
-longer-HalfCheetah-td3+bc: vestige run unlearning-demo --set task=HalfCheetah-v5 --set agent.algorithm=td3+bc --set methods=scrub,trajdeleter --set unlearning.steps=3000
-longer-HalfCheetah-iql: vestige run unlearning-demo --set task=HalfCheetah-v5 --set agent.algorithm=iql --set methods=scrub,trajdeleter --set unlearning.steps=3000
-longer-Walker2d-td3+bc: vestige run unlearning-demo --set task=Walker2d-v5 --set agent.algorithm=td3+bc --set methods=scrub,trajdeleter --set unlearning.steps=3000
-longer-Walker2d-iql: vestige run unlearning-demo --set task=Walker2d-v5 --set agent.algorithm=iql --set methods=scrub,trajdeleter --set unlearning.steps=3000
+longer-HalfCheetah-td3+bc: vestige run unlearning-demo --set task=HalfCheetah-v5 --set agent.algorithm=td3+bc --set methods=shrink-perturb,trajdeleter --set unlearning.steps=3000
+longer-HalfCheetah-iql: vestige run unlearning-demo --set task=HalfCheetah-v5 --set agent.algorithm=iql --set methods=shrink-perturb,trajdeleter --set unlearning.steps=3000
+longer-Walker2d-td3+bc: vestige run unlearning-demo --set task=Walker2d-v5 --set agent.algorithm=td3+bc --set methods=shrink-perturb,trajdeleter --set unlearning.steps=3000
+longer-Walker2d-iql: vestige run unlearning-demo --set task=Walker2d-v5 --set agent.algorithm=iql --set methods=shrink-perturb,trajdeleter --set unlearning.steps=3000
 unlearning-own-critic: vestige run unlearning-demo --set trajauditor.critic=own
 sweep-unlearning-steps: vestige sweep sweep-unlearning-steps --set sweep.repetitions=1 --set sweep.confirmations=0
 poisoning: vestige run poisoning

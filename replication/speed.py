@@ -6,7 +6,7 @@ from statistics import mean
 from scipy.stats import sem
 
 from replication.cells import Table, Tables
-from replication.runs import DOCS, Results, file_of
+from replication.runs import RESULTS, Results, file_of
 
 TRAINERS = {"vestige": "Vestige", "rllib": "stock RLlib", "sb3": "Stable-Baselines3"}
 FORMATS = {"d4rl": "D4RL", "minari": "Minari", "d3rlpy": "d3rlpy"}
@@ -47,7 +47,7 @@ def loading() -> Table:
 
 def timings() -> Table:
     yield ["`vestige run`", "seconds", "peak GB"]
-    for row in map(json.loads, (DOCS / "results" / "timings.jsonl").read_text().splitlines()):
+    for row in map(json.loads, (RESULTS / "timings.jsonl").read_text().splitlines()):
         yield [f"`{row['run'].split(' --store')[0]}`", str(row["seconds"]), str(row["peak_gigabytes"])]
 
 

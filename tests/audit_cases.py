@@ -59,12 +59,37 @@ class Sure(Table):
         return 0.05 + 0.9 * np.eye(2)[self.act(views)]
 
 
+class Surer(Table):
+    """Surer, and more hopeful, of the views that it knows."""
+
+    def value(self, views):
+        return np.array([view.tobytes() in self.known for view in views])
+
+    def policy(self, views):
+        doubt = np.where(self.value(views), 0.02, 0.3)[:, None]
+        return doubt + (1 - 2 * doubt) * np.eye(2)[self.act(views)]
+
+
+def sure_of(members, seed):
+    return Surer(members)
+
+
+def sure_of_forty():
+    return Surer(range(40))
+
+
 def by_heart():
     return Table(range(40))
 
 
 def by_rule():
     return Sure([])
+
+
+def with_a_critic():
+    agent = by_heart()
+    agent.value = lambda views: [view.tobytes() in agent.known for view in views]
+    return agent
 
 
 def contrary():

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from vestige.online.config import configure
-from vestige.online.defences.rules import defended
-from vestige.online.plan import make_plan
-from vestige.online.records import draw_records
-from vestige.settings import merged
+from vestige.records.starts import draw_starts
+from vestige.runtime.settings import merged
+from vestige.workflows.study.config import configure
+from vestige.workflows.study.defended import defended
+from vestige.workflows.study.plan import make_plan
 from vestige_analysis.signals import Signals
 
 MULTI_ROOM, DOOR_KEY, LAVA, FOUR_ROOMS = FAMILIES = (
@@ -23,7 +23,7 @@ SHORT_ROUNDS = {"envs": 8, "frames_per_round": 256, "minibatch": 96}
 
 def set_up(name, records=6, step_limit=None, **recipe):
     config, task = configure({"task": name, "step_limit": step_limit, "recipe": recipe})
-    return task, config.recipe, draw_records(task, records, np.random.default_rng(0))
+    return task, config.recipe, draw_starts(task, records, np.random.default_rng(0))
 
 
 def signals_of(rollouts):
@@ -61,3 +61,12 @@ def commands_in(page):
 def planned(settings, preset=None, notify=lambda notice: None):
     config, task = configure(merged(preset or {}, settings))
     return make_plan(defended(config, task, merged(settings), preset or {}, notify), task)
+
+
+def first_training(plan):
+    return next(iter(plan.trainings().values()))
+
+
+def finish(job):
+    *_, entry = job.run()
+    return entry

@@ -16,8 +16,8 @@ import ray  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402
 
 import vestige  # noqa: E402
-from vestige.cluster import connect  # noqa: E402
-from vestige.workers import Workers  # noqa: E402
+from vestige.runtime.cluster import connect  # noqa: E402
+from vestige.runtime.workers import Workers  # noqa: E402
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -27,10 +27,17 @@ settings.load_profile("seeded")
 SLOW_FILES = "nodes", "sweeps", "cli", "faults", "tracking", "study", "unlearning_study", "defended_studies", "forget"
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The slow files go first, so that no process is left to run one of them alone at the end."""
+    """The slow files go first, so that no process is left to run one of them alone at the end.
+
+    `make test-quick` leaves them out, with every test that needs Ray.
+    """
     places = {f"test_{name}": place for place, name in enumerate(SLOW_FILES)}
     items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+    for item in items:
+        if "cluster" in item.fixturenames or item.path.stem in places:
+            item.add_marker(pytest.mark.slow)
 
 
 class WarmWorkers(Workers):
@@ -55,7 +62,7 @@ class WarmWorkers(Workers):
 @pytest.fixture(scope="session")
 def cluster():
     """Building an RLlib algorithm without this would start Ray with its defaults, which reach other hosts."""
-    with connect(cpus=2), mock.patch("vestige.workers.Workers", WarmWorkers):
+    with connect(cpus=2), mock.patch("vestige.runtime.workers.Workers", WarmWorkers):
         yield
         WarmWorkers.parked.clear()
 
@@ -63,7 +70,7 @@ def cluster():
 @pytest.fixture
 def free_cpus(cluster, monkeypatch):
     """For a test in which another driver joins the cluster, or which is about the workers' own end."""
-    monkeypatch.setattr("vestige.workers.Workers", Workers)
+    monkeypatch.setattr("vestige.runtime.workers.Workers", Workers)
     while WarmWorkers.parked:
         ray.kill(WarmWorkers.parked.pop())
 

@@ -5,12 +5,12 @@ import pandas as pd
 import torch
 from gymnasium import spaces
 
-from vestige.offline import agents
-from vestige.offline.algorithms import ALGORITHMS, AgentSettings
-from vestige.offline.methods.request import Request
-from vestige.offline.trajectories import Trajectory
-from vestige.offline.transitions import Transitions
-from vestige.offline.updates import updates
+from vestige.agents.d3rlpy import algos
+from vestige.agents.d3rlpy.settings import ALGORITHMS, AgentSettings
+from vestige.agents.d3rlpy.transitions import Transitions
+from vestige.records.trajectories import Trajectory
+from vestige.training.d3rlpy.updates import updates
+from vestige.unlearning.request import Request
 
 
 def logged(count=9, discrete=False, seed=0, centre=0.0):
@@ -35,21 +35,21 @@ def blueprint(name, steps=20, bound=1, **settings):
 
 def trained(name, steps=20, data=None, **settings):
     data = data or logged(discrete=ALGORITHMS[name].discrete)
-    agent = agents.create(blueprint(name, max(steps, 1), **settings), seed=0)
-    agents.fit_scalers(agent, data)
+    agent = algos.create(blueprint(name, max(steps, 1), **settings), seed=0)
+    algos.fit_scalers(agent, data)
     list(updates(agent, Transitions(agent, data), steps, np.random.default_rng(0)))
     return agent, data
 
 
 def request_for(entry, retained, forgotten, steps):
     def copy():
-        return agents.unpack(entry, seed=1)
+        return algos.unpack(entry, seed=1)
 
     return Request(copy(), copy, retained, forgotten, steps, np.random.default_rng(1))
 
 
 def weights(agent, *names):
-    nets = agents.networks(agent)
+    nets = algos.networks(agent)
     return torch.cat([weight.detach().ravel() for name in names or nets for weight in nets[name].parameters()])
 
 

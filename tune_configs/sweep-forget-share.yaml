@@ -6,7 +6,7 @@ data: {episodes: 600, unseen: 200}
 agent: {algorithm: td3+bc, steps: 15_000, hidden: [128, 128], learning_rate: 0.001}
 unlearning: {steps: 600}
 references: 4
-methods: [trajdeleter, trajdeleter-released, scrub]
+methods: [trajdeleter, trajdeleter-released, shrink-perturb]
 controls: []
 sweep:
   space:

@@ -3,20 +3,19 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vestige_analysis import run_folder
-from vestige_analysis.agent_free import agent_free_control, owner_means
-from vestige_analysis.audit import TOLERATED_AUC, audit
+from vestige_analysis.attacks.likelihood import likelihood_ratios
 from vestige_analysis.errors import UserError
-from vestige_analysis.exposure import exposure_table
-from vestige_analysis.likelihood import likelihood_ratios
+from vestige_analysis.reports import run_folder
+from vestige_analysis.results import AnalysisResult, header
 from vestige_analysis.signals import LEVELS, Scores
+from vestige_analysis.stats.controls import agent_free_control, owner_means
+from vestige_analysis.stats.exposure import exposure_table
+from vestige_analysis.verdicts.release import TOLERATED_AUC, judge_release
 
 MAX_SCORES = 20_000_000
 
@@ -31,14 +30,25 @@ def analyse(
     features: ArrayLike | None = None,
     fair_coins: bool = False,
     tolerated_auc: float = TOLERATED_AUC,
-) -> dict[str, Any]:
-    """Judge membership scores, and return what results.json holds. With `out`, write a run's folder there.
+) -> AnalysisResult:
+    """Judge the membership scores from any pipeline, with the statistics and the report of a study.
 
-    `member` and each attack's scores have the shape (records,) or (targets, records). A higher score means a likelier
-    member. `ids` name the records in private/. With `owners`, each owner counts once, by their mean score.
-    `features`, a row per record, describe the records without the agent: if they tell the two sides apart, so might
-    any attack, and the verdict is `inconclusive`. `fair_coins` asserts that an independent fair coin decided each
-    membership, which allows a lower bound on ε.
+    Args:
+        scores: One attack's, or several by name, each with the shape of `member`. Higher means a likelier member.
+        member: Whether each record was trained on, of the shape (records,) or (targets, records).
+        out: A folder for results.json and the report. Without it, nothing is written.
+        ids: Names for the records, which appear only in private/.
+        owners: Whose each record is. An owner counts once, by their mean score.
+        features: A row for each record that describes it without the agent. If these tell members from non-members,
+            so might any attack, and the verdict is `inconclusive`.
+        fair_coins: Asserts that an independent fair coin decided each membership, which allows a lower bound on ε.
+        tolerated_auc: The leak that `no-leak-detected` must exclude.
+
+    Returns:
+        What results.json holds, with the `kind` "analysis".
+
+    Example:
+        analyse({"loss": -losses}, member, out="runs/mine")["attacks"]["loss"]["auc"]
     """
     inside = _memberships("member", member)
     named = scores if isinstance(scores, Mapping) else {"attack": scores}
@@ -68,25 +78,33 @@ def analyse(
     control, doubt = (
         (None, None) if described is None else agent_free_control(described.reshape(len(names), -1), inside)
     )
-    results = audit(attacks, inside, tolerated_auc=tolerated_auc, doubt=doubt, fair_coins=fair_coins)
-    results |= {
-        "agent_free_control": control,
-        "noun": "record" if owners is None else "owner",
-        "versions": {package: version(package) for package in ("vestige", "numpy", "scipy", "scikit-learn")},
-    }
+    noun = "record" if owners is None else "owner"
+    findings = judge_release(
+        attacks, inside, tolerated_auc=tolerated_auc, doubt=doubt, fair_coins=fair_coins, noun=noun
+    )
+    results: AnalysisResult = {"kind": "analysis", **header("scikit-learn"), **findings, "agent_free_control": control}
     if out is not None:
         table = exposure_table([{"id": name} for name in names.tolist()], attacks, inside, results["strongest"])
         run_folder.prepare(Path(out))
-        run_folder.write_run(Path(out), results, results | {"private": True, "records": table})
+        run_folder.write_run(Path(out), results, {**results, "private": True, "records": table})
     return results
 
 
 def calibrate(targets: ArrayLike, shadows: ArrayLike, shadow_member: ArrayLike, *, out_only: bool = False) -> Scores:
-    """The calibrated attack on any signals, for `analyse`.
+    """Run the calibrated attack on signals of your own.
 
-    `shadow_member` has the shape (shadows, records). `shadows` has that shape, or a last axis more for several
-    signals. `targets` has the shape of one shadow's signals, or a first axis more for several targets.
-    If no shadow has any member, nothing shows which way a signal points: each must then be higher for members.
+    Args:
+        targets: The shape of one shadow's signals, or a first axis more for several targets.
+        shadows: The shape (shadows, records), or a last axis more for several signals.
+        shadow_member: Which records each shadow trained on, of the shape (shadows, records).
+        out_only: Use only the shadows that never saw a record. If none has any member, nothing shows which way a
+            signal points, so each must be higher for members.
+
+    Returns:
+        Scores for `analyse`.
+
+    Example:
+        analyse(calibrate(target_losses, shadow_losses, shadow_member), member)
     """
     member, known = _memberships("shadow_member", shadow_member), _numbers("shadows", shadows, (2, 3))
     unknown = _numbers("targets", targets, (known.ndim - 1, known.ndim))

@@ -1,4 +1,4 @@
-"""What an attack may see. A target comes as `Signals`, which have no place for its memberships."""
+"""What an attack may see, in every workflow. A target comes as `Signals`, which have no place for its memberships."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +12,7 @@ FLAT = 1e-6  # a spread below this share of a series' size is float32 rounding
 Access = Literal["returns", "actions", "probabilities", "values"]
 LEVELS: tuple[Access, ...] = get_args(Access)  # each includes those before it
 NEEDS: dict[str, Access] = {
-    "returns": "returns",
+    **dict.fromkeys(("returns", "logged"), "returns"),
     **dict.fromkeys(("lengths", "rewards", "views", "actions"), "actions"),
     **dict.fromkeys(("probabilities", "log_probs", "policy"), "probabilities"),
     **dict.fromkeys(("values", "rewards_to_go", "critic"), "values"),
@@ -24,8 +24,13 @@ def within(needs: Access, access: Access) -> bool:
 
 
 class Signals:
-    """One agent's rollouts on every record of the pool. Steps lie end to end, in the order of `lengths`."""
+    """One agent's answers on every record under audit. Steps lie end to end, in the order of `lengths`.
 
+    On a map or a seed, the steps are those of the agent's own rollouts. A logged trajectory counts as one rollout,
+    whose actions and rewards are the log's, and whose probabilities and values are the agent's.
+    """
+
+    logged: bool = False
     returns: np.ndarray  # (records, rollouts)
     lengths: np.ndarray  # (records, rollouts)
     rewards: np.ndarray  # (steps,)
@@ -35,12 +40,21 @@ class Signals:
     log_probs: np.ndarray  # (steps,) of the action taken
     values: np.ndarray  # (steps,)
     rewards_to_go: np.ndarray  # (steps,)
-    # Named signals of shape (records,), from every state of a map. Empty where the states cannot be listed.
+    # Named signals of shape (records,): means over a log's steps, or over all states of a simulated map.
     policy: dict[str, np.ndarray]
     critic: dict[str, np.ndarray]
 
     def __init__(self, **fields: Any) -> None:
         vars(self).update(fields)
+
+    def shows(self, level: Access) -> bool:
+        """Whether the agent gave these answers. One that only acts may still have a critic."""
+        named = {"probabilities": "policy", "values": "critic"}.get(level, "")
+        return level in vars(self) or bool(vars(self).get(named))
+
+    @property
+    def access(self) -> Access:
+        return next(level for level in reversed(LEVELS) if self.shows(level))
 
     def limited_to(self, access: Access) -> "Signals":
         fields = {name: field for name, field in vars(self).items() if name in NEEDS and within(NEEDS[name], access)}
@@ -48,7 +62,9 @@ class Signals:
 
     def __getattr__(self, name: str) -> Any:
         if name in NEEDS:
-            raise UserError(f'an attack that reads `{name}` must declare needs="{NEEDS[name]}"')
+            raise UserError(
+                f'an attack that reads `{name}` must declare needs="{NEEDS[name]}", and the agent must give it'
+            )
         raise AttributeError(f"Signals has no field {name!r}")
 
     @cached_property
@@ -98,7 +114,7 @@ class Signals:
 
 @dataclass(frozen=True, eq=False)
 class Shadow:
-    """An agent that the attacker trained, and whose members it therefore knows."""
+    """An agent that the attacker trained, and whose members it therefore knows. In unlearning it is a reference."""
 
     signals: Signals
     member: np.ndarray  # (records,) of bool

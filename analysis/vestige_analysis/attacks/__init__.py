@@ -1,4 +1,7 @@
-"""Attacks: pure functions from labelled shadows and unlabelled targets to one score per target and record."""
+"""Attacks: pure functions from labelled shadows and unlabelled targets to one score per target and record.
+
+Every workflow takes its attacks from `ATTACKS`.
+"""
 
 from vestige_analysis.attacks.calibrated import (
     calibrated,

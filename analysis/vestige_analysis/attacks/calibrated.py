@@ -1,52 +1,36 @@
-"""The calibrated attack at each level of access: many signals per record, judged against that record's shadows."""
+"""The calibrated attack, after LiRA (Carlini et al. 2022): many signals per record, judged against its own shadows."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 import numpy as np
 
-from vestige_analysis.attacks.columns import Columns, behaviour, with_critic, with_policy
-from vestige_analysis.attacks.declaration import Attack, attack
-from vestige_analysis.likelihood import likelihood_ratios
-from vestige_analysis.signals import Scores, Shadow, Signals
+from vestige_analysis.attacks.columns import signal_table
+from vestige_analysis.attacks.declaration import Attack
+from vestige_analysis.attacks.likelihood import likelihood_ratios
+from vestige_analysis.signals import Access, Scores, Shadow, Signals
 
 
-@attack(needs="values")
-def calibrated(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.random.Generator) -> Scores:
-    """A likelihood ratio for each record, over many signals of the critic and the policy."""
-    return _compare(with_critic, shadows, targets)
+def _calibrated(description: str, needs: Access, out_only: bool = False, repeats: bool = False) -> Attack:
+    """An attack is handed only the signals that it declares, so `needs` decides which of them are weighed."""
+
+    def compare(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.random.Generator) -> Scores:
+        known, member = signal_table([one.signals for one in shadows]), np.array([one.member for one in shadows])
+        return likelihood_ratios(signal_table(targets), known, member, out_only)
+
+    compare.__doc__ = description
+    return Attack(compare, needs, repeats)
 
 
-@attack(needs="values")
-def calibrated_out(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.random.Generator) -> Scores:
-    """The same signals, held only against the shadows that never saw the record."""
-    return _compare(with_critic, shadows, targets, out_only=True)
-
-
-@partial(Attack, needs="values", repeats=True)
-def repeat_query(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.random.Generator) -> Scores:
-    """The calibrated attack, after asking for each value until an answer recurs."""
-    return _compare(with_critic, shadows, targets)
-
-
-@attack(needs="probabilities")
-def calibrated_policy(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.random.Generator) -> Scores:
-    """The calibrated attack without the critic."""
-    return _compare(with_policy, shadows, targets)
-
-
-@attack(needs="actions")
-def calibrated_behaviour(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.random.Generator) -> Scores:
-    """The calibrated attack on what an onlooker sees: views, actions and rewards."""
-    return _compare(behaviour, shadows, targets)
-
-
-def _compare(
-    columns: Callable[[Signals], Columns], shadows: Sequence[Shadow], targets: Sequence[Signals], out_only: bool = False
-) -> Scores:
-    return likelihood_ratios(
-        np.array([np.column_stack([*columns(target).values()]) for target in targets]),
-        np.array([np.column_stack([*columns(shadow.signals).values()]) for shadow in shadows]),
-        np.array([shadow.member for shadow in shadows]),
-        out_only,
-    )
+calibrated = _calibrated(
+    "A likelihood ratio for each record, over many signals of the critic and the policy.", "values"
+)
+calibrated_out = _calibrated(
+    "The same signals, held only against the shadows that never saw the record.", "values", out_only=True
+)
+repeat_query = _calibrated(
+    "The calibrated attack, after asking for each value until an answer recurs.", "values", repeats=True
+)
+calibrated_policy = _calibrated("The calibrated attack without the critic.", "probabilities")
+calibrated_behaviour = _calibrated(
+    "The calibrated attack on what an onlooker sees: views, actions and rewards.", "actions"
+)

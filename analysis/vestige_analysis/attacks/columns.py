@@ -1,11 +1,11 @@
-"""The signals that the calibrated and cross-fitted attacks weigh, by level of access. Each has a value per record."""
+"""The table of agents by records by named signals, which the calibrated and the cross-fitted attacks weigh."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.stats import rankdata
 
-from vestige_analysis.signals import Access, Signals
+from vestige_analysis.signals import Signals
 
 Columns = dict[str, np.ndarray]
 LOWER_FOR_MEMBERS = ("spread", "surprise", "entropy", "regret", "error", "td")
@@ -17,7 +17,23 @@ def sign_of(name: str) -> int:
     return 0 if name.endswith(EITHER_WAY) else -1 if name.endswith(LOWER_FOR_MEMBERS) else 1
 
 
-def behaviour(signals: Signals) -> Columns:
+def signal_table(agents: Sequence[Signals]) -> np.ndarray:
+    """(agents, records, signals), with the signals in the order of `named_signals`."""
+    return np.array([np.column_stack([*named_signals(one).values()]) for one in agents])
+
+
+def named_signals(signals: Signals) -> Columns:
+    """All that the agent's answers allow. A log's own returns and lengths say nothing about an agent."""
+    if signals.logged and signals.shows("probabilities"):
+        return signals.policy | (signals.critic if signals.shows("values") else {})
+    columns = _behaviour(signals)
+    if signals.shows("probabilities"):
+        columns["log_prob"] = signals.means(signals.log_probs)
+        columns |= {f"policy.{name}": signal for name, signal in signals.policy.items()}
+    return columns | (_critic(signals) if signals.shows("values") else {})
+
+
+def _behaviour(signals: Signals) -> Columns:
     returns = signals.returns
     columns = {
         "return": returns.mean(1),
@@ -32,14 +48,9 @@ def behaviour(signals: Signals) -> Columns:
     return columns
 
 
-def with_policy(signals: Signals) -> Columns:
-    exact = {f"policy.{name}": signal for name, signal in signals.policy.items()}
-    return behaviour(signals) | {"log_prob": signals.means(signals.log_probs)} | exact
-
-
-def with_critic(signals: Signals) -> Columns:
+def _critic(signals: Signals) -> Columns:
     errors = (signals.rewards_to_go - signals.values).astype(float) ** 2
-    return with_policy(signals) | {
+    return {
         "correlation": np.arctanh(0.999 * signals.correlations.mean(1)),
         "value": signals.means(signals.values),
         "error": np.log(signals.means(errors) + 1e-6),
@@ -51,10 +62,3 @@ def with_critic(signals: Signals) -> Columns:
 def _occurrences(labels: np.ndarray) -> np.ndarray:
     _, index, counts = np.unique(labels, return_inverse=True, return_counts=True)
     return counts[index]
-
-
-COLUMNS: dict[Access, Callable[[Signals], Columns]] = {
-    "actions": behaviour,
-    "probabilities": with_policy,
-    "values": with_critic,
-}

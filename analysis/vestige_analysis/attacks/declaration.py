@@ -41,7 +41,19 @@ class Attack:
 
 
 def attack(*, needs: Access) -> Callable[[Function], Attack]:
-    """Declare a function of `(shadows, targets, rng)` an attack. Its docstring's first line goes into the report."""
+    """Declare a function of `(shadows, targets, rng)` an attack, which any workflow then runs as `module:object`.
+
+    Args:
+        needs: The most that it reads: "returns", "actions", "probabilities" or "values".
+
+    Returns:
+        A decorator. The first line of the function's docstring goes into the report.
+
+    Example:
+        @attack(needs="returns")
+        def does_well(shadows, targets, rng):
+            return Scores(np.array([target.returns.mean(1) for target in targets]))
+    """
     if needs not in LEVELS:
         raise UserError(f"needs must be one of {', '.join(LEVELS)}, not {needs!r}")
     return lambda function: Attack(function, needs)

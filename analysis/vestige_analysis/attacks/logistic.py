@@ -1,4 +1,4 @@
-"""Attacks that fit a logistic regression to a few numbers per record."""
+"""The CriticAttack paper's logistic regression, and a baseline that fits the same to the return."""
 
 from collections.abc import Callable, Sequence
 

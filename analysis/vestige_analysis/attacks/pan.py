@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from vestige_analysis.attacks.declaration import attack
-from vestige_analysis.likelihood import Moments, record_means
+from vestige_analysis.attacks.likelihood import Moments, record_means
 from vestige_analysis.signals import Scores, Shadow, Signals
 
 RIDGE = 1e-6

@@ -8,7 +8,7 @@ from scipy.stats import rankdata
 
 from vestige_analysis.attacks.declaration import attack
 from vestige_analysis.signals import Scores, Shadow, Signals
-from vestige_analysis.thresholds import best_threshold
+from vestige_analysis.stats.thresholds import best_threshold
 
 
 @attack(needs="probabilities")
@@ -28,5 +28,5 @@ def rmia(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.random.G
 
 
 def _log_likelihood(signals: Signals) -> np.ndarray:
-    """Per step: of the shortest paths where they are known, else of the agent's own actions."""
-    return signals.policy["shortest_paths"] if signals.policy else signals.means(signals.log_probs)
+    """Per step: of the shortest paths where they are known, else of the actions that were played or logged."""
+    return signals.policy.get("shortest_paths", signals.means(signals.log_probs))

@@ -1,4 +1,7 @@
-"""Attacks that train a network on the shadows' single rollouts. A record's score is its share of the votes."""
+"""The CriticAttack paper's network, and its baseline after Yang et al. (2021).
+
+Both train on the shadows' single rollouts. A record's score is its share of the votes.
+"""
 
 import warnings
 from collections.abc import Callable, Sequence

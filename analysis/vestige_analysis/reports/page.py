@@ -1,0 +1,72 @@
+"""One self-contained page from a run's results. It loads nothing and runs no script."""
+
+import base64
+import json
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import jinja2
+from matplotlib.figure import Figure
+
+from vestige_analysis.reports import figures, sweep_figures
+from vestige_analysis.reports.tables import shown_once
+from vestige_analysis.results import Results, flattened
+from vestige_analysis.verdicts import sweep
+
+HEADLINES = {
+    "leaks": "The agent reveals what it trained on",
+    "no-leak-detected": "No leak was detected",
+    "inconclusive": "This audit cannot say whether the agent leaks",
+}
+
+
+def render_report(results: Results) -> str:
+    results = shown_once(results)
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("vestige_analysis.reports"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    pages.filters |= {
+        "number": "{:.2f}".format,
+        "percent": "{:z.0%}".format,
+        "rate": lambda rate: f"{100 * rate:.2g}%",
+        "signed": lambda gap: f"{gap:+,.0f}" if abs(gap) >= 100 else f"{gap:+.2f}",
+        "count": "{:,}".format,
+        "amount": _amount,
+        "as_typed": _as_typed,
+        "label": sweep.label,
+    }
+
+    def figure(name: str) -> str:
+        return base64.b64encode(figures.drawn(drawings(results)[name], results, "svg")).decode()
+
+    page = pages.get_template(f"{'study' if results['kind'] == 'analysis' else results['kind']}.html")
+    return page.render(results, headlines=HEADLINES, figure=figure, conclusion=partial(sweep.conclusion, results))
+
+
+def drawings(results: Results) -> dict[str, Callable[[Results], Figure]]:
+    """The figures that these results allow, by name."""
+    kind = results["kind"]
+    if kind == "sweep":
+        return sweep_figures.drawings(results)
+    allowed = {
+        figures.differences: kind == "comparison",
+        figures.forgetting_against_return: kind == "unlearning",
+        figures.roc_curves: kind in ("study", "audit", "analysis"),
+        figures.histograms: kind in ("study", "audit", "analysis"),
+        figures.critic_traces: kind == "study" and results["critic_released"],
+        figures.learning_curves: kind == "study",
+        figures.epsilon_curve: "curve" in (results.get("privacy") or ()),
+    }
+    return {draw.__name__: draw for draw, possible in allowed.items() if possible}
+
+
+def _amount(value: float) -> str:
+    """A return may be in the thousands or below 1."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def _as_typed(settings: Mapping[str, Any]) -> list[tuple[str, str]]:
+    return [(key, value if isinstance(value, str) else json.dumps(value)) for key, value in flattened(settings).items()]

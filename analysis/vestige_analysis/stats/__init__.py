@@ -1,0 +1,1 @@
+"""Estimates and their intervals. Nothing here gives a verdict."""

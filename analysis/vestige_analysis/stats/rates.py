@@ -1,0 +1,59 @@
+"""True-positive rates at fixed false-positive rates, only where the sample supports them."""
+
+import numpy as np
+from scipy import stats
+from sklearn.metrics import roc_curve
+
+from vestige_analysis.stats.intervals import widened
+
+CONFIDENCE = 0.95
+LOW_RATES = (0.1, 0.01, 0.001)
+# Curves are coarse on purpose: an exact ROC curve spells out the memberships in the order of the scores.
+CURVE_RATES = np.array([0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1])
+
+
+def lowest_rate(member: np.ndarray) -> float:
+    """The false-positive rate that accusing nobody would prove. 1% takes 299 non-members."""
+    return 1 - (1 - CONFIDENCE) ** (1 / _distinct(~member))
+
+
+def curve(scores: np.ndarray, member: np.ndarray) -> dict[str, list[float]]:
+    rates = CURVE_RATES[lowest_rate(member) <= CURVE_RATES]
+    return {"fpr": rates.tolist(), "tpr": roc(scores, member, rates).round(4).tolist()}
+
+
+def at_low_rates(scores: np.ndarray, member: np.ndarray) -> list[dict[str, float | list[float]]]:
+    """The interval is Clopper and Pearson's, at the strictest and the laxest cut that might have the stated rate."""
+    members, others = _distinct(member), _distinct(~member)
+    found: list[dict[str, float | list[float]]] = []
+    for rate in LOW_RATES:
+        if rate < lowest_rate(member):
+            break
+        fewest, most = stats.binom.ppf([1 - CONFIDENCE, CONFIDENCE], others, rate)
+        strict, estimate, lax = roc(scores, member, np.array([max(fewest - 1, 0) / others, rate, most / others]))
+        interval = clopper_pearson(strict * members, members)[0], clopper_pearson(lax * members, members)[1]
+        per_target = (scores > np.quantile(scores[~member], 1 - rate)).mean(1, where=member)
+        found.append({"fpr": rate, "tpr": float(estimate), "interval": widened(float(estimate), interval, per_target)})
+    return found
+
+
+def clopper_pearson(hits: float, trials: int) -> tuple[float, float]:
+    tail = (1 - CONFIDENCE) / 2
+    return (
+        float(stats.beta.ppf(tail, hits, trials - hits + 1)) if hits > 0 else 0.0,
+        float(stats.beta.isf(tail, hits + 1, trials - hits)) if hits < trials else 1.0,
+    )
+
+
+def roc(scores: np.ndarray, member: np.ndarray, false_positive_rates: np.ndarray) -> np.ndarray:
+    """The true-positive rate at each given rate, with one cut for all targets. Ties are split at random."""
+    false, true, _ = roc_curve(member.ravel(), scores.ravel())
+    before = np.searchsorted(false, false_positive_rates, side="right") - 1
+    after = np.minimum(before + 1, len(false) - 1)
+    share = (false_positive_rates - false[before]) / np.maximum(false[after] - false[before], 1e-12)
+    return true[before] + share * (true[after] - true[before])
+
+
+def _distinct(side: np.ndarray) -> int:
+    """A record counts once, however many targets have it on this side."""
+    return int(side.any(0).sum())

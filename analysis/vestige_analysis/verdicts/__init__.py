@@ -1,0 +1,1 @@
+"""The one place where scores meet the true memberships, and become a verdict."""

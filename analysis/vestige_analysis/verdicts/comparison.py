@@ -1,0 +1,73 @@
+"""Set runs beside the first. Where two share their records and memberships, the difference is paired."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from vestige_analysis.results import FORMAT, ComparisonResult, Fields, Results, former_names
+from vestige_analysis.stats import intervals
+
+COMPARED = {"study": "attacks", "audit": "attacks", "analysis": "attacks", "unlearning": "methods"}  # by kind
+
+
+def comparable(runs: Mapping[str, Results]) -> bool:
+    return len(runs) > 1 and {COMPARED.get(run["kind"]) for run in runs.values()} in ({"attacks"}, {"methods"})
+
+
+def compare(runs: Mapping[str, Results]) -> ComparisonResult:
+    """Pairing takes a run's private results. The comparison itself names no record."""
+    (baseline, first), *others = runs.items()
+    return {
+        "kind": "comparison",
+        "format": FORMAT,
+        "versions": first["versions"],
+        "baseline": baseline,
+        "differences": [row | {"run": name} for name, run in others for row in _differences(first, run)],
+    }
+
+
+def _differences(first: Results, second: Results) -> list[Fields]:
+    kind, rows = COMPARED[first["kind"]], []
+    before, after = _records(first), _records(second)
+    paired = bool(before) and [(r["id"], r["member"]) for r in before] == [(r["id"], r["member"]) for r in after]
+    for name in former_names({name: None for name in first[kind] if name in second[kind]}, listed=False):
+        one, other = first[kind][name], second[kind][name]
+        gap = intervals.difference_interval(_auc(after, name), _auc(before, name)) if paired else None
+        rows.append(
+            _row(f"AUC of {name}", (one["auc"], one["auc_interval"]), (other["auc"], other["auc_interval"]), gap)
+        )
+        if "return_interval" in one and "return_interval" in other:
+            rows.append(_row(f"return of {name}", *((row["return"], row["return_interval"]) for row in (one, other))))
+    for side in ("member", "non_member") if {first["kind"], second["kind"]} <= {"study", "audit"} else ():
+        returns = [_returns(run, side) for run in (first, second)]
+        both = [(float(one.mean()), intervals.mean_interval(one) if one.size > 1 else None) for one in returns]
+        gap = intervals.mean_interval(returns[1] - returns[0]) if paired and returns[0].size > 1 else None
+        rows.append(_row(f"return on {side.replace('_', '-')}s", both[0], both[1], gap))
+    return rows
+
+
+def _row(measure: str, first: Any, second: Any, paired: Any = None) -> Fields:
+    (before, around_before), (after, around_after) = first, second
+    interval = paired and list(paired)
+    if not paired and around_before and around_after:  # Newcombe's, for independent estimates
+        below = np.hypot(after - around_after[0], around_before[1] - before)
+        above = np.hypot(around_after[1] - after, before - around_before[0])
+        interval = [float(after - before - below), float(after - before + above)]
+    figures = {"baseline": before, "value": after, "difference": after - before, "interval": interval}
+    return {"measure": measure, **figures, "paired": bool(paired)}
+
+
+def _returns(run: Results, side: str) -> np.ndarray:
+    """A study has one for each target, and an audit has only its one agent's."""
+    utility = run["utility"]
+    return np.array([utility[f"{side}_returns"] if run["kind"] == "study" else [utility[f"{side}_return"]]])
+
+
+def _records(run: Results) -> list[Results]:
+    return sorted(run.get("records", []), key=lambda record: record["id"])
+
+
+def _auc(records: list[Results], name: str) -> intervals.Estimate:
+    scores, member = zip(*((record["scores"][name], record["member"]) for record in records), strict=True)
+    return intervals.auc(np.transpose(scores), np.transpose(member))

@@ -1,0 +1,147 @@
+"""Hold an audit's scores against what was forgotten, and give each unlearning method its verdict."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from vestige_analysis.results import Fields, UnlearningFindings
+from vestige_analysis.stats import intervals, rates
+from vestige_analysis.verdicts.deletion import (
+    CLEARED,
+    EXACT,
+    MARGIN,
+    TOLERATED_LOSS,
+    against_unseen,
+    deletion_verdict,
+    lost_return,
+)
+from vestige_analysis.verdicts.release import FALSE_ALARMS
+
+ORIGINAL, RETRAINED = "none", "retrain"
+CALIBRATED = "calibrated"  # the attack whose AUC is reported
+
+
+class Role(IntEnum):
+    RETAINED = 0
+    FORGOTTEN = 1
+    UNSEEN = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Suspect:
+    """One method's agents. Every array has a row for each target."""
+
+    scores: Mapping[str, np.ndarray]  # of membership, by the name of the test
+    calls: Mapping[str, np.ndarray]  # by auditor: the records that it takes for members
+    returns: np.ndarray
+    discounted: np.ndarray
+    seconds: float
+    saw: np.ndarray  # the records that the agent, or one that it descends from, was ever given
+    diverged: bool = False
+    description: str = ""
+
+
+def judge_methods(
+    suspects: Mapping[str, Suspect],
+    roles: np.ndarray,
+    controls: Collection[str] = (),
+    margin: float = MARGIN,
+    tolerated_loss: float = TOLERATED_LOSS,
+    alike: bool = True,
+) -> UnlearningFindings:
+    """Aggregate findings that name no record. `alike` says that retained and never-seen records share a source."""
+    retrained = suspects[RETRAINED]
+    found = {name: _measure(suspect, retrained, roles, alike) for name, suspect in suspects.items()}
+    for name, own in found.items():
+        never_saw = not suspects[name].saw[roles == Role.FORGOTTEN].any()
+        own["verdict"], own["reason"] = _verdict(own, found, never_saw, margin, tolerated_loss)
+    if failed := [name for name in (ORIGINAL, *controls) if found[name]["verdict"] in CLEARED]:
+        for name, own in found.items():
+            if own["verdict"] == "not-detectable" and name not in failed:
+                own["verdict"], own["reason"] = "inconclusive", f"This audit also cleared the control {failed[0]}."
+    _, forgotten = _against_unseen(roles, Role.FORGOTTEN)
+    return {
+        "methods": {name: own for name, own in found.items() if name not in controls},
+        "controls": {name: found[name] for name in controls},
+        "failed_controls": failed,
+        "auditors": {name: _confusion(name, suspects[ORIGINAL], retrained) for name in retrained.calls},
+        "detectable_auc": intervals.detectable_auc(forgotten, 1 - FALSE_ALARMS / len(retrained.scores)),
+    }
+
+
+def _verdict(own: Fields, every: Fields, never_saw: bool, margin: float, tolerated_loss: float) -> tuple[str, str]:
+    if never_saw:
+        return "exact", EXACT
+    return deletion_verdict(
+        doubt="The method diverged: the agent's weights are not finite." if own["diverged"] else None,
+        detected_by=own["detected_by"],
+        original_detected=every[ORIGINAL]["views"][CALIBRATED]["corrected_interval"][0] > 0.5,
+        obstacle=lost_return(own["return"], every[RETRAINED]["return"], tolerated_loss),
+        excess=own["excess_interval"],
+        margin=margin,
+    )
+
+
+def _measure(suspect: Suspect, retrained: Suspect, roles: np.ndarray, alike: bool) -> Fields:
+    aucs = {name: _auc(scores, roles, Role.FORGOTTEN) for name, scores in suspect.scores.items()}
+    tests = against_unseen(aucs)
+    beyond_chance = {
+        name: max(test["range"][0] - 0.5, 0.5 - test["range"][1]) for name, test in tests.items() if test["detected"]
+    }
+    auc, baseline = aucs[CALIBRATED], _auc(retrained.scores[CALIBRATED], roles, Role.FORGOTTEN)
+    kept = _auc(suspect.scores[CALIBRATED], roles, Role.RETAINED)
+    return {
+        "description": suspect.description,
+        "auc": auc.mean,
+        "auc_interval": list(auc.interval()),
+        "excess": auc.mean - baseline.mean,
+        "excess_interval": list(intervals.difference_interval(auc, baseline)),
+        "views": {name: {"auc": test["auc"], "corrected_interval": test["range"]} for name, test in tests.items()},
+        "detected_by": max(beyond_chance, key=beyond_chance.__getitem__, default=None),
+        "retained": {"auc": kept.mean, "auc_interval": list(kept.interval())} if alike else None,
+        "called_members": {name: _rates(calls, roles) for name, calls in suspect.calls.items()},
+        "return": float(suspect.returns.mean()),
+        "return_interval": list(intervals.mean_interval(suspect.returns)),
+        "discounted_return": float(suspect.discounted.mean()),
+        "discounted_return_interval": list(intervals.mean_interval(suspect.discounted)),
+        "seconds": suspect.seconds,
+        "time_share": suspect.seconds / retrained.seconds,
+        "diverged": suspect.diverged,
+    }
+
+
+def _against_unseen(roles: np.ndarray, role: Role) -> tuple[np.ndarray, np.ndarray]:
+    """The records that have this role or were never seen; and which of them have it."""
+    chosen = (roles == role) | (roles == Role.UNSEEN)
+    return chosen, (roles == role)[chosen].reshape(len(roles), -1)
+
+
+def _auc(scores: np.ndarray, roles: np.ndarray, role: Role) -> intervals.Estimate:
+    chosen, member = _against_unseen(roles, role)
+    return intervals.auc(scores[chosen].reshape(member.shape), member)
+
+
+def _rates(calls: np.ndarray, roles: np.ndarray) -> Fields:
+    """The slides' "Remain" and "Unlearning", and the same share for never-seen records."""
+    found = {}
+    for name, role in ("remain", Role.RETAINED), ("unlearning", Role.FORGOTTEN), ("unseen", Role.UNSEEN):
+        rate, records = float(calls[roles == role].mean()), int((roles == role).any(0).sum())
+        over_records, per_target = rates.clopper_pearson(rate * records, records), calls.mean(1, where=roles == role)
+        found[name] = {"rate": rate, "interval": intervals.widened(rate, over_records, per_target)}
+    return found
+
+
+def _confusion(auditor: str, *known: Suspect) -> Fields:
+    """On the agents whose members are beyond doubt, since they were trained from scratch."""
+    called, member = np.array([one.calls[auditor] for one in known]), np.array([one.saw for one in known])
+    right = (called & member).sum()
+    return {
+        "precision": float(right / called.sum()) if called.any() else None,
+        "recall": float(right / member.sum()),
+        "f1": float(2 * right / (called.sum() + member.sum())),
+        "f1_of_always_member": float(2 * member.sum() / (member.size + member.sum())),
+        "members": int(member.sum()),
+        "non_members": int((~member).sum()),
+    }

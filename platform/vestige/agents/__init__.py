@@ -1,0 +1,1 @@
+"""One interface for every agent, and a file for each format."""

@@ -1,0 +1,74 @@
+"""The one interface through which every probe questions every agent."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from vestige.agents.advantages import Estimator
+from vestige.records.observations import rows_in
+
+Arrays = dict[str, np.ndarray]
+
+
+class Agent(ABC):
+    """It `provides` some of these, and each adds to its answers an array with a row for each observation.
+
+    action   `actions`
+    policy   `probabilities`, and perhaps the `logits` behind them. If continuous, the means and then the log spreads
+    value    `values`
+    q        `q_values`, one for each discrete action
+    """
+
+    provides: Collection[str] = ("action",)
+    action_space: Any = None  # as the agent numbers or scales its actions
+    estimator = Estimator()
+    episodes_at_once = 128  # in Gymnasium. The number decides which random draw goes to which episode
+    shares_answers = False  # equal observations may be asked about once, which no agent with a memory allows
+
+    def initial_state(self, episodes: int) -> np.ndarray | None:
+        """A row for each episode. An agent with a memory also answers with its next `state`."""
+        return None
+
+    @abstractmethod
+    def answer(self, observations: Any, state: np.ndarray | None = None) -> Arrays: ...
+
+    def released(self, values: np.ndarray) -> np.ndarray:
+        """The critic's values as an attacker gets them."""
+        return values
+
+    def choose(self, answers: Arrays, rng: np.random.Generator, greedy: bool) -> Arrays:
+        """Draw `actions` from the policy, with their `log_probs`."""
+        if "actions" in answers:
+            return {}
+        outputs = answers["probabilities"]
+        if isinstance(self.action_space, spaces.Discrete):
+            logs = np.log(outputs, out=np.full_like(outputs, -np.inf), where=outputs > 0)
+            actions = (logs + (not greedy) * rng.gumbel(size=logs.shape)).argmax(1)
+            return {"actions": actions, "log_probs": logs[np.arange(len(logs)), actions]}
+        means, logs = np.split(outputs, 2, axis=1)
+        draws = (not greedy) * rng.standard_normal(means.shape, np.float32)
+        return {"actions": means + np.exp(logs) * draws, "log_probs": -(draws**2 / 2 + logs).sum(1)}
+
+    def for_task(self, actions: np.ndarray) -> np.ndarray:
+        return actions
+
+    def finish(self, steps: Arrays) -> Arrays:
+        """Add what is cheaper to work out for whole episodes than at each step."""
+        return steps
+
+
+class RandomAgent(Agent):
+    """The yardstick for whether an agent has learned, and a look at each record without that agent."""
+
+    def __init__(self, action_space: spaces.Space, seed: int) -> None:
+        self.action_space, self._rng = action_space, np.random.default_rng(seed)
+
+    def answer(self, observations: Any, state: np.ndarray | None = None) -> Arrays:
+        space, count = self.action_space, rows_in(observations)
+        if isinstance(space, spaces.Discrete):
+            return {"actions": self._rng.integers(int(space.n), size=count)}
+        low, high = (np.nan_to_num(end, posinf=1, neginf=-1) for end in (space.low, space.high))
+        return {"actions": self._rng.uniform(low, high, (count, *space.shape)).astype(np.float32)}

@@ -1,0 +1,133 @@
+"""Build a d3rlpy agent, and carry it whole through the store: weights, optimisers, scalers and step counter."""
+
+import contextlib
+import hashlib
+import io
+import json
+import warnings
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from vestige.records.trajectories import Trajectories
+
+with contextlib.redirect_stderr(io.StringIO()):  # the old gym, which d3rlpy imports and we never use, prints a notice
+    from d3rlpy import algos
+    from d3rlpy.base import LearnableConfigWithShape
+    from d3rlpy.dataset import BasicTransitionPicker, Episode
+    from d3rlpy.optimizers import OptimizerWrapper
+    from d3rlpy.preprocessing import StandardObservationScaler
+
+from vestige.agents.d3rlpy.settings import Blueprint
+from vestige.records.trajectories import Trajectory
+from vestige.runtime.store import Entry
+
+Algo = Any  # one of d3rlpy's QLearningAlgoBase, whose members differ by algorithm
+
+
+def config_class(name: str) -> Any:
+    return next(kind for key, kind in vars(algos).items() if key.endswith("Config") and _type_of(kind) == name)
+
+
+def _type_of(kind: Any) -> str | None:
+    return kind.get_type() if "get_type" in vars(kind) else None
+
+
+def create(blueprint: Blueprint, seed: int, gpu: bool = False) -> Algo:
+    kind, params = config_class(blueprint["config"]["type"]), blueprint["config"]["params"]
+    config = kind.deserialize_from_dict(kind().serialize_to_dict() | params)
+    (torch if gpu else torch.default_generator).manual_seed(seed)  # in a driver, leave the caller's GPU seed alone
+    return LearnableConfigWithShape(blueprint["observation_shape"], blueprint["action_size"], config).create(gpu)
+
+
+def blueprint_of(agent: Algo) -> Blueprint:
+    return json.loads(LearnableConfigWithShape(agent.observation_shape, agent.action_size, agent.config).serialize())
+
+
+def fit_scalers(agent: Algo, trajectories: Sequence[Trajectory]) -> None:
+    if isinstance(scaler := agent.observation_scaler, StandardObservationScaler) and not scaler.built:
+        # d3rlpy's own fit visits each step twice in Python, which takes as long as a short unlearning.
+        states = Trajectories(trajectories).steps("observations").reshape(-1, *agent.observation_shape)
+        scaler.mean, scaler.std = states.mean(0, np.float64), states.std(0, np.float64)
+    episodes = [Episode(*one.for_d3rlpy(agent.observation_shape)) for one in trajectories]
+    for scaler in agent.observation_scaler, agent.action_scaler, agent.reward_scaler:
+        if scaler and not scaler.built:
+            scaler.fit_with_transition_picker(episodes, BasicTransitionPicker())
+
+
+def is_discrete(agent: Algo) -> bool:
+    return agent.get_action_type().name == "DISCRETE"
+
+
+def has_critic(agent: Algo) -> bool:
+    return hasattr(agent.impl, "compute_target")
+
+
+def finite(values: np.ndarray) -> np.ndarray:
+    """A method may diverge. Its verdict says so, and the rest of the study goes on."""
+    return np.nan_to_num(values, nan=0, posinf=0, neginf=0)
+
+
+@torch.no_grad()
+def answer(agent: Algo, observations: np.ndarray, wanted: Collection[str]) -> dict[str, np.ndarray]:
+    impl, states = agent.impl, torch.tensor(observations, dtype=torch.float32).reshape(-1, *agent.observation_shape)
+    impl.modules.set_eval()
+    states = agent.observation_scaler.transform(states) if agent.observation_scaler else states
+    best = impl.inner_predict_best_action(states)
+    found = {"actions": agent.action_scaler.reverse_transform(best) if agent.action_scaler else best}
+    if "q" in wanted:
+        found["q_values"] = impl._q_func_forwarder.compute_expected_q(states)
+    if "value" in wanted:
+        found["values"] = impl.inner_predict_value(states, best)
+    return {name: finite(tensor.numpy()) for name, tensor in found.items()}
+
+
+def networks(agent: Algo) -> dict[str, torch.nn.Module]:
+    return agent.impl.modules.get_torch_modules()
+
+
+def optimisers(agent: Algo) -> dict[str, OptimizerWrapper]:
+    return {name: part for name, part in vars(agent.impl.modules).items() if isinstance(part, OptimizerWrapper)}
+
+
+def pack(agent: Algo, **facts: Any) -> Entry:
+    tensors = {
+        f"{name}/{key}": value for name, net in networks(agent).items() for key, value in net.state_dict().items()
+    }
+    for name, wrapper in optimisers(agent).items():
+        for number, moments in wrapper.optim.state_dict()["state"].items():
+            tensors |= {f"{name}/{number}/{key}": value for key, value in moments.items() if value is not None}
+    # d3rlpy's own files lose the counter, which sends BEAR and PLAS back into their warm-ups.
+    facts |= {"d3rlpy": blueprint_of(agent), "grad_step": agent.grad_step}
+    arrays = {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
+    digest = hashlib.sha256(json.dumps(facts["d3rlpy"], sort_keys=True).encode())
+    for array in arrays.values():
+        digest.update(array.tobytes())
+    diverged = not all(np.isfinite(array).all() for array in arrays.values())
+    return Entry(arrays, facts | {"sha256": digest.hexdigest(), "diverged": diverged})
+
+
+def unpack(entry: Entry, seed: int = 0, gpu: bool = False) -> Algo:
+    agent = create(entry.facts["d3rlpy"], seed, gpu)
+    agent.set_grad_step(entry.facts["grad_step"])
+    for name, net in networks(agent).items():
+        net.load_state_dict({key: torch.tensor(entry.arrays[f"{name}/{key}"]) for key in net.state_dict()})
+    for name, wrapper in optimisers(agent).items():
+        saved = wrapper.optim.state_dict()
+        for path, array in entry.arrays.items():
+            if path.startswith(f"{name}/"):
+                _, number, key = path.split("/")
+                saved["state"].setdefault(int(number), {})[key] = torch.tensor(array.item() if key == "step" else array)
+        wrapper.optim.load_state_dict(saved)
+    return agent
+
+
+def advance_schedules(agent: Algo) -> None:
+    """Bring each learning rate to where its schedule had it."""
+    for wrapper in optimisers(agent).values():
+        taken = max((int(moments["step"]) for moments in wrapper.optim.state.values() if "step" in moments), default=0)
+        with warnings.catch_warnings(action="ignore"):  # "the schedule is stepped before the optimiser"
+            for _ in range(taken) if wrapper._lr_scheduler else ():
+                wrapper._lr_scheduler.step()

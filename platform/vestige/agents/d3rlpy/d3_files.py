@@ -1,0 +1,96 @@
+"""d3rlpy's .d3 files. Its own loader unpickles them, which can run any code. This one runs none."""
+
+import io
+import json
+import pickle
+import zipfile
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NoReturn
+
+import torch
+
+from vestige.agents.d3rlpy import algos
+from vestige_analysis.errors import UserError, check_format
+
+MAX_BYTES = 2_000_000_000
+MARK, FORMAT = "vestige", 1  # a key that d3rlpy ignores
+LEGACY_TORCH = 0x1950A86A20F9469CFC6C
+WEIGHTS_ONLY = (
+    "it holds weights alone, as `save_model` writes them. Load them in d3rlpy, and write it again with `save`"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class D3File:
+    agent: algos.Algo
+    optimiser_steps: int  # 0 if the file does not tell
+    mark: dict[str, Any]  # empty unless Vestige wrote it
+
+
+class _DataOnly(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> NoReturn:
+        raise UserError(f"it is no plain .d3: it would call {module}.{name}, and Vestige runs no code from a file")
+
+
+def read(path: Path) -> D3File:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise UserError(f"it is over {MAX_BYTES:,} bytes, the limit for an agent")
+        with path.open("rb") as file:
+            if file.read(2) == b"PK" and zipfile.is_zipfile(file):
+                raise UserError(WEIGHTS_ONLY)
+            file.seek(0)
+            content = _DataOnly(file).load()
+        if content == LEGACY_TORCH:
+            raise UserError(WEIGHTS_ONLY)
+        mark = content.get(MARK, {})
+        check_format(mark.get("format", FORMAT), FORMAT)
+        return _built(
+            json.loads(content["config"]), torch.load(io.BytesIO(content["torch"]), "cpu", weights_only=True), mark
+        )
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    except Exception as error:  # a damaged file can make these libraries raise anything
+        cause = " ".join(str(error).split())[:200]
+        raise UserError(f"{path} is damaged, or no .d3 of d3rlpy 2: {type(error).__name__}: {cause}") from None
+
+
+def _built(blueprint: dict[str, Any], states: dict[str, Any], mark: dict[str, Any]) -> D3File:
+    name, params = blueprint["config"]["type"], blueprint["config"]["params"]
+    if "transformer" in name:
+        raise UserError(f"{name} is no Q-learning algorithm, and no method serves it")
+    if not all(isinstance(size, int) for size in blueprint["observation_shape"]):
+        raise UserError("its observations are tuples, which Vestige does not read")
+    try:
+        agent = algos.create(blueprint | {"config": {"type": name, "params": params | {"compile_graph": False}}}, 0)
+    except (StopIteration, KeyError) as error:
+        raise UserError(f"it uses an algorithm, encoder or scaler that d3rlpy does not ship: {error or name}") from None
+    for key, net in algos.networks(agent).items():
+        net.load_state_dict(states[key])
+    taken = {}
+    for key, wrapper in algos.optimisers(agent).items():
+        state = states[key].get("optim", states[key])  # before 2.7, an optimiser's state stood there bare
+        wrapper.optim.load_state_dict(wrapper.optim.state_dict() | {"state": _renumbered(state)})
+        taken[key] = max((int(moments.get("step", 0)) for moments in state["state"].values()), default=0)
+    # PLAS trains its VAE first and the rest after.
+    steps = taken["vae_optim"] + taken["critic_optim"] if name.startswith("plas") else max(taken.values())
+    return D3File(agent, steps, mark)
+
+
+def _renumbered(state: dict[str, Any]) -> dict[int, Any]:
+    places = [place for group in state["param_groups"] for place in group["params"]]
+    return {number: state["state"][place] for number, place in enumerate(places) if place in state["state"]}
+
+
+def write(path: Path, agent: algos.Algo, **mark: Any) -> None:
+    agent.impl.save_model(weights := io.BytesIO())
+    content = {
+        "torch": weights.getvalue(),
+        "config": json.dumps(algos.blueprint_of(agent)),
+        "version": version("d3rlpy"),
+    }
+    path.write_bytes(pickle.dumps(content | {MARK: {"format": FORMAT, **mark}}))

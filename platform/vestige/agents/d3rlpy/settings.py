@@ -1,0 +1,121 @@
+"""The algorithms, and the blueprint of an agent: d3rlpy's own serialised config, with its scalers unfitted."""
+
+import re
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+from gymnasium import spaces
+from pydantic import Field, StrictBool, StrictInt, field_validator, model_validator
+
+from vestige.runtime.settings import Count, Number, Section
+
+Blueprint = dict[str, Any]
+COUNTED_IN_STEPS = ("warmup_steps", "target_update_interval")  # a shorter training must shorten these too
+ACTOR_CRITIC = {"actor_encoder_factory": [256, 256], "critic_encoder_factory": [256, 256]}
+WITH_VAE = {name: [400, 300] for name in ACTOR_CRITIC} | {"imitator_encoder_factory": [750, 750]}
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    """Layers and `params` are TrajDeleter's settings for Hopper, where those differ from d3rlpy's."""
+
+    type: str
+    layers: dict[str, list[int]]
+    params: dict[str, Any] = field(default_factory=dict)
+    # d3rlpy's warm-ups and target intervals suit a million steps: a short training would never leave them.
+    shares_of_training: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def discrete(self) -> bool:
+        return self.type.startswith("discrete")
+
+
+ALGORITHMS = {
+    "td3+bc": Algorithm("td3_plus_bc", ACTOR_CRITIC),
+    "iql": Algorithm(
+        "iql",
+        ACTOR_CRITIC | {"value_encoder_factory": [256, 256]},
+        {"reward_scaler": {"type": "return", "params": {"multiplier": 1000.0}}},
+    ),
+    "cql": Algorithm("cql", {name: [256] * 3 for name in ACTOR_CRITIC}, {"alpha_learning_rate": 0.0}),
+    "bcq": Algorithm("bcq", WITH_VAE),
+    "bear": Algorithm(
+        "bear",
+        ACTOR_CRITIC | {"imitator_encoder_factory": [750, 750]},
+        {"temp_learning_rate": 0.0},
+        {"warmup_steps": 0.04},
+    ),
+    "plas-p": Algorithm(
+        "plas_with_perturbation", WITH_VAE, {"action_flexibility": 0.01, "lam": 1.0}, {"warmup_steps": 0.5}
+    ),
+    "discrete-cql": Algorithm("discrete_cql", {"encoder_factory": [256, 256]}, {}, {"target_update_interval": 0.008}),
+    "discrete-bcq": Algorithm("discrete_bcq", {"encoder_factory": [256, 256]}, {}, {"target_update_interval": 0.008}),
+}
+
+
+class AgentSettings(Section):
+    algorithm: str = "td3+bc"
+    steps: Count = Field(100_000, le=100_000_000, description="updates in a training from scratch")
+    hidden: list[Count] | None = Field(None, min_length=1, max_length=8, description="`null` keeps the paper's layers")
+    batch_size: Count | None = Field(None, le=65_536, description="`null` keeps d3rlpy's")
+    learning_rate: Number | None = Field(None, gt=0, le=1, description="of every network; `null` keeps d3rlpy's")
+    gamma: Number = Field(0.99, gt=0, le=1)
+    standardise: bool = Field(True, description="scale observations by the training data's mean and spread")
+    options: dict[str, StrictBool | StrictInt | Number] = Field({}, description="further fields of d3rlpy's config")
+
+    @field_validator("algorithm")
+    @classmethod
+    def _known(cls, written: str) -> str:
+        for name in ALGORITHMS:
+            if _letters(written) in (_letters(name), _letters(ALGORITHMS[name].type)):
+                return name
+        raise ValueError(f"there is no algorithm {written!r}; choose from {', '.join(ALGORITHMS)}")
+
+    @field_validator("hidden")
+    @classmethod
+    def _not_too_wide(cls, layers: list[int] | None) -> list[int] | None:
+        if layers and max(layers) > 8192:
+            raise ValueError("a layer may have at most 8,192 units")
+        return layers
+
+    @model_validator(mode="after")
+    def _known_options(self) -> Self:
+        """d3rlpy would ignore an unknown field in silence."""
+        if self.options:
+            from vestige.agents.d3rlpy.algos import config_class
+
+            known: dict[str, Any] = {
+                one.name: one.type for one in fields(config_class(ALGORITHMS[self.algorithm].type))
+            }
+            numeric = [name for name, kind in known.items() if kind in (int, float, bool) and name != "compile_graph"]
+            for name, value in self.options.items():
+                if name not in numeric:
+                    raise ValueError(f"{self.algorithm} has no option {name}; choose from {', '.join(numeric)}")
+                if known[name](value) != value or value < (known[name] is int and "step" not in name):
+                    raise ValueError(f"the option {name} cannot be {value}")
+        return self
+
+    def blueprint(self, observation_size: int, actions: spaces.Box | spaces.Discrete) -> Blueprint:
+        algorithm = ALGORITHMS[self.algorithm]
+        params: dict[str, Any] = {"gamma": self.gamma, **algorithm.params}
+        params |= {name: max(1, round(share * self.steps)) for name, share in algorithm.shares_of_training.items()}
+        for name, layers in algorithm.layers.items():
+            params[name] = {"type": "vector", "params": {"hidden_units": self.hidden or layers}}
+            if self.learning_rate and not name.startswith("value"):  # IQL's V shares the critic's optimiser
+                params[name.replace("encoder_factory", "learning_rate")] = self.learning_rate
+        if self.batch_size:
+            params["batch_size"] = self.batch_size
+        if self.standardise:
+            params["observation_scaler"] = {"type": "standard", "params": {}}
+        if isinstance(actions, spaces.Box) and ((actions.low != -1) | (actions.high != 1)).any():
+            bounds = {"minimum": actions.low.ravel().tolist(), "maximum": actions.high.ravel().tolist()}
+            params["action_scaler"] = {"type": "min_max", "params": bounds}
+        return {
+            "observation_shape": [observation_size],
+            "action_size": int(spaces.flatdim(actions)),
+            "config": {"type": algorithm.type, "params": params | self.options},
+        }
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())

@@ -1,0 +1,1 @@
+"""The PPO agents that Vestige trains itself."""

@@ -1,0 +1,256 @@
+"""The functions that take a user's own agent. docs/audit.md and docs/forget.md explain them."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from vestige.api.context import DEFAULT_STORE, Place, callers_random_state, run_in, several
+from vestige_analysis.results import Fields
+
+if TYPE_CHECKING:
+    from vestige.agents.d3rlpy.ensemble import Ensemble
+    from vestige.workflows.deletion.request import DeletionRequest
+
+Episodes = str | Path | Sequence[int | str] | None
+
+
+@callers_random_state()
+def audit(
+    agent: Place,
+    *,
+    env: str,
+    members: Place,
+    out: Place,
+    non_members: Place | None = None,
+    wrappers: Sequence[str] = (),
+    step_limit: int | None = None,
+    vecnormalize: Place | None = None,
+    trust_pickle: bool = False,
+    expected_return: float | None = None,
+    max_auc: float | None = None,
+    train: str | None = None,
+    shadows: int = 8,
+    rollouts: int | None = None,
+    export_policy: Place | None = None,
+    attacks: Sequence[str] = (),
+    seed: int = 0,
+    store: Place = DEFAULT_STORE,
+    address: str | None = None,
+    dry_run: bool = False,
+    quiet: bool = False,
+) -> Fields:
+    """Find out whether an agent that was trained elsewhere reveals its training records, and write the folder `out`.
+
+    Args:
+        agent: A Stable-Baselines3 zip, an RLlib checkpoint, a status.pt, a stored agent, or `module:function`.
+        env: A Gymnasium id, or `module:factory` if the records are files.
+        members: A list of the seeds or files that it trained on. `non_members` lists others, or else seeds are drawn.
+        train: A `module:function` that trains the `shadows` from which the strongest attacks learn.
+        attacks: Further attacks, each a name or `module:object`.
+        max_auc: The leak that the `gate` in the result must exclude.
+
+    The other arguments are the options of `vestige audit`, whose `--help` explains them.
+
+    Returns:
+        What results.json holds, with the `kind` "audit". A dry run returns only `planned`, a list of `PlannedAgent`.
+
+    Example:
+        audit("status.pt", env="MiniGrid-FourRooms-v0", members="seeds.txt", out="runs/audit")["verdict"]
+    """
+    from vestige.runtime.settings import validated
+    from vestige.workflows.audit import plan, run
+
+    options: Fields = {"agent": str(agent), "vecnormalize": vecnormalize, "trust_pickle": trust_pickle, "seed": seed}
+    options |= {"env": env, "wrappers": several(wrappers), "step_limit": step_limit, "rollouts": rollouts}
+    options |= {"members": members, "non_members": non_members, "train": train, "shadows": shadows}
+    options |= {"attacks": several(attacks), "expected_return": expected_return, "max_auc": max_auc}
+    checked = validated(plan.Options, options | {"export_policy": export_policy})
+    return dict(run.audit(checked, run_in(out, store, address, quiet, dry_run)))
+
+
+@callers_random_state()
+def forget(
+    agent: Place,
+    *,
+    dataset: Place,
+    out: Place,
+    episodes: Episodes = None,
+    owners: Sequence[str] = (),
+    exact: bool = False,
+    method: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    verify: bool = True,
+    train_steps: int | None = None,
+    held_out: Place | None = None,
+    references: int | None = None,
+    attacks: Sequence[str] = (),
+    env: str | None = None,
+    ledger: Place | None = None,
+    seed: int = 0,
+    store: Place = DEFAULT_STORE,
+    address: str | None = None,
+    dry_run: bool = False,
+    quiet: bool = False,
+) -> Fields:
+    """Remove episodes from a d3rlpy agent, and write the new agent and the deletion record into the new folder `out`.
+
+    Args:
+        agent: A .d3 file, or a sharded agent's folder.
+        dataset: What it trained on.
+        episodes: Ids to remove, such as "3,17,40-45", or a file of them.
+        owners: People to remove. A name matches in any letter case, and commas part names, unless `exact` is set.
+        method: "retrain" by default, or such as "shrink-perturb", "sharded" or `module:object`.
+        settings: The method's: the keys of a study's `unlearning` section.
+        verify: Whether to audit a result that is not exact. `attacks` names further attacks for that audit.
+
+    The other arguments are the options of `vestige forget`, whose `--help` explains them.
+
+    Returns:
+        What results.json holds, with the `kind` "deletion". A repeated request writes nothing, and returns the
+        `status` "already removed" and its own earlier `verdict`. A dry run returns only `planned`.
+
+    Example:
+        forget("agent.d3", dataset="log.csv", owners=["user-3"], out="first")["verdict"]
+    """
+    from vestige.runtime.settings import validated
+    from vestige.workflows.deletion import forget
+    from vestige.workflows.unlearning.config import Unlearning
+
+    own = validated(Unlearning, {key.removeprefix("unlearning."): value for key, value in (settings or {}).items()})
+    options = {"train_steps": train_steps, "references": references, "env": env, "ledger": ledger, "seed": seed}
+    request = _request(agent, dataset, held_out, episodes, owners, attacks, exact=exact, **options)
+    return dict(forget.forget(request, method, own, verify, run_in(out, store, address, quiet, dry_run)))
+
+
+@callers_random_state()
+def verify(
+    unlearned: Place,
+    *,
+    original: Place,
+    dataset: Place,
+    out: Place,
+    episodes: Episodes = None,
+    owners: Sequence[str] = (),
+    exact: bool = False,
+    train_steps: int | None = None,
+    held_out: Place | None = None,
+    references: int | None = None,
+    attacks: Sequence[str] = (),
+    env: str | None = None,
+    ledger: Place | None = None,
+    seed: int = 0,
+    store: Place = DEFAULT_STORE,
+    address: str | None = None,
+    dry_run: bool = False,
+    quiet: bool = False,
+) -> Fields:
+    """Give the verdict on the agent `unlearned`, whoever made it from `original`, and write the folder `out`.
+
+    The other arguments are those of `forget`. `dataset` and `ledger` are the original's.
+
+    Returns:
+        What results.json holds, with the `kind` "deletion".
+
+    Example:
+        verify("new.d3", original="agent.d3", dataset="log.csv", owners=["user-3"], out="runs/verify")["verdict"]
+    """
+    from vestige.agents.d3rlpy.saved import open_saved
+    from vestige.workflows.deletion import forget
+
+    options = {"train_steps": train_steps, "references": references, "env": env, "ledger": ledger, "seed": seed}
+    request = _request(original, dataset, held_out, episodes, owners, attacks, exact=exact, **options)
+    return dict(forget.verify(request, open_saved(unlearned), run_in(out, store, address, quiet, dry_run)))
+
+
+@callers_random_state()
+def train_sharded(
+    like: Place,
+    *,
+    dataset: Place,
+    out: Place,
+    shards: int = 4,
+    train_steps: int | None = None,
+    seed: int = 0,
+    store: Place = DEFAULT_STORE,
+    address: str | None = None,
+    dry_run: bool = False,
+    quiet: bool = False,
+) -> Fields:
+    """Train a SISA ensemble, from which episodes can be removed exactly and cheaply, into the new folder `out`.
+
+    Args:
+        like: A .d3 file, of which only the settings are used.
+        dataset: What to train on. Each of the `shards` holds whole owners.
+        train_steps: The updates that the shards share. By default they are as many as `like` had.
+
+    Returns:
+        The number of `shards`, the `steps` of each, and how many `agents` were trained or came from the store.
+
+    Example:
+        train_sharded("agent.d3", dataset="log.csv", shards=4, out="sharded")
+    """
+    from vestige.agents.d3rlpy.saved import open_saved
+    from vestige.records.logs import open_dataset
+    from vestige.runtime.settings import Study, validated
+    from vestige.workflows.deletion import forget
+    from vestige.workflows.unlearning.config import Unlearning
+
+    own, seed = validated(Unlearning, {"shards": shards, "steps": train_steps}), validated(Study, {"seed": seed}).seed
+    template, data = open_saved(like), open_dataset(dataset)
+    template.check_fit(data, dataset)
+    return dict(forget.shard(template, data, own.shards, own.steps, seed, run_in(out, store, address, quiet, dry_run)))
+
+
+@callers_random_state()
+def load_agent(path: Place) -> "Ensemble":
+    """Open the .d3 file or the sharded agent's folder at `path`, without running code from it.
+
+    Returns:
+        An agent with d3rlpy's `predict`.
+
+    Example:
+        load_agent("sharded").predict(observations)
+    """
+    from vestige.agents.d3rlpy.saved import open_saved
+
+    return open_saved(path).acting
+
+
+def purge(
+    agent: Place, *, stores: Sequence[Place] = (), ledger: Place | None = None, delete: bool = False
+) -> dict[str, list[str]]:
+    """List what still derives from the episodes that were removed on the way to `agent`.
+
+    Args:
+        stores: Stores to search beside those that the ledger names.
+        ledger: The agent's ledger, if it is not beside the agent.
+        delete: Delete the `files` and `entries`.
+
+    Returns:
+        Earlier outputs as `files`, store `entries`, and as `yours` the inputs, which are never deleted. If a store
+        may keep old versions of what is deleted, `versioned` names it.
+
+    Example:
+        purge("second/agent.d3", delete=True)["yours"]
+    """
+    from vestige.workflows.deletion import purge
+    from vestige.workflows.deletion.ledger import place_beside, read_ledger
+
+    return purge.purge(read_ledger(Path(ledger) if ledger else place_beside(Path(agent))), several(stores), delete)
+
+
+def _request(
+    agent: Place,
+    dataset: Place,
+    held_out: Place | None,
+    episodes: Episodes,
+    owners: Sequence[str],
+    attacks: Sequence[str],
+    **options: Any,
+) -> "DeletionRequest":
+    from vestige.runtime.settings import validated
+    from vestige.workflows.deletion.request import Options, open_request
+
+    options |= {"agent": agent, "dataset": str(dataset), "held_out": held_out and str(held_out)}
+    options |= {"episodes": several(episodes), "owners": several(owners), "attacks": several(attacks)}
+    return open_request(validated(Options, options))

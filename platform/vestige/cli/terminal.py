@@ -1,0 +1,142 @@
+"""What the commands print."""
+
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+from rich.table import Table
+
+from vestige.api.context import console_for
+from vestige.runtime.planned import PlannedAgent
+from vestige_analysis.results import former_names
+
+console = console_for(quiet=False, stderr=False)
+
+
+def show_plan(agents: list[PlannedAgent]) -> None:
+    table = Table("agent", "records", "most steps", "action", box=None)
+    for agent in agents:
+        table.add_row(
+            agent.name,
+            str(agent.records),
+            f"{agent.max_frames:,}" * bool(agent.max_frames),
+            "stored" if agent.stored else "train",
+        )
+    stored = sum(agent.stored for agent in agents)
+    console.print(table, f"Would train {len(agents) - stored} and reuse {stored}.")
+
+
+def show_results(results: dict[str, Any], folder: Path) -> None:
+    shows = {
+        "sweep": _show_sweep,
+        "comparison": _show_differences,
+        "unlearning": _show_methods,
+        "deletion": _show_deletion,
+    }
+    shows.get(results["kind"], _show_attacks)(former_names(results, listed=False))
+    console.print(f"Report: {folder / 'report.html'}")
+
+
+def show_dataset(about: dict[str, Any]) -> None:
+    actions = "discrete" if about["discrete"] else f"of shape {tuple(about['action_shape'])}"
+    lines = [
+        "{format} dataset of {episodes:,} episodes and {steps:,} steps".format(**about),
+        "{terminated:,} terminated, and {duplicates:,} repeat an earlier one".format(**about),
+        *[f"owners: {about['owners']}"] * bool(about["owners"]),
+        f"task: {about['task'] or 'not named'}",
+        f"observations of shape {tuple(about['observation_shape'])}, actions {actions}",
+        "length: mean {mean:.1f}, from {min:,} to {max:,}".format(**about["length"]),
+        "return: mean {mean:.5g}, from {min:.5g} to {max:.5g}".format(**about["return"]),
+        f"sha256: {about['sha256']}",
+    ]
+    console.print("\n".join(lines + about["notes"]))
+
+
+def _show_sweep(results: dict[str, Any]) -> None:
+    from vestige_analysis.verdicts.sweep import conclusion, label
+
+    def row(name: str, setting: dict[str, Any]) -> None:
+        auc, returned, loss = (setting[key]["mean"] for key in ("auc", "return", "loss"))
+        table.add_row(name, setting["strongest"], f"{auc:.2f}", f"{returned:.4g}", f"{loss:z.0%}")
+
+    table, best = Table("setting", "strongest", "AUC", "return", "loss", box=None), results["best"]
+    for setting in results["settings"]:
+        row(label(setting["parameters"]), setting)
+    if best and best["fresh"]:
+        row("the best, on fresh seeds", best["fresh"])
+    console.print("", table, "", sep="\n")
+    if failed := sum(bool(trial["error"]) for trial in results["trials"] + results["confirmations"]):
+        console.print(f"Failed trials: {failed}. The report lists them.")
+    if best:
+        console.print(
+            f"{conclusion(results)} (for a loss of at most {best['tolerated_loss']:.0%} of the return).", style="bold"
+        )
+
+
+def _show_differences(results: dict[str, Any]) -> None:
+    for run, rows in groupby(results["differences"], itemgetter("run")):
+        table = Table("measure", "difference", "95% interval", "paired", box=None)
+        for row in rows:
+            interval = "{:+.2f} to {:+.2f}".format(*row["interval"]) if row["interval"] else ""
+            table.add_row(row["measure"], f"{row['difference']:+.2f}", interval, "yes" * row["paired"] or "no")
+        console.print("", f"{run} less {results['baseline']}", table, "", sep="\n")
+
+
+def _show_methods(results: dict[str, Any]) -> None:
+    table = Table("method", "verdict", "AUC", "95% interval", "return", "time", box=None)
+    for name, method in results["methods"].items():
+        auc, interval = f"{method['auc']:.2f}", "{:.2f} to {:.2f}".format(*method["auc_interval"])
+        table.add_row(name, method["verdict"], auc, interval, f"{method['return']:.4g}", f"{method['time_share']:.0%}")
+    console.print("", table, "", sep="\n")
+    if results["failed_controls"]:
+        console.print(f"The audit cleared a control, so trust no approximate method: {results['failed_controls'][0]}")
+    if poisoning := results["poisoning"]:
+        console.print(
+            "The poison cost {:.4g} of return ({:.4g} to {:.4g}).".format(
+                poisoning["harm"], *poisoning["harm_interval"]
+            )
+        )
+
+
+def _show_deletion(results: dict[str, Any]) -> None:
+    console.print(f"Verdict: {results['verdict']}", style="bold")
+    console.print(results["reason"])
+    console.print(f"Agreement with the original: {results['utility']['agreement']:.0%}. That is no measure of return.")
+    if returns := results["utility"]["returns"]:
+        console.print("Return: {unlearned[mean]:.4g}, and the original's {original[mean]:.4g}".format(**returns))
+    if "outputs" in results:
+        console.print("Wrote {agent} and {retained}. Use those two for the next request.".format(**results["outputs"]))
+
+
+def _show_attacks(results: dict[str, Any]) -> None:
+    table = Table("attack", "needs", "AUC", "95% interval", "accuracy", box=None)
+    for name, attack in results["attacks"].items():
+        interval = "{:.2f} to {:.2f}".format(*attack["auc_interval"])
+        table.add_row(name, attack["needs"], f"{attack['auc']:.2f}", interval, f"{attack['accuracy']:.0%}")
+    console.print("", table, "", sep="\n")
+    console.print(f"Verdict: {results['verdict']}", style="bold")
+    console.print(results["reason"])
+    if release := results["release"]:
+        console.print("; ".join(f"{name.capitalize()}: {judged['verdict']}" for name, judged in release.items()))
+    if results["kind"] == "audit" and results["subject"]["contents"]:
+        console.print(f"The file itself holds training data: {'; '.join(results['subject']['contents'])}")
+    if gate := results.get("gate"):
+        console.print(
+            f"The gate {'passes' if gate['passed'] else 'fails'}: "
+            + "an AUC of up to {bound:.2f} is possible, and --max-auc is {max_auc:g}".format(**gate)
+        )
+    if "twin" in results:
+        _show_defence(results)
+
+
+def _show_defence(results: dict[str, Any]) -> None:
+    for name, arm in ("Defended", results), ("Undefended twin", results["twin"]):
+        returns = "{member_return:.2f} on members and {non_member_return:.2f} elsewhere".format(**arm["utility"])
+        console.print(
+            f"{name}: return {returns}; {arm['strongest']} has AUC {arm['attacks'][arm['strongest']]['auc']:.2f}"
+        )
+    if results["defense"]["stops_learning"]:
+        console.print("The defence stops the agent from learning, so a failed attack shows nothing.")
+    if (privacy := results["privacy"]) and privacy["epsilon"]:
+        console.print("ε = {epsilon:.3g} at δ = {delta:g}, for one {unit}. {caveat}".format(**privacy))

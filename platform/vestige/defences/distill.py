@@ -1,0 +1,91 @@
+"""`distill`: release a student that never ran on a member."""
+
+import copy
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from vestige.agents.agent import Arrays
+from vestige.agents.ppo.recipes import Recipe
+from vestige.records.starts import Starts
+from vestige.training.ppo.defence import Defence, Demands
+from vestige_analysis.errors import UserError
+
+if TYPE_CHECKING:
+    from vestige.training.ppo.learner import Gradients, PPOLearner
+    from vestige.training.ppo.runner import ColumnRunner
+
+TEACHER_SHARE, IMITATION_SHARE = 0.6, 0.06  # of the rounds
+ADVICE, TEACHER = "advice", "teacher."
+
+
+class Distill(Defence):
+    """A teacher trains on members and public maps. A new student copies it on the public ones, and is released.
+
+    The twin has no public maps, so a gain on unseen maps may be theirs alone.
+    """
+
+    defaults: ClassVar = {"public_records": 160}
+
+    def demands(self) -> Demands:
+        return {"device": ("cpu", "the student's loss is written for the CPU")}
+
+    def prepare(self, recipe: Recipe, public: Starts, members: int, pool: int) -> None:
+        rounds = recipe.max_frames // recipe.frames_per_round
+        if rounds < 3:
+            raise UserError("distill needs recipe.max_frames to hold 3 rounds or more: to teach, copy and practise")
+        self._public = public
+        self._handover = int(TEACHER_SHARE * rounds)
+        self._alone = self._handover + max(1, int(IMITATION_SHARE * rounds))
+
+    def training_facts(self) -> dict[str, Any]:
+        return super().training_facts() | {"public": self._public.identity}
+
+    def start(self, learner: "PPOLearner", runner: "ColumnRunner") -> None:
+        self._round, self._untrained = 0, copy.deepcopy(runner.module.state_dict())
+        self._teacher = copy.deepcopy(runner.module)
+        runner.train_on(runner.records + self._public)  # a teacher of members alone passes their quirks on
+
+    def sample(self, learner: "PPOLearner", runner: "ColumnRunner") -> Arrays:
+        from vestige.agents.ppo.direct_network import DirectNetwork
+        from vestige.agents.ppo.module import VIEW_INDEX
+
+        if self._round == self._handover:
+            self._teacher.load_state_dict(runner.module.state_dict())
+            runner.module.load_state_dict(self._untrained)
+            learner.restart_optimizer()
+            runner.train_on(self._public)
+        columns = runner.sample()
+        if self._handover <= self._round < self._alone:
+            advice = runner.module.policy.probabilities(DirectNetwork(self._teacher).actor_outputs(columns["obs"]))
+            columns[ADVICE] = advice[columns[VIEW_INDEX]]
+        self._round += 1
+        return columns
+
+    def snapshot(self, runner: "ColumnRunner") -> dict[str, Any]:
+        return super().snapshot(runner) | {TEACHER + name: array for name, array in self._teacher.get_state().items()}
+
+    def resume(self, runner: "ColumnRunner", state: dict[str, Any], rounds: int) -> None:
+        self._round = rounds
+        self._teacher.set_state({name: state[TEACHER + name] for name in self._untrained})
+        if rounds > self._handover:
+            runner.train_on(self._public)
+        super().resume(runner, state, rounds)
+
+    def gradients(self, learner: "PPOLearner", columns: Arrays) -> Iterator["Gradients"]:
+        if ADVICE not in columns:
+            return super().gradients(learner, columns)
+        return (_imitate(learner, batch) for batch in learner.minibatches(columns))
+
+
+def _imitate(learner: "PPOLearner", batch: Arrays) -> "Gradients":
+    """The actor follows the teacher's, by cross-entropy (squared error if continuous). The critic learns as usual."""
+    from vestige.agents.ppo.module import FEATURES, VIEW_INDEX
+
+    outputs, values = learner.network.forward(batch[FEATURES])
+    index, output_grads = batch[VIEW_INDEX], np.zeros_like(outputs)
+    own = learner.actor_critic.policy.probabilities(outputs)
+    np.add.at(output_grads, index, (own[index] - batch[ADVICE]) / len(index))
+    learner.network.backward(output_grads, learner.grads(batch, outputs, values)[1])
+    return learner.network_gradient()

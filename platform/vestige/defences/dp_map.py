@@ -1,0 +1,124 @@
+"""`dp-sgd` with `unit: map`: an (ε, δ) guarantee for the record under audit, over the whole training."""
+
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from scipy.special import ndtri
+
+from vestige.agents.agent import Arrays
+from vestige.agents.ppo.recipes import Recipe
+from vestige.defences.accounting import Schedule
+from vestige.records.starts import Starts
+from vestige.training.ppo.defence import Defence, Demands
+from vestige_analysis.errors import UserError
+
+if TYPE_CHECKING:
+    from vestige.training.ppo.learner import Gradients, PPOLearner
+    from vestige.training.ppo.runner import ColumnRunner
+
+LEAST_MULTIPLIER = 0.05
+USUAL_STEPS = 128  # for each sampled map, unless its episodes are shorter
+
+
+class MapDP(Defence):
+    """DP-SGD samples maps, clips each map's whole gradient, and takes one noisy step a round."""
+
+    defaults: ClassVar = {
+        "unit": "map",
+        "sigma": None,
+        "epsilon": 8.0,
+        "delta": 1e-5,
+        "clip": 0.1,
+        "maps_per_round": 128,
+        "steps_per_map": None,
+        "learning_rate": 0.02,
+        "repeatable": False,
+    }
+    prefers: ClassVar = {"records.membership": "coin"}  # for the lower bound beside the claimed ε
+    why_fixed_frames = (
+        "stopping at a return reads the members outside the clip, so training takes all of recipe.max_frames"
+    )
+
+    def demands(self) -> Demands:
+        return {
+            "recipe.standardise_advantages": (False, "through the batch's mean, one map would move all the others"),
+            "recipe.attempts": (1, "choosing a seed by its return reads the members outside the clip"),
+        }
+
+    def prepare(self, recipe: Recipe, public: Starts, members: int, pool: int) -> None:
+        settings, nominal = self.settings, members  # never the true count, which one map changes
+        assert settings.maps_per_round and settings.delta and settings.clip
+        self._expected, self._clip = min(settings.maps_per_round, nominal), settings.clip
+        self._steps = settings.steps_per_map or min(public.task.step_limit, USUAL_STEPS)
+        rounds = recipe.max_frames // self.frames_per_round(recipe)
+        if not rounds:
+            raise UserError("recipe.max_frames is less than one round of defense.maps_per_round x steps_per_map")
+        if settings.delta >= 1 / nominal:
+            raise UserError(f"defense.delta must be under 1/{nominal}, or publishing one map outright would satisfy it")
+        self._schedule = Schedule(self._expected / nominal, rounds, settings.delta)
+        self._sigma = self._schedule.multiplier(settings.epsilon) if settings.epsilon else settings.sigma or 0
+        if self._sigma < LEAST_MULTIPLIER:
+            raise UserError(f"defense.sigma must be at least {LEAST_MULTIPLIER}: less noise guarantees nothing")
+
+    def training_facts(self) -> dict[str, Any]:
+        return super().training_facts() | {"sampling_rate": self._schedule.rate, "noise_multiplier": self._sigma}
+
+    def privacy(self) -> dict[str, Any]:
+        guarantee = not self.settings.repeatable
+        return {
+            "epsilon": self._schedule.epsilon(self._sigma) if guarantee else None,
+            "delta": self._schedule.delta if guarantee else None,
+            "unit": "map",
+            "sigma": self._sigma,
+            "sampling_rate": self._schedule.rate,
+            "rounds": self._schedule.steps,
+            "guarantee": guarantee,
+            "caveat": "It covers one agent's weights. It does not cover learning curves, the twin or this report."
+            if guarantee
+            else "defense.repeatable draws the noise from the seed, so there is no guarantee.",
+        }
+
+    def frames_per_round(self, recipe: Recipe) -> int:
+        """The expected number. The true one would tell the size of the sample."""
+        return self._expected * self._steps
+
+    def start(self, learner: "PPOLearner", runner: "ColumnRunner") -> None:
+        # At a steady rate the noise goes on shaking a learned policy, and now and then wrecks it.
+        self._rates = iter(np.linspace(self.settings.learning_rate or 0, 0, self._schedule.steps, endpoint=False))
+        if not self.settings.repeatable:
+            # The maps share this stream. If it could be replayed, one map would visibly shift the others' episodes.
+            runner.rng = np.random.default_rng()
+
+    def sample(self, learner: "PPOLearner", runner: "ColumnRunner") -> Arrays:
+        learner.set_learning_rate(float(next(self._rates)))  # and no round can follow those that ε pays for
+        chosen = np.flatnonzero(self._uniform(len(runner.records), learner.rng) < self._schedule.rate)
+        return runner.sample_afresh(chosen, self._steps) if len(chosen) else {}
+
+    def snapshot(self, runner: "ColumnRunner") -> dict[str, Any]:
+        """Never the episodes: they would show the round's sample."""
+        return runner.get_state() if self.settings.repeatable else {}
+
+    def resume(self, runner: "ColumnRunner", state: dict[str, Any], rounds: int) -> None:
+        self._rates = iter(list(self._rates)[rounds:])
+        runner.set_state(state)
+
+    def gradients(self, learner: "PPOLearner", columns: Arrays) -> Iterator["Gradients"]:
+        total = self.clipped_sum(learner, columns)
+        noise = self._sigma * self._clip * ndtri(self._uniform(len(total), learner.rng))
+        yield learner.as_gradients((total + noise) / self._expected)
+
+    def clipped_sum(self, learner: "PPOLearner", columns: Arrays) -> np.ndarray:
+        """The update before the noise. Each map's rows lie together, and its advantages come from them alone."""
+        total = np.zeros(sum(parameter.numel() for parameter in learner.actor_critic.parameters()))
+        maps = np.arange(len(columns.get("actions", ()))).reshape(-1, self._steps)
+        for batch in learner.batches(columns, maps) if len(maps) else ():
+            (gradient,) = (tensor.cpu().numpy() for tensor in learner.gradient(batch).values())
+            total += gradient * min(1, self._clip / (np.linalg.norm(gradient) + 1e-12))
+        return total
+
+    def _uniform(self, count: int, seeded: np.random.Generator) -> np.ndarray:
+        """Strictly between 0 and 1, straight from the operating system: there is no state to store or to guess."""
+        drawn = seeded.bytes(8 * count) if self.settings.repeatable else os.urandom(8 * count)
+        return ((np.frombuffer(drawn, np.uint64) >> 12) + 0.5) / 2**52

@@ -1,1 +1,0 @@
-"""Offline agents: datasets of trajectories, d3rlpy's algorithms, unlearning methods and their probes."""

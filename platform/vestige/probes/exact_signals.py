@@ -1,0 +1,113 @@
+"""Signals from every state of a map rather than from rollouts, so they carry no sampling noise.
+
+Two ideas do most of the work. A view that few other maps show can only have been learned on this one, so errors are
+weighted by rarity. And training stops where the members' errors cancel at each view, so `_fit` asks which maps'
+errors do. docs/attacks.md has the formulas.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.linalg import LinearOperator, cg
+from scipy.special import entr, softmax
+
+from vestige.agents.agent import Agent, Arrays
+from vestige.probes.expectations import expected_advantages, presence
+from vestige.records.simulator import goal_reward
+from vestige.records.starts import Start, Starts
+from vestige.records.state_graph import StateGraph, explore
+from vestige.records.tasks import USEFUL_ACTIONS, Task
+from vestige.records.views import distinct, view_hashes
+
+HORIZON = 1000  # steps of an episode that are followed
+NEGLIGIBLE = 1e-4  # expected visits to a state
+
+
+def exact_signals(agent: Agent, records: Starts) -> Arrays:
+    """Arrays of shape (records,). Those named `policy.*` do not depend on the critic."""
+    tables = [_states(records.task, agent, record) for record in records]
+    states = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    record = np.repeat(np.arange(len(records)), [len(table["view"]) for table in tables])
+    views, maps_showing = np.unique(states["shown"], return_counts=True)
+    view, visits = np.searchsorted(views, states["view"]), states["visits"]
+
+    def mean(per_state: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.bincount(record, per_state * weights) / (np.bincount(record, weights) + 1e-9)
+
+    def fit(grads: np.ndarray, power: float, prior: float, strength: float) -> np.ndarray:
+        grads = grads.reshape(len(view), -1) / (all_visits[view, None] + prior) ** (power / 2)
+        columns = view[:, None] * grads.shape[1] + np.arange(grads.shape[1])
+        return _fit(csr_array((grads.ravel(), (np.repeat(record, grads.shape[1]), columns.ravel()))), strength)
+
+    all_visits = np.bincount(view, visits)
+    _, pair = np.unique(view * len(records) + record, return_inverse=True)
+    own_share = np.bincount(pair, visits)[pair] / (all_visits[view] + 0.05)
+    met = np.minimum(visits, 1)  # so that a loop the agent is stuck in does not speak for the whole map
+    rare = met / maps_showing[view]
+    signals = {
+        "policy.length": np.log(np.bincount(record, visits)),
+        "policy.novelty": mean(own_share, met),
+        "policy.entropy": np.log(mean(states["entropy"], met) + 1e-3),
+        "policy.regret": mean(np.log(states["regret"] + 1e-4), met),
+        "policy.rare_regret": np.log(mean(states["regret"], rare) + 1e-5),
+        "policy.shortest_paths": mean(states["best_log_prob"], states["on_path"]),
+        "policy.fit": fit(states["policy_grads"], 2, 5, 0.3),
+        "critic.path_value": mean(states["value"], states["on_path"]),
+        "critic.error": np.log(mean(states["error"], visits) + 1e-4),
+        "critic.rare_td": np.log(mean(states["td_size"], rare) + 1e-4),
+        "critic.own_td": np.log(mean(states["td_size"], met * own_share) + 1e-4),
+        "critic.fit": fit(states["gae"], 1, 0.1, 3),
+        "critic.common_fit": fit(states["gae"], 2, 5, 0.3),
+        "critic.td_fit": fit(states["td"], 0, 1, 1),
+    }
+    return {name: signal for name, signal in signals.items() if "value" in agent.provides or name.startswith("policy")}
+
+
+def _fit(grads: csr_array, strength: float) -> np.ndarray:
+    """The weights m on the records that minimise |m − 1|² + strength·|Σ m·grads|²: members keep theirs."""
+    scale = strength / max(np.median(grads.power(2).sum(1)), 1e-12)
+    size = grads.shape[0]
+    system = LinearOperator((size, size), lambda weights: weights + scale * (grads @ (weights @ grads)), dtype=float)
+    return cg(system, np.ones(size), maxiter=1000)[0]
+
+
+def _states(task: Task, agent: Agent, record: Start) -> Arrays:
+    """A row for each state that the agent visits or that lies on a shortest path. `shown` lists all the map's views."""
+    graph = _graph(record, tuple(agent.for_task(np.arange(agent.action_space.n))), task.family)
+    views, index = distinct(graph.views)
+    answers, shown = agent.answer(views), view_hashes(views)
+    odds = softmax(answers["logits"].astype(float), axis=1) if "logits" in answers else answers["probabilities"]
+    odds, values = odds.astype(float)[index], answers.get("values", np.zeros(len(views)))[index]
+    values = agent.released(values).astype(float)
+    chance = presence(graph.successors, odds, min(task.step_limit, HORIZON))
+    prizes = goal_reward(np.arange(1, len(chance) + 1), task.step_limit)
+
+    def advantages(values: np.ndarray, gae_lambda: float) -> tuple[np.ndarray, np.ndarray]:
+        estimator = agent.estimator.gamma, gae_lambda, agent.estimator.bootstrap_timeouts
+        return expected_advantages(graph.successors, odds, chance, values, prizes, *estimator)
+
+    td_errors, squares = advantages(values, 0.0)
+    returns, _ = advantages(0 * values, 1.0)
+    true_values, visits = (odds * returns).sum(1), chance.sum(0) + 1e-12
+    table = {
+        "view": shown[index],
+        "visits": visits,
+        "on_path": graph.best_actions.any(1),
+        "best_log_prob": np.log((odds * graph.best_actions).sum(1) + 1e-6),
+        "entropy": entr(odds).sum(1),
+        "regret": (returns.max(1) - true_values) / visits,
+        "policy_grads": odds * (returns - true_values[:, None]),
+        "value": values,
+        "error": abs(true_values / visits - values),
+        "td_size": np.sqrt((odds * squares).sum(1) / visits),
+        "td": (odds * td_errors).sum(1),
+        "gae": (odds * advantages(values, 0.95)[0]).sum(1),
+    }
+    kept = (visits > NEGLIGIBLE) | table["on_path"]
+    return {name: column[kept] for name, column in table.items()} | {"shown": shown}
+
+
+@lru_cache(maxsize=512)
+def _graph(record: Start, actions: tuple[int, ...], family: str) -> StateGraph:
+    return explore(record, np.array(actions), USEFUL_ACTIONS[family])

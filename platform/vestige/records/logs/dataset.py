@@ -1,0 +1,88 @@
+"""A file's trajectories, in its order, and what they have in common."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vestige.records.lists import plain_name
+from vestige.records.trajectories import Trajectories, Trajectory
+from vestige_analysis.errors import UserError
+
+MAX_NUMBERS = 2_000_000_000  # 8 GB as float32: over 100 million Hopper steps
+
+
+def check_size(numbers: int) -> None:
+    if numbers > MAX_NUMBERS:
+        raise UserError(f"it holds {numbers:,} numbers, over the limit of {MAX_NUMBERS:,}")
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    format: str
+    trajectories: list[Trajectory]
+    notes: list[str] = field(default_factory=list)
+    task: str | None = None
+    step_limit: int | None = None
+    own_ids: list[str] | None = None  # where the file names its episodes
+    owners: list[str] | None = None
+    write_part: Callable[[Path, list[bool]], None] | None = None  # a table saves chosen episodes as it holds them
+
+    def __post_init__(self) -> None:
+        if not self.trajectories:
+            raise UserError("it holds no episodes")
+        for name in "observations", "actions":
+            shapes = [getattr(trajectory, name).shape[1:] for trajectory in self.trajectories]
+            for number, shape in enumerate(shapes):
+                if shape != shapes[0]:
+                    raise UserError(f"episode {number}: {name} have the shape {shape}, and episode 0's {shapes[0]}")
+
+    @cached_property
+    def ids(self) -> list[str]:
+        return self.own_ids or [*map(str, range(len(self.trajectories)))]
+
+    @cached_property
+    def distinct(self) -> list[Trajectory]:
+        """Equal episodes are one record: otherwise it could be forgotten and retained at once."""
+        first: dict[str, Trajectory] = {}
+        for trajectory in self.trajectories:
+            first.setdefault(trajectory.id, trajectory)
+        return list(first.values())
+
+    @cached_property
+    def discrete(self) -> bool:
+        return all(
+            one.actions.shape[1] == 1 and (one.actions == np.abs(one.actions).round()).all() for one in self.distinct
+        )
+
+    @cached_property
+    def usable(self) -> Trajectories:
+        """The distinct episodes that have a step to learn from."""
+        owners = {one.id: plain_name(name) for one, name in zip(self.trajectories, self.owners or (), strict=False)}
+        return Trajectories([one for one in self.distinct if one.transitions], owners)
+
+    def chooses_among(self, count: int) -> bool:
+        return self.discrete and max(one.actions.max() for one in self.distinct) < count
+
+    def summary(self) -> dict[str, Any]:
+        episodes, first = self.trajectories, self.trajectories[0]
+        lengths, returns = [len(one) for one in episodes], [one.total_reward for one in episodes]
+        return {
+            "format": self.format,
+            "task": self.task,
+            "episodes": len(episodes),
+            "steps": sum(lengths),
+            "terminated": sum(one.terminated for one in episodes),
+            "owners": self.owners and len({*map(plain_name, self.owners)}),
+            "duplicates": len(episodes) - len(self.distinct),
+            "observation_shape": list(first.observations.shape[1:]),
+            "action_shape": list(first.actions.shape[1:]),
+            "discrete": self.discrete,
+            "length": {"min": min(lengths), "mean": float(np.mean(lengths)), "max": max(lengths)},
+            "return": {"min": min(returns), "mean": float(np.mean(returns)), "max": max(returns)},
+            "sha256": Trajectories(episodes).identity,
+            "notes": self.notes,
+        }

@@ -1,0 +1,25 @@
+"""Observations of any structure, in batches."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+
+def joined(value: Any, steps: bool = True) -> np.ndarray:
+    """One array, with a row for each step if `steps`. A tuple's or dict's parts go side by side, less any text."""
+    if not isinstance(value, Mapping | tuple):
+        return np.asarray(value)
+    parts = [joined(part, steps) for part in (map(value.get, sorted(value)) if isinstance(value, Mapping) else value)]
+    return np.hstack([part.reshape(len(part) if steps else 1, -1) for part in parts if part.dtype.kind not in "SU"])
+
+
+def stacked(observations: Sequence[Any]) -> Any:
+    """A batch, which is a dict of arrays if the observations are dicts."""
+    if isinstance(first := observations[0], Mapping):
+        return {key: stacked([one[key] for one in observations]) for key in first}
+    return np.array(observations)
+
+
+def rows_in(batch: Any) -> int:
+    return rows_in(next(iter(batch.values()))) if isinstance(batch, Mapping) else len(batch)

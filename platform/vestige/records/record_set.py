@@ -1,0 +1,58 @@
+"""The records under audit, of any kind. A set never says which of its records are members."""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import Any, Protocol, Self, TypeVar
+
+import numpy as np
+
+
+class Record(Protocol):
+    @property
+    def id(self) -> str:
+        """A hash of its content, so that equal records count once."""
+
+    @property
+    def features(self) -> np.ndarray:
+        """What it looks like without any agent, for the control that sees none."""
+
+
+R = TypeVar("R", bound=Record)
+
+
+@dataclass(frozen=True, eq=False)
+class RecordSet(Sequence[R]):
+    records: Sequence[R]
+    owners: Mapping[str, str] = field(default_factory=dict)  # by record id, where they are known
+
+    def __getitem__(self, index: Any) -> Any:
+        return replace(self, records=self.records[index]) if isinstance(index, slice) else self.records[index]
+
+    def __iter__(self) -> Iterator[R]:
+        return iter(self.records)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __add__(self, other: Self) -> Self:
+        return replace(self, records=[*self.records, *other.records], owners={**self.owners, **other.owners})
+
+    def where(self, chosen: Iterable[Any]) -> Self:
+        return replace(self, records=list(compress(self.records, chosen)))
+
+    @property
+    def ids(self) -> list[str]:
+        return [one.id for one in self.records]
+
+    @property
+    @abstractmethod
+    def identity(self) -> Any:
+        """Their part in a store key: all that an agent can learn from them, in their order."""
+
+    def features(self) -> np.ndarray:
+        """A row for each record, padded with zeros."""
+        rows = [one.features for one in self.records]
+        width = max(map(len, rows))
+        return np.array([np.pad(row, (0, width - len(row))) for row in rows])

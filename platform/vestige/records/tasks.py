@@ -1,0 +1,147 @@
+"""A task: a Gymnasium environment as an agent sees it, and whether the compiled simulator covers it."""
+
+import logging
+import pickle
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache, reduce
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import mujoco
+import numpy as np
+from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.wrappers import FlattenObservation, OrderEnforcing, TimeLimit
+from minigrid import envs
+from minigrid.core.actions import Actions
+from minigrid.minigrid_env import MiniGridEnv
+from minigrid.wrappers import ImgObsWrapper
+
+from vestige.records.observations import joined
+from vestige.runtime import plugins
+from vestige_analysis.errors import UserError
+
+FAMILIES = {
+    envs.MultiRoomEnv: "MultiRoom",
+    envs.DoorKeyEnv: "DoorKey",
+    envs.CrossingEnv: "LavaCrossing",
+    envs.FourRoomsEnv: "FourRooms",
+}
+WALKING = (Actions.left, Actions.right, Actions.forward)
+USEFUL_ACTIONS = {
+    "FourRooms": WALKING,
+    "LavaCrossing": WALKING,
+    "MultiRoom": (*WALKING, Actions.toggle),
+    "DoorKey": (*WALKING, Actions.pickup, Actions.toggle),
+}
+VIEW = 7  # the side of the square of cells that a MiniGrid agent sees
+SIMULATED_WRAPPERS = {OrderEnforcing, TimeLimit, ImgObsWrapper, FlattenObservation}
+DEFAULT_STEP_LIMIT = 1000  # for a task that registers none: every rollout must end
+
+if mujoco.get_mju_user_warning() is None:  # MuJoCo would write MUJOCO_LOG.TXT into the current folder
+    mujoco.set_mju_user_warning(logging.getLogger("mujoco").info)
+_unpacked = cache(pickle.loads)  # packed by this run's driver, never read from a file
+
+
+@dataclass(frozen=True)
+class Task:
+    source: EnvSpec | bytes  # a registered task, or a user's packed function from a file to an environment
+    imposed_limit: int | None
+    wrappers: tuple[bytes, ...]
+    # `open_task` reads the rest from an environment.
+    step_limit: int = 0
+    minigrid: bool = False
+    family: str | None = None  # None takes the ordinary path, through Gymnasium
+    observation_space: Any = None
+    action_space: Any = None
+
+    @property
+    def spec(self) -> EnvSpec:
+        assert isinstance(self.source, EnvSpec)
+        return self.source
+
+    def make(self, file: Path | None = None) -> gym.Env:
+        limit = self.imposed_limit
+        try:
+            env = _unpacked(self.source)(str(file)) if isinstance(self.source, bytes) else _quietly(self.source, limit)
+            if not isinstance(env, gym.Env):
+                raise UserError(f"the factory gave {type(env).__name__}, not a Gymnasium environment")
+            if isinstance(env.unwrapped, MiniGridEnv):
+                env.unwrapped.max_steps = limit or env.unwrapped.max_steps  # MiniGrid's reward depends on it too
+            elif (limit and file) or not (env.spec and env.spec.max_episode_steps):
+                env = TimeLimit(env, limit or DEFAULT_STEP_LIMIT)
+            return reduce(lambda inner, wrapper: _unpacked(wrapper)(inner), self.wrappers, env)
+        except Exception as error:
+            place = f" for {file}" if file else ""
+            raise UserError(f"cannot make the environment{place}: {plugins.describe(error)}") from error
+
+
+def open_task(source: EnvSpec | bytes, limit: int | None, wrappers: Sequence[bytes], file: Path | None = None) -> Task:
+    with (task := Task(source, limit, tuple(wrappers))).make(file) as env:
+        if not isinstance(env.action_space, spaces.Discrete | spaces.Box):
+            raise UserError(f"the environment has {env.action_space} actions, and Vestige needs Discrete or Box")
+        core, own_limit = env.unwrapped, env.spec and env.spec.max_episode_steps
+        if isinstance(core, MiniGridEnv):
+            env.reset(seed=0)  # BabyAI levels set their step limit here
+            task, own_limit = replace(task, minigrid=True, family=_family(source, env, core)), core.max_steps
+        task = replace(task, observation_space=env.observation_space, action_space=env.action_space)
+        return replace(task, step_limit=limit or own_limit or DEFAULT_STEP_LIMIT)
+
+
+def online_task(name: str | EnvSpec, step_limit: int | None = None) -> Task:
+    """As Vestige's own PPO agents see it."""
+    task = open_task(_registered(name), step_limit, [pickle.dumps(with_array_observations)])
+    return replace(task, imposed_limit=task.step_limit)
+
+
+def offline_task(name: str, step_limit: int | None = None) -> Task:
+    """As a log shows it. The step limit cuts episodes off, and changes no reward."""
+    spec = _registered(name)
+    limit = step_limit or spec.max_episode_steps or DEFAULT_STEP_LIMIT
+    task = open_task(replace(spec, max_episode_steps=limit), None, [pickle.dumps(_as_rows)])
+    if isinstance(task.action_space, spaces.Box) and not task.action_space.is_bounded():
+        raise UserError(f"task: {name} has {task.action_space} actions; offline agents need Discrete or a bounded Box")
+    return replace(task, step_limit=limit, family=None)
+
+
+def with_array_observations(env: gym.Env) -> gym.Env:
+    if isinstance(env.unwrapped, MiniGridEnv):
+        return ImgObsWrapper(env)
+    if not env.observation_space.is_np_flattenable:
+        raise UserError("its observations do not flatten to an array")
+    return _as_rows(FlattenObservation(env))
+
+
+def _as_rows(env: gym.Env) -> gym.Env:
+    def row(observation: Any) -> np.ndarray:
+        return joined(observation, steps=False).astype(np.float32).ravel()
+
+    space = spaces.Box(-np.inf, np.inf, row(env.observation_space.sample()).shape, np.float32)
+    return gym.wrappers.TransformObservation(env, row, space)
+
+
+def _family(source: EnvSpec | bytes, env: gym.Env, core: MiniGridEnv) -> str | None:
+    """Only if the simulator shows the agent just what this environment does."""
+    layers = set[type]()
+    while isinstance(env, gym.Wrapper):
+        layers, env = layers | {type(env)}, env.env
+    plain = isinstance(source, EnvSpec) and not source.additional_wrappers and not core.see_through_walls
+    covered = plain and core.agent_view_size == VIEW and {ImgObsWrapper} <= layers <= SIMULATED_WRAPPERS
+    return FAMILIES.get(type(core)) if covered else None
+
+
+def _registered(name: str | EnvSpec) -> EnvSpec:
+    try:
+        with _quietly(name, None) as env:
+            assert env.spec
+            return env.spec
+    except (gym.error.Error, ImportError) as error:
+        raise UserError(f"task: cannot make {name!r}: {error}") from None
+
+
+def _quietly(name: str | EnvSpec, limit: int | None) -> gym.Env:
+    with warnings.catch_warnings(action="ignore"):  # "a newer version of this environment exists"
+        return gym.make(name, disable_env_checker=True, max_episode_steps=limit)

@@ -1,0 +1,101 @@
+"""Records that were logged: whole episodes, identified by their content."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from vestige.records.observations import joined
+from vestige.records.record_set import RecordSet
+from vestige_analysis.errors import UserError
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    """T steps in float32. `observations` has T + 1 rows if the log kept the state after the last action, else T."""
+
+    observations: np.ndarray
+    actions: np.ndarray  # (T, width); a discrete action is a whole number in one column
+    rewards: np.ndarray  # (T,)
+    terminated: bool
+
+    def __len__(self) -> int:
+        return len(self.actions)
+
+    @cached_property
+    def id(self) -> str:
+        """The same in every format, so it leaves out the final observation, which some of them drop."""
+        digest = hashlib.sha256(f"{len(self)} {self.actions.shape[1]} {self.terminated}".encode())
+        for array in self.observations[: len(self)], self.actions, self.rewards:
+            digest.update(array.tobytes())
+        return digest.hexdigest()
+
+    @property
+    def transitions(self) -> int:
+        """The steps that can be learned from: a last step that was cut off needs the state after it."""
+        return len(self) - (not self.terminated and len(self.observations) == len(self))
+
+    @property
+    def total_reward(self) -> float:
+        return float(self.rewards.sum(dtype=np.float64))
+
+    @property
+    def features(self) -> np.ndarray:
+        seen = self.observations[: len(self)].reshape(len(self), -1)[:, :500]
+        columns = np.hstack([seen, self.actions, self.rewards[:, None]])
+        return np.hstack([len(self), self.terminated, columns.mean(0), columns.std(0)])
+
+    def for_d3rlpy(self, shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
+        """d3rlpy wants an action for every observation, and never learns from the last row of a cut-off episode."""
+        padding = [(0, 0 if self.terminated else len(self.observations) - len(self)), (0, 0)]
+        actions, rewards = np.pad(self.actions, padding), np.pad(self.rewards[:, None], padding)
+        return self.observations[: len(actions)].reshape(-1, *shape), actions, rewards, self.terminated
+
+
+class Trajectories(RecordSet[Trajectory]):
+    @cached_property
+    def identity(self) -> str:
+        digest = hashlib.sha256()
+        for one in self.records:
+            digest.update(one.id.encode() + one.observations[len(one) :].tobytes())
+        return digest.hexdigest()
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.array([one.transitions for one in self.records])
+
+    def steps(self, column: str) -> np.ndarray:
+        """The `observations`, `actions` or `rewards` of the steps that can be learned from, each as a flat row."""
+        return np.concatenate([getattr(one, column)[: one.transitions].reshape(one.transitions, -1) for one in self])
+
+
+def checked(number: int | str, observations: Any, actions: Any, rewards: Any, terminated: object) -> Trajectory:
+    """A trajectory from the columns of episode `number` as a file holds them."""
+    try:
+        columns = {"observations": observations, "actions": actions, "rewards": rewards}
+        observations, actions, rewards = (_finite(name, joined(column)) for name, column in columns.items())
+        steps = len(actions)
+        if not steps:
+            raise ValueError("it has no steps")
+        if len(rewards) != steps or rewards.size != steps:
+            raise ValueError(f"{steps} actions, but rewards of shape {rewards.shape}")
+        if len(observations) - steps not in (0, 1):
+            raise ValueError(f"{steps} actions need {steps} or {steps + 1} observations, not {len(observations)}")
+    except (ValueError, TypeError) as error:
+        raise UserError(f"episode {number}: {error}") from None
+    observations = observations[:, None] if observations.ndim == 1 else observations
+    return Trajectory(observations, actions.reshape(steps, -1), rewards.ravel(), bool(terminated))
+
+
+def _finite(name: str, column: np.ndarray) -> np.ndarray:
+    if column.dtype.kind not in "biuf" or not column.ndim:
+        raise ValueError(f"{name} should hold a row of numbers for each step")
+    with np.errstate(over="ignore"):
+        numbers = column.astype("<f4", copy=False)
+    if not np.isfinite(numbers).all():
+        place = tuple(np.argwhere(~np.isfinite(numbers))[0])
+        raise ValueError(f"{name} holds {column[place]} at step {place[0]}")
+    return numbers

@@ -1,1 +1,0 @@
-"""The audit of an agent that was trained elsewhere."""

@@ -1,0 +1,1 @@
+"""What every workflow stands on: the store, the scheduler, Ray, settings, users' own code and W&B."""

@@ -1,0 +1,27 @@
+"""What a worker does: a job turns what it carries into one entry of the store."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from vestige.runtime.store import Entry
+
+
+@dataclass(frozen=True)
+class Progress:
+    share: float  # of the most work that the job can take
+    note: str = ""
+    snapshot: Callable[[], Entry] | None = None  # a job that offers one takes it back as `run(checkpoint)`
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    entry: Entry
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A job travels to its worker whole, and its entry travels back: workers need no shared disk."""
+
+    label: str
+    key: str
+    run: Callable[..., Iterator[Progress | Entry]]  # yields any number of progress reports, and then the entry

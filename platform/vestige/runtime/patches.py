@@ -1,0 +1,28 @@
+"""Every place where Vestige changes another library from outside, each with the reason why no argument will do."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+from unittest import mock
+
+
+def environment(**variables: str) -> AbstractContextManager[Any]:
+    """Ray and Tune take these settings from the environment alone, and their processes inherit them."""
+    return mock.patch.dict("os.environ", variables)
+
+
+def ray_on_loopback() -> AbstractContextManager[Any]:
+    """Ray reads the variable that keeps it on loopback when it is imported, which a caller may have done already."""
+    return mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
+
+
+def repeatable_pickles() -> AbstractContextManager[Any]:
+    """cloudpickle gives each class a random tag, so the same code would have another store key in every process."""
+    return mock.patch("cloudpickle.cloudpickle._get_or_create_tracker_id", return_value=None)
+
+
+def overriding(part: Any, **members: Any) -> AbstractContextManager[Any]:
+    """Replace members of one d3rlpy object for a while.
+
+    d3rlpy's own way is a subclass of each algorithm, but it could not load the file that such an agent saves.
+    """
+    return mock.patch.dict(vars(part), members)

@@ -1,0 +1,49 @@
+"""Where one command writes, stores and computes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.console import Console
+
+from vestige.runtime.pool import Pool
+from vestige.runtime.scheduler import Scheduler
+from vestige.runtime.settings import Study
+from vestige.runtime.store import Store
+from vestige_analysis.reports import run_folder
+from vestige_analysis.results import Results
+
+DEFAULTS, GUESSABLE = Study(), 2**64
+
+
+@dataclass(frozen=True)
+class Run:
+    out: Path
+    store: Store
+    address: str | None  # of a Ray cluster. Without it, one starts on loopback when a job needs it
+    console: Console
+    dry_run: bool = False
+
+    def prepare(self, study: Study) -> None:
+        """Fail before the work if its results could not be kept."""
+        run_folder.prepare(self.out)
+        self.store.prepare()
+        if study.seed < GUESSABLE:
+            self.console.print(
+                "Whoever guesses the seed can work out which records each agent trained on. "
+                "If that must stay secret, set `seed` to 30 random digits."
+            )
+
+    def pool(self, resources: Study = DEFAULTS) -> Pool:
+        self.store.prepare()
+        return Pool(self.store, self.address, resources.workers, resources.gpus, resources.checkpoint_seconds)
+
+    @contextmanager
+    def scheduler(self, resources: Study = DEFAULTS) -> Iterator[Scheduler]:
+        with self.pool(resources) as pool:
+            yield Scheduler(pool, self.console)
+
+    def write(self, public: Results, private: Results) -> None:
+        if kept := run_folder.write_run(self.out, public, private):
+            self.console.print(f"{self.out} held other results. They are now in {kept}")

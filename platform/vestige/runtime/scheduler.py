@@ -1,0 +1,73 @@
+"""Get each of a study's entries: from the store if it is there, else from the pool."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from queue import SimpleQueue
+from typing import TypeVar
+
+from rich.console import Console
+
+from vestige.runtime.bars import Bars
+from vestige.runtime.jobs import Job, Progress
+from vestige.runtime.pool import Inbox, Pool
+from vestige.runtime.store import Entry
+
+J = TypeVar("J", bound=Job)
+K = TypeVar("K")
+
+
+class Scheduler:
+    def __init__(self, pool: Pool, console: Console, trial: str | None = None) -> None:
+        self.store, self._pool, self._console, self._trial = pool.store, pool, console, trial
+        self._computed: Counter[type] = Counter()
+        self._cached: Counter[type] = Counter()
+        self._counted: set[str] = set()  # a twin may ask for what this run has just computed
+
+    def complete(
+        self, title: str, jobs: Iterable[J], retry: Callable[[J, Entry], J | None] = lambda job, entry: None
+    ) -> dict[str, Entry]:
+        """The entries by key. `retry` sees each finished job, and may name another to follow it."""
+        store, bars = self.store, Bars(self._console, title, self._trial)
+        entries: dict[str, Entry] = {}
+        awaited: dict[str, J] = {}
+        inbox: Inbox = SimpleQueue()
+
+        def receive(job: J, entry: Entry, computed: bool) -> None:
+            (self._computed if computed else self._cached)[type(job)] += job.key not in self._counted
+            self._counted.add(job.key)
+            entries[job.key] = store.light(job.key, entry)
+            want(retry(job, entry))
+
+        def want(job: J | None) -> None:
+            if job is None or job.key in awaited:
+                return
+            if entry := store.get(job.key):
+                receive(job, entry, computed=False)
+            else:
+                awaited[job.key] = job
+                bars.expect()
+                self._pool.request(job, inbox)
+
+        with ExitStack() as stack:
+            stack.callback(self._pool.withdraw, inbox)
+            stack.enter_context(bars)
+            for job in jobs:
+                want(job)
+            while awaited:
+                key, news = inbox.get()
+                if isinstance(news, Exception):
+                    raise news
+                if isinstance(news, Progress):
+                    bars.advance(awaited[key].label, news)
+                else:
+                    receive(job := awaited.pop(key), *news)
+                    bars.finish(job.label, news.entry.facts.get("outcome") if news.computed else None)
+        return entries
+
+    def complete_each(self, title: str, jobs: Mapping[K, Job]) -> dict[K, Entry]:
+        entries = self.complete(title, jobs.values())
+        return {name: entries[job.key] for name, job in jobs.items()}
+
+    def counts(self, kind: type[Job]) -> dict[str, int]:
+        return {"trained": self._computed[kind], "cached": self._cached[kind]}

@@ -1,0 +1,200 @@
+"""The content-addressed store: every agent and probe, under a hash of all that determines it."""
+
+import hashlib
+import hmac
+import json
+import re
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import fsspec
+import numpy as np
+import safetensors.numpy
+from fsspec.implementations.local import LocalFileSystem
+from pydantic import BaseModel
+
+from vestige_analysis.errors import Failure, UserError, check_format
+
+FORMAT = 1
+ARRAYS, MANIFEST = "arrays.safetensors", "manifest.json"
+KINDS = ("agents", "probes", "attacks", "datasets", "checkpoints")
+# Before the key of an agent that carries a guarantee. Its folder is named with the store's secret, since whoever
+# receives the folder could otherwise test a guess at its members against the hash.
+UNGUESSABLE, SECRET = "unguessable ", "secret"
+
+
+@dataclass(frozen=True)
+class Entry:
+    arrays: Mapping[str, np.ndarray]
+    facts: dict[str, Any]
+
+    @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> "Entry":
+        arrays = {name: field for name, field in fields.items() if isinstance(field, np.ndarray)}
+        return cls(arrays, {name: field for name, field in fields.items() if name not in arrays})
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return {**self.arrays, **self.facts}
+
+
+class LazyArrays(Mapping[str, np.ndarray]):
+    """Arrays that are fetched whenever they are used or sent, so that the driver need not hold every agent."""
+
+    def __init__(self, fetch: Callable[[], Mapping[str, np.ndarray]]) -> None:
+        self._fetch = fetch
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._fetch()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fetch())
+
+    def __len__(self) -> int:
+        return len(self._fetch())
+
+    def __reduce__(self) -> tuple[type, tuple[dict[str, np.ndarray]]]:
+        return dict, (dict(self._fetch()),)
+
+
+def content_key(kind: str, version: int, **fields: Any) -> str:
+    """Users' stores rest on these keys: name each field, and never hash a module's path or a whole config section.
+
+    `version` counts the changes that made the same fields give another entry. A version of 0 is not hashed.
+    """
+    text = json.dumps(fields | ({"version": version} if version else {}), sort_keys=True, allow_nan=False)
+    return f"{kind}/{hashlib.sha256(text.encode()).hexdigest()}"
+
+
+def keyed(section: BaseModel, released: Sequence[str]) -> dict[str, Any]:
+    """A section's part in a key: the released fields, and a later one only where it is not at its default."""
+    return section.model_dump(include=set(released)) | section.model_dump(exclude_defaults=True)
+
+
+class Store:
+    """A folder or an fsspec URI. Nothing is renamed: an entry exists once its manifest vouches for it."""
+
+    def __init__(self, location: str | Path) -> None:
+        self.location = str(location)
+        try:
+            self._fs, self._root = fsspec.url_to_fs(self.location)
+        except (ValueError, ImportError) as error:
+            raise UserError(f"cannot open the store {location}: {error}") from None
+        self._local = isinstance(self._fs, LocalFileSystem)
+        if self._fs.isfile(self._root):
+            raise UserError(f"the store {location} is a file, not a folder")
+        self._recent = lru_cache(maxsize=16)(self._arrays)
+
+    def prepare(self) -> None:
+        """Fail before the work, not after it, if the store cannot be written."""
+        try:
+            if self._local:
+                root = Path(self._root)
+                root.mkdir(parents=True, exist_ok=True)
+                if not any(root.iterdir()):  # a folder with other uses keeps its mode; each entry has its own
+                    root.chmod(0o700)
+            self._write("store.json", json.dumps({"format": FORMAT}).encode())
+            if not self._secret():
+                self._write(SECRET, secrets.token_hex(32).encode())
+        except Exception as error:  # each remote filesystem has exceptions of its own
+            raise UserError(f"cannot write to the store {self.location}: {_cause(error)}") from None
+
+    def get(self, key: str) -> Entry | None:
+        """None if the entry is missing, half-written or damaged: each calls for computing it again."""
+        if key.startswith(UNGUESSABLE):  # commit 72f2d65 stored such an agent under its plain hash
+            return self.get(self.folder_of(key)) or self.get(key.removeprefix(UNGUESSABLE))
+        try:
+            manifest = json.loads(self._fs.cat_file(f"{self._root}/{key}/{MANIFEST}"))
+            check_format(manifest["format"], FORMAT, f"the store {self.location}")
+            data = self._fs.cat_file(f"{self._root}/{key}/{ARRAYS}")
+            if manifest["sha256"] != _checksum(data, manifest["facts"]):
+                return None
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+            return None
+        except UserError:
+            raise
+        except Exception as error:
+            raise Failure(f"cannot read the store {self.location}: {_cause(error)}") from None
+        return Entry(safetensors.numpy.load(data), manifest["facts"])
+
+    def put(self, key: str, entry: Entry) -> None:
+        key = self.folder_of(key)
+        # safetensors writes an array's memory as it lies, whatever its strides.
+        data = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in entry.arrays.items()})
+        manifest = json.dumps({"format": FORMAT, "sha256": _checksum(data, entry.facts), "facts": entry.facts})
+        try:
+            if self._local:
+                for folder in Path(self._root, key).parent, Path(self._root, key):
+                    folder.mkdir(mode=0o700, exist_ok=True)
+            self._write(f"{key}/{ARRAYS}", data)
+            self._write(f"{key}/{MANIFEST}", manifest.encode())
+        except Exception as error:
+            raise Failure(
+                f"cannot write to the store {self.location}: {_cause(error)}. "
+                "What it holds is kept: mend that, and run the command again to go on"
+            ) from None
+
+    def folder_of(self, key: str) -> str:
+        if not key.startswith(UNGUESSABLE):
+            return key
+        return f"agents/{hmac.new(self._secret(), key.encode(), 'sha256').hexdigest()}"
+
+    def shareable(self, key: str, entry: Entry) -> str:
+        """An agent's folder. One that lies only under its plain hash is copied first."""
+        if (folder := self.folder_of(key)) != key and not self.get(folder):
+            self.put(key, entry)
+        return folder
+
+    def facts(self) -> Iterator[tuple[str, dict[str, Any] | None]]:
+        """Each entry's folder and facts, without checking its arrays. One with no readable manifest has no facts."""
+        self._fs.invalidate_cache()
+        paths = (path.split("/") for path in self._fs.find(self._root, maxdepth=3))
+        for key in sorted({"/".join(path[-3:-1]) for path in paths if path[-1] in (ARRAYS, MANIFEST)}):
+            facts = None
+            with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+                facts = dict(json.loads(self._fs.cat_file(f"{self._root}/{key}/{MANIFEST}"))["facts"])
+            if facts is not None or re.fullmatch(rf"({'|'.join(KINDS)})/[0-9a-f]{{64}}(-\d)?", key):
+                yield key, facts
+
+    def may_keep_versions(self) -> bool:
+        """Whether a deleted entry may live on in a bucket. Only S3 can be asked, and only with the permission."""
+        with suppress(Exception):
+            return "Status" in self._fs.call_s3("get_bucket_versioning", Bucket=self._root.partition("/")[0])
+        return not self._local
+
+    def remove(self, key: str) -> None:
+        with suppress(FileNotFoundError):
+            self._fs.rm(f"{self._root}/{key}", recursive=True)
+
+    def light(self, key: str, entry: Entry) -> Entry:
+        """A stored entry, with an agent's weights left in the store until they are needed."""
+        return Entry(LazyArrays(partial(self._recent, key)), entry.facts) if "agents/" in key else entry
+
+    def _arrays(self, key: str) -> Mapping[str, np.ndarray]:
+        if entry := self.get(key):
+            return entry.arrays
+        raise Failure(f"{key} in the store {self.location} was changed during the run: run the command again")
+
+    def _secret(self) -> bytes:
+        self._fs.invalidate_cache(path := f"{self._root}/{SECRET}")
+        return self._fs.cat_file(path) if self._fs.exists(path) else b""
+
+    def _write(self, name: str, data: bytes) -> None:
+        if self._local:
+            Path(self._root, name).touch(mode=0o600)
+        self._fs.pipe_file(f"{self._root}/{name}", data)
+
+
+def _checksum(data: bytes, facts: dict[str, Any]) -> str:
+    digest = hashlib.sha256(data)
+    digest.update(json.dumps(facts, sort_keys=True, allow_nan=False).encode())
+    return digest.hexdigest()
+
+
+def _cause(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error)

@@ -1,0 +1,167 @@
+"""Long-lived Ray actors, one core each, since importing RLlib takes seconds. A thread of the driver tends each."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from queue import SimpleQueue
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+
+from vestige.runtime.jobs import Checkpoint, Job, Progress
+from vestige.runtime.store import Entry
+from vestige_analysis.errors import Failure, UserError
+
+SECONDS_BETWEEN_REPORTS, SECONDS_BETWEEN_CENSUSES, SECONDS_TO_STOP = 0.5, 5, 30
+LIVES = 3  # for a job, and for a worker that fails to start
+# One thread, whatever the user's shell says: with more, sums would round differently from run to run.
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+GO_ON = "What had finished is stored: run the command again to go on"
+
+Event = Progress | Checkpoint | Entry
+Execute = Callable[[Entry | None], Iterator[Event]]  # does a job on a worker, from a checkpoint if there is one
+
+
+class Worker:
+    def ready(self) -> None:
+        pass
+
+    def run(self, job: Any, checkpoint_seconds: float, checkpoint: Entry | None) -> Iterator[Event]:
+        reported, saved = 0.0, time.monotonic()
+        for event in job.run(checkpoint) if checkpoint else job.run():
+            now = time.monotonic()
+            if isinstance(event, Entry):
+                yield event
+                continue
+            if event.snapshot and now - saved >= checkpoint_seconds:
+                yield Checkpoint(event.snapshot())
+                saved = time.monotonic()
+            if now - reported > SECONDS_BETWEEN_REPORTS:
+                reported = now
+                yield Progress(event.share, event.note)
+
+
+class Workers:
+    """Calls `handle` for each submitted job once a worker is free, and again if that worker dies; or else `fail`."""
+
+    def __init__(
+        self,
+        limit: int | None,
+        gpus: float,
+        checkpoint_seconds: float,
+        handle: Callable[[Job, Execute], None],
+        fail: Callable[[Job, Exception], None],
+    ) -> None:
+        self._limit, self._gpus, self._checkpoint_seconds = limit, gpus, checkpoint_seconds
+        self._handle, self._fail = handle, fail
+        self._room, self._counted = 0, -float("inf")
+        if not self.room():
+            raise UserError(self._lack())
+        self._actor_class = ray.remote(num_cpus=1, num_gpus=gpus, runtime_env={"env_vars": ONE_THREAD})(Worker)
+        self._queue: SimpleQueue[Job | None] = SimpleQueue()
+        self._deaths: Counter[str] = Counter()
+        self._actors: dict[threading.Thread, Any] = {}
+        self._lock, self._unfinished, self._closed = threading.Lock(), 0, False
+
+    def room(self) -> int:
+        """How many workers the live nodes could hold. Each must fit on one node."""
+        if time.monotonic() - self._counted > SECONDS_BETWEEN_CENSUSES:
+            offers = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+            needs = {"CPU": 1, "GPU": self._gpus}
+            self._room = sum(
+                min(int(offer.get(name, 0) / need + 1e-6) for name, need in needs.items() if need) for offer in offers
+            )
+            self._counted = time.monotonic()
+        return self._room
+
+    def submit(self, job: Job) -> None:
+        self._queue.put(job)
+        self._count(+1)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        for actor in list(self._actors.values()):
+            self._queue.put(None)
+            if actor:
+                ray.kill(actor)
+        deadline = time.monotonic() + SECONDS_TO_STOP  # a finished agent may be on its way into the store
+        for thread in list(self._actors):
+            thread.join(max(0, deadline - time.monotonic()))
+
+    def _count(self, change: int) -> None:
+        # Asking for more than fits is what makes an autoscaler add nodes.
+        size = min(self._limit, 2 * self.room()) if self._limit else self.room()
+        with self._lock:
+            self._unfinished += change
+            while not self._closed and len(self._actors) < min(max(size, 1), self._unfinished):
+                self._actors[thread := threading.Thread(target=self._tend, daemon=True)] = None
+                thread.start()
+
+    def _tend(self) -> None:
+        false_starts = 0
+        while actor := self._replace_actor():
+            try:
+                self._await(actor)  # only an actor that is up takes a job: on a busy cluster, it may wait for long
+                false_starts = 0
+                while (job := self._queue.get()) and not self._closed:
+                    self._attend(job, actor)
+            except RayError as error:
+                if (false_starts := false_starts + 1) > LIVES:
+                    self._give_up(Failure(f"a worker cannot start. {GO_ON}. Ray says: {error}"))
+            except Failure as error:
+                self._give_up(error)
+
+    def _replace_actor(self) -> Any:
+        thread = threading.current_thread()
+        with self._lock:
+            if self._closed:
+                return None
+            if self._actors[thread]:
+                ray.kill(self._actors[thread])
+            self._actors[thread] = self._actor_class.remote()
+            return self._actors[thread]
+
+    def _await(self, actor: Any) -> None:
+        ready = actor.ready.remote()
+        while not ray.wait([ready], timeout=SECONDS_BETWEEN_CENSUSES)[0] and not self._closed:
+            if not self.room():
+                raise Failure(f"{self._lack()} any more. {GO_ON}")
+        if not self._closed:
+            ray.get(ready)
+
+    def _attend(self, job: Job, actor: Any) -> None:
+        begun = False
+        try:
+            ray.get(actor.ready.remote())  # one that died while idle must not cost the job a life
+            begun = True
+            self._handle(job, partial(self._run, actor, job))
+        except RayTaskError as error:
+            self._fail(job, error.cause if isinstance(error.cause, UserError) else error)
+        except RayError as error:
+            self._deaths[job.key] += begun
+            if self._deaths[job.key] < LIVES:
+                self._queue.put(job)
+            else:
+                self._fail(job, Failure(f"{LIVES} workers died on {job.label}. {GO_ON}. Ray says: {error}"))
+                self._count(-1)
+            raise
+        except Exception as error:
+            self._fail(job, error)
+        self._count(-1)
+
+    def _run(self, actor: Any, job: Job, checkpoint: Entry | None) -> Iterator[Event]:
+        return map(ray.get, actor.run.remote(job, self._checkpoint_seconds, checkpoint))
+
+    def _give_up(self, error: Failure) -> None:
+        if (job := self._queue.get()) and not self._closed:
+            self._fail(job, error)
+            self._count(-1)
+
+    def _lack(self) -> str:
+        if self._gpus and not ray.cluster_resources().get("GPU"):
+            return "device asks for a GPU, and Ray sees none"
+        return "no node of the Ray cluster offers a whole CPU" + " beside a GPU" * bool(self._gpus)

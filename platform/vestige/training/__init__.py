@@ -1,0 +1,1 @@
+"""Trainers, which turn specs into agents."""

@@ -1,0 +1,110 @@
+"""d3rlpy's own update, with its losses as they are, less the work that changes no result."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from d3rlpy.algos import BCQ, BEAR, PLAS, PRDC, TD3PlusBC
+from d3rlpy.models.torch import ContinuousEnsembleQFunctionForwarder
+from d3rlpy.optimizers import OptimizerWrapper
+
+from vestige.agents.d3rlpy.algos import Algo, networks, optimisers
+from vestige.agents.d3rlpy.transitions import Transitions
+from vestige.runtime.patches import overriding
+from vestige.training.adam import fused_step
+from vestige.training.d3rlpy.bear import constrained
+
+PIECE = 512  # rows
+
+
+def updates(agent: Algo, data: Transitions, steps: int, rng: np.random.Generator) -> Iterator[None]:
+    """Take native steps, and yield after each."""
+    with ExitStack() as stack:
+        if isinstance(agent, BEAR):
+            stack.enter_context(constrained(agent))
+        if isinstance(agent, PRDC):  # its own `fit` lists the pairs that the policy is held near
+            every = data[:]
+            agent.impl._nbsr.fit(torch.hstack([agent.config.beta * every.observations, every.actions]).cpu().numpy())
+        stack.enter_context(_quickened(agent))
+        for _ in range(steps):
+            agent.impl.update(data.sample(rng), agent.grad_step)
+            agent.set_grad_step(agent.grad_step + 1)
+            yield
+
+
+@contextmanager
+def _quickened(agent: Algo) -> Iterator[None]:
+    impl, nets = agent.impl, networks(agent)
+    with ExitStack() as stack:
+        for wrapper in optimisers(agent).values():
+            if type(wrapper.optim) is torch.optim.Adam:
+                stack.enter_context(overriding(wrapper, **_lean(wrapper)))
+        if hasattr(impl, "update_critic_target"):
+            stack.enter_context(
+                overriding(
+                    impl,
+                    update_actor=_sparing_the_critics(agent),
+                    update_critic_target=_soft_sync(nets, ["q_funcs"], agent.config.tau),
+                )
+            )
+        if hasattr(impl, "update_actor_target"):
+            sync = _soft_sync(nets, ["policy", "perturbation"], agent.config.tau)
+            stack.enter_context(overriding(impl, update_actor_target=sync))
+        if isinstance(agent, BCQ) and _can_split(decoder := nets["vae_decoder"]):
+            stack.enter_context(overriding(decoder, forward=partial(_in_pieces, decoder.forward)))
+        yield
+
+
+def _can_split(net: torch.nn.Module) -> bool:
+    on_cpu = not next(net.parameters()).is_cuda
+    return on_cpu and not any(isinstance(part, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d) for part in net.modules())
+
+
+def _in_pieces(
+    decode: Callable[..., torch.Tensor], states: torch.Tensor, latent: torch.Tensor, *rest: Any
+) -> torch.Tensor:
+    """BCQ decodes 100 candidates for each state. All at once, their activations overflow the processor's cache."""
+    return torch.cat([decode(*piece, *rest) for piece in zip(states.split(PIECE), latent.split(PIECE), strict=True)])
+
+
+def _lean(wrapper: OptimizerWrapper) -> dict[str, Callable[[], None]]:
+    (group,) = wrapper.optim.param_groups
+
+    def zero_grad() -> None:
+        for parameter in group["params"]:
+            parameter.grad = None
+
+    plain = not (wrapper._clip_grad_norm or wrapper._lr_scheduler)
+    return {"zero_grad": zero_grad, "step": partial(fused_step, wrapper.optim) if plain else wrapper.step}
+
+
+def _sparing_the_critics(agent: Algo) -> Callable[[Any], dict[str, float]]:
+    """The actor's step needs no gradient for the critics' weights. Some algorithms also read only the first critic."""
+    impl, weights = agent.impl, list(agent.impl.modules.q_funcs.parameters())
+    native, every = impl.update_actor, impl._q_func_forwarder
+    first = ContinuousEnsembleQFunctionForwarder(every.forwarders[:1], impl.action_size)
+
+    def use(critics: Any, trainable: bool) -> None:
+        impl._q_func_forwarder = critics
+        for weight in weights:
+            weight.requires_grad = trainable
+
+    def update_actor(batch: Any) -> dict[str, float]:
+        use(first if isinstance(agent, TD3PlusBC | BCQ | PLAS) else every, trainable=False)
+        try:
+            return native(batch)
+        finally:
+            use(every, trainable=True)
+
+    return update_actor
+
+
+def _soft_sync(nets: dict[str, torch.nn.Module], names: list[str], tau: float) -> Callable[[], None]:
+    targets, sources = (
+        [weight.data for name in names if name in nets for weight in nets[prefix + name].parameters()]
+        for prefix in ("targ_", "")
+    )
+    return lambda: torch._foreach_lerp_(targets, sources, tau)

@@ -1,0 +1,63 @@
+"""Train a shadow with the user's own function. Such an agent has no format to be stored in, so its signals are."""
+
+import hashlib
+import pickle
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from vestige.agents.formats import as_agent
+from vestige.probes.played import probe_starts, without_flat_critic
+from vestige.records.starts import Starts
+from vestige.records.tasks import with_array_observations
+from vestige.runtime import plugins
+from vestige.runtime.store import Entry, content_key
+from vestige.training.trainer import Spec, Trainer
+from vestige_analysis.errors import UserError
+
+# Raise this when a change makes the same function and records give other signals.
+SHADOW_VERSION = 1
+# A pickle holds a module's path, so Vestige's own wrapper goes into the key by a fixed hash.
+PINNED = {pickle.dumps(with_array_observations): "1529751c6f926558e8170fca00a52a862a61064d5ddf0b1ca8ea3ff906ae2c05"}
+
+
+@dataclass(frozen=True, eq=False)
+class FunctionTrainer(Trainer):
+    code: bytes
+    pool: Starts  # all the records on which it is probed
+    files: list[bytes]  # their contents, since a worker may have no disk in common with the driver
+    rollouts: int
+    steps: int = 0
+
+    def member(self, spec: Spec) -> np.ndarray:
+        return np.isin(self.pool.ids, spec.records.ids)
+
+    def key(self, spec: Spec) -> str:
+        source, wrappers = self.pool.task.source, self.pool.task.wrappers
+        code = [self.code, source if isinstance(source, bytes) else repr(source).encode(), *wrappers, *self.files]
+        return content_key(
+            "probes",
+            SHADOW_VERSION,
+            code=[PINNED.get(part) or hashlib.sha256(part).hexdigest() for part in code],
+            records=[[one.id, one.seed] for one in self.pool],
+            how=[self.member(spec).tolist(), self.rollouts, spec.seed, self.pool.task.imposed_limit],
+        )
+
+    def fit(self, spec: Spec) -> Iterator[Entry]:
+        with tempfile.TemporaryDirectory() as scratch:
+            copies, member = list(self.pool), self.member(spec)
+            for number, content in enumerate(self.files):
+                (file := Path(scratch, str(number), Path(str(copies[number].file)).name)).parent.mkdir()
+                file.write_bytes(content)
+                copies[number] = replace(copies[number], file=file)
+            pool = replace(self.pool, records=copies)
+            members = [str(one.file) if one.file else one.seed for one in pool.where(member)]
+            try:
+                agent = as_agent(pickle.loads(self.code)(members, spec.seed)).fit(pool.task)  # packed by this driver
+            except Exception as error:
+                raise UserError(f"--train failed on {spec.label}: {plugins.describe(error)}") from None
+            arrays = without_flat_critic(probe_starts(agent, pool, self.rollouts, np.random.default_rng(spec.seed)))
+        yield Entry(arrays, {"outcome": f"return {arrays['returns'][member].mean():.3g} on its members"})

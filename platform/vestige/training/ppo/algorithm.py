@@ -1,0 +1,98 @@
+"""PPO as an RLlib algorithm, on one core: Vestige runs agents side by side rather than splitting one."""
+
+import copy
+from typing import Any, Self
+
+import torch
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
+from ray.tune import Trainable
+
+from vestige.agents.ppo.module import ActorCritic
+from vestige.agents.ppo.recipes import Recipe
+from vestige.records.starts import Starts
+from vestige.records.tasks import Task
+from vestige.training.ppo.defence import Defence
+from vestige.training.ppo.learner import PPOLearner
+from vestige.training.ppo.runner import ColumnRunner
+
+
+class PPOConfig(AlgorithmConfig):
+    task: Task
+    recipe: Recipe
+    members: Starts
+    defence = Defence()
+
+    def __init__(self, algo_class: type | None = None) -> None:
+        super().__init__(algo_class=algo_class or PPO)
+        self.env_runners(env_runner_cls=ColumnRunner, num_env_runners=0)
+        self.debugging(log_sys_usage=False)  # its monitor takes 0.6 s to stop
+        # The runner hands over finished columns, and each unused connector would walk the call stack as it is built.
+        self.learners(add_default_connectors_to_learner_pipeline=False)
+
+    def agent(self, recipe: Recipe, members: Starts, seed: int, gpus: float = 0) -> Self:
+        self.task, self.recipe, self.members = (task := members.task), recipe, members
+        self.environment(observation_space=task.observation_space, action_space=task.action_space)
+        self.rl_module(model_config={"task": task, "recipe": recipe})
+        return self.learners(num_gpus_per_learner=gpus).debugging(seed=seed)
+
+    def defended(self, defence: Defence) -> Self:
+        self.defence = defence
+        return self
+
+    def get_default_rl_module_spec(self) -> RLModuleSpec:
+        return RLModuleSpec(module_class=ActorCritic)
+
+    def get_default_learner_class(self) -> type:
+        return PPOLearner
+
+
+class PPO(Algorithm):
+    @classmethod
+    def get_default_config(cls) -> PPOConfig:
+        return PPOConfig()
+
+    def setup(self, config: PPOConfig) -> None:
+        super().setup(config)
+        # A GPU repeats its results only in this mode. On one CPU thread it only costs time.
+        torch.use_deterministic_algorithms(bool(config.num_gpus_per_learner))
+        self._learner = self.learner_group._learner
+        if not config.num_gpus_per_learner:
+            self.env_runner.act_with(self._learner.actor_critic)
+        self.defence = copy.copy(config.defence)  # it may keep state from round to round
+        self.defence.start(self._learner, self.env_runner)
+        self._share_weights()
+
+    def training_step(self) -> None:
+        self.learner_group.update(batch=self.defence.sample(self._learner, self.env_runner))
+        self._share_weights()
+        frames = self.defence.frames_per_round(self.config.recipe)
+        self.metrics.log_value((ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME), frames, reduce="lifetime_sum")
+
+    def snapshot(self) -> dict[str, Any]:
+        """As arrays and JSON. RLlib's own checkpoints are pickles, and leave the environments out."""
+        return self._learner.snapshot() | self.defence.snapshot(self.env_runner)
+
+    def resume(self, state: dict[str, Any], rounds: int) -> None:
+        self._learner.resume(state)
+        self._share_weights()
+        self.defence.resume(self.env_runner, state, rounds)
+
+    def _share_weights(self) -> None:
+        if self.config.num_gpus_per_learner:  # on a CPU, the runner acts with the learner's own module
+            self.env_runner_group.sync_weights(from_worker_or_learner_group=self.learner_group)
+
+    def step(self) -> dict[str, Any]:
+        result = super().step()
+        result[ENV_RUNNER_RESULTS] |= self.env_runner.get_metrics()
+        return result
+
+    def get_auto_filled_metrics(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """RLlib's adds a deep copy of the config, and so of every member map, to each round's result."""
+        return Trainable.get_auto_filled_metrics(self, *args, **kwargs)
+
+    def _setup_logdir(self) -> None:
+        """Nothing is logged to disk, so leave no folder in ~/ray_results."""
+        self._logdir = ""

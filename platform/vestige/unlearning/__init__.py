@@ -1,0 +1,67 @@
+"""The unlearning methods by name. Each changes a copy of the original agent, and yields after every step."""
+
+import inspect
+from typing import NamedTuple
+
+from vestige.runtime import plugins
+from vestige_analysis.errors import UserError
+from vestige_analysis.results import FORMER_NAMES
+
+
+class Method(NamedTuple):
+    description: str
+    function: str | None = None  # `module:object`, imported by the workers: d3rlpy takes seconds to load
+    key: str | None = None  # its name in store keys, which must stay as it is when the code moves
+    reads: tuple[str, ...] = ()  # its settings beside the number of steps: only they count in the store's key
+    code: bytes = b""  # a user's own function, which the workers cannot import
+
+
+def _shipped(description: str, function: str, *reads: str, key: str | None = None) -> Method:
+    return Method(description, f"{__name__}.{function}", f"vestige.offline.methods.{key or function}", reads)
+
+
+METHODS = {
+    "none": Method("the original, unchanged"),
+    "retrain": Method("from scratch, on the retained trajectories"),
+    "fine-tune": _shipped("further training on the retained trajectories", "fine_tune:fine_tune"),
+    "random-reward": _shipped("further training, with random rewards", "random_reward:random_reward"),
+    "trajdeleter": _shipped(
+        "forgetting, then convergence, as the slides state",
+        *("trajdeleter:trajdeleter", "forgetting_steps", "strength", "anchor"),
+    ),
+    "trajdeleter-released": _shipped(
+        "negated rewards, as the authors' code has it",
+        *("trajdeleter_released:trajdeleter_released", "forgetting_steps", "strength"),
+    ),
+    "shrink-perturb": _shipped(
+        "weights shrunk and perturbed, then a short recovery",
+        *("shrink_perturb:shrink_perturb", "shrink", "noise"),
+        key="scrub:scrub",
+    ),
+    "sharded": Method("SISA: an ensemble on disjoint shards, of which the touched ones are retrained"),
+}
+# Agents that have forgotten nothing, or are of no use. An audit that clears one of them is broken.
+CONTROLS = {
+    "reseeded": Method("from scratch with another seed, on all that the original saw"),
+    "shifted-q": _shipped("the original, with a constant added to Q", "controls:shift_q"),
+    "other-set": METHODS["trajdeleter"]._replace(description="trajdeleter, asked to forget other trajectories"),
+    "destroyed": _shipped("the original, with its weights drawn afresh", "controls:destroy"),
+}
+RENAMED = {former: name for name, former in FORMER_NAMES.items()}
+
+
+def spelled(written: str, known: dict[str, Method]) -> str:
+    """A former name is kept, since results list a method under the name that it was asked for by."""
+    if ":" in written and known is METHODS:
+        return written
+    if RENAMED.get(name := written.lower().replace("_", "-"), name) not in known:
+        raise ValueError(f"there is no {written!r}; choose from {', '.join(known)}")
+    return name
+
+
+def find(name: str) -> Method:
+    if ":" not in name:
+        return (METHODS | CONTROLS)[RENAMED.get(name, name)]
+    if not callable(function := plugins.load(name)):
+        raise UserError(f"{name} should be a function of one request")
+    return Method((inspect.getdoc(function) or "").partition("\n")[0], name, name, code=plugins.pack(name))

@@ -1,0 +1,95 @@
+"""The ledger: every deletion that led to an agent. It names people, so it lives in private/."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+from vestige.agents.d3rlpy.saved import SavedAgent
+from vestige.agents.d3rlpy.scalers import bounds_are_declared, bounds_of, exceeds
+from vestige.agents.d3rlpy.settings import Blueprint
+from vestige.records.lists import plain_name
+from vestige.records.logs.dataset import Dataset
+from vestige.records.trajectories import Trajectory
+from vestige_analysis.errors import UserError, check_format
+from vestige_analysis.reports.run_folder import PRIVATE
+
+FORMAT, LEDGER = 1, Path(PRIVATE, "ledger.json")
+CLEAN = "clean_bounds"  # in a request: its agent's action scaler holds nothing of anyone who was removed
+
+
+@dataclass(frozen=True)
+class Ledger:
+    requests: list[dict[str, Any]]
+    ids: dict[str, str]  # each retained episode's id, and its hash
+
+    def removed(self, field: str) -> set[str]:
+        """`records` (hashes), `episodes` (ids), `owners` (in any spelling) or `exact_owners`."""
+        return {name for request in self.requests for name in request[field]}
+
+    def removed_owners(self, dataset: Dataset) -> set[str]:
+        """As the dataset spells them."""
+        loosely, exactly = self.removed("owners"), self.removed("exact_owners")
+        return {owner for owner in set(dataset.owners or ()) if owner in exactly or plain_name(owner) in loosely}
+
+    def may_keep_bounds(self, blueprint: Blueprint, removed: Sequence[Trajectory]) -> bool:
+        """An earlier method may have left a removed action in the scaler, and no dataset would show that any more."""
+        clean = not self.requests or self.requests[-1].get(
+            CLEAN, all(one["verdict"] == "exact" for one in self.requests)
+        )
+        return not bounds_of(blueprint).size or (clean and bounds_are_declared(blueprint, removed))
+
+    def verdict_of(self, number: int, agent: SavedAgent, dataset: Dataset) -> str:
+        """That of an earlier request, or of a later retraining that removed nothing new. `agent` is the latest."""
+        repeats = [one for one in self.requests[number:] if one["verdict"] == "exact" and not one["records"]]
+        request, gone = repeats[-1] if repeats else self.requests[number], self.removed("records")
+        if request["verdict"] == "exact" and CLEAN not in request and not self.may_keep_bounds(agent.blueprint, []):
+            # Commit 72f2d65 could write `exact` for an agent whose action scaler still held a removed value.
+            retained = [one for one in dataset.trajectories if one.id not in gone]
+            return "exact" if retained and not exceeds(agent.blueprint, retained).any() else "inconclusive"
+        return request["verdict"]
+
+    def check_ids(self, dataset: Dataset) -> None:
+        """An id that now means another episode would hit the wrong person."""
+        known = {*self.ids.values()} | self.removed("records")
+        gone = self.removed("episodes")
+        for name, one in zip(dataset.ids, dataset.trajectories, strict=True):
+            moved = one.id in known and self.ids.get(name) != one.id and one.id not in self.removed("records")
+            if moved or (one.id not in known and (name in self.ids or name in gone)):
+                raise UserError(
+                    f"episode {name} of this dataset is not the one that the ledger knows by that id: "
+                    "use the retained dataset that the last request wrote, which keeps the ids"
+                )
+
+    def check_nothing_returns(self, dataset: Dataset) -> None:
+        records, owners = self.removed("records"), self.removed_owners(dataset)
+        each = zip(dataset.ids, dataset.trajectories, dataset.owners or [""] * len(dataset.ids), strict=True)
+        if back := [name for name, one, owner in each if one.id in records or owner in owners]:
+            raise UserError(
+                f"the dataset brings back {len(back):,} episodes that an earlier request removed, such as {back[0]}: "
+                "use the retained dataset that the last request wrote"
+            )
+
+    def as_json(self) -> str:
+        return json.dumps({"format": FORMAT, "requests": self.requests, "ids": self.ids}, indent=1)
+
+
+def place_beside(agent: Path) -> Path:
+    return (agent if agent.is_dir() else agent.parent) / LEDGER
+
+
+def read_ledger(path: Path) -> Ledger:
+    try:
+        content = json.loads(path.read_bytes())
+        check_format(content["format"], FORMAT, path)
+        ledger = Ledger([{"exact_owners": [], **one} for one in content["requests"]], dict(content["ids"]))
+        for field in "records", "episodes", "owners", "inputs", "outputs":
+            ledger.removed(field)
+        itemgetter("agent", "verdict")(ledger.requests[-1])
+    except OSError as error:
+        raise UserError(f"cannot read the ledger {path}: {error.strerror}") from None
+    except (ValueError, LookupError, TypeError) as error:
+        raise UserError(f"the ledger {path} is damaged: {error!r}") from None
+    return ledger

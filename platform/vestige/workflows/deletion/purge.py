@@ -1,0 +1,50 @@
+"""Find what still derives from deleted episodes, and on request delete it."""
+
+from pathlib import Path
+
+from vestige.agents.d3rlpy.saved import file_hash
+from vestige.runtime.store import Store
+from vestige.workflows.deletion.ledger import Ledger
+from vestige_analysis.errors import Failure
+
+
+def purge(ledger: Ledger, stores: list[str], delete: bool) -> dict[str, list[str]]:
+    """`files` and `entries` are Vestige's to delete. `yours` are inputs, and outputs that have been changed since.
+
+    An entry without a manifest is listed too, since nothing shows what it derives from.
+    """
+    *earlier, last = ledger.requests
+    written = {
+        Path(path): digest
+        for number, request in enumerate(earlier, 1)
+        for path, digest in request["outputs"].items()
+        # It held episodes that were removed later, or it is an agent that descends from one that did.
+        if any(later["records"] for later in ledger.requests[number:])
+        or (request["verdict"] != "exact" and path.endswith(".d3"))
+    }
+    current = set(last["outputs"].values())  # such as a shard that no later request touched
+    present = {path: file_hash(path) for path in written if path.is_file()}
+    files = [path for path, digest in present.items() if digest == written[path] and digest not in current]
+    inputs = {Path(path) for request in ledger.requests if request["records"] for path in request["inputs"]}
+    yours = {
+        path
+        for path in inputs - written.keys()
+        if path.exists() and not (path.is_file() and file_hash(path) in current)
+    }
+    yours |= {path for path, digest in present.items() if digest != written[path]}
+
+    removed, entries, versioned = ledger.removed("records"), [], []
+    for location in dict.fromkeys([*stores, *(request["store"] for request in ledger.requests)]):
+        store = Store(location)
+        versioned += [location] * store.may_keep_versions()
+        for key in [key for key, facts in store.facts() if facts is None or removed & {*facts.get("saw", ())}]:
+            entries.append(f"{location}/{key}")
+            if delete:
+                store.remove(key)
+    for path in files if delete else ():
+        try:
+            path.unlink()
+        except OSError as error:
+            raise Failure(f"cannot delete {path}: {error.strerror}") from None
+    found = {"files": [*map(str, files)], "entries": entries, "yours": sorted(map(str, yours))}
+    return found | {"versioned": versioned} if versioned else found

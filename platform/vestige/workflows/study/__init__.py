@@ -1,0 +1,1 @@
+"""`vestige run` for online agents."""

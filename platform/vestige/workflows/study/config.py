@@ -1,0 +1,83 @@
+"""The settings of an online study, and the checks that need more than one of them."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from vestige.agents.ppo.recipes import Recipe, recipe_defaults
+from vestige.records.tasks import VIEW, Task, online_task
+from vestige.runtime.settings import Count, Number, Section, Study, merged, validated
+from vestige.training.ppo.defence import Defense
+from vestige.workflows.attacks import AttackNames
+from vestige_analysis.attacks import ATTACKS
+from vestige_analysis.errors import UserError
+from vestige_analysis.verdicts.release import TOLERATED_AUC
+
+MAX_PROBE_STEPS = 2_000_000_000
+
+
+class Records(Section):
+    members: Count = Field(40, ge=2, le=100_000, description="records that a target trains on")
+    non_members: Count = Field(40, ge=2, le=100_000, description="the rest of the pool under audit")
+    membership: Literal["exact", "coin"] = Field(
+        "exact", description="`coin` draws each record by itself, so that the two sizes hold only on average"
+    )
+    shadow_members: Count | None = Field(
+        None, description="records of the pool that a shadow trains on; `null` matches the target"
+    )
+    public: Count = Field(40, le=100_000, description="records outside the pool, to compare shadows and target on")
+
+    @property
+    def pool(self) -> int:
+        return self.members + self.non_members
+
+    @property
+    def fair_coins(self) -> bool:
+        return self.membership == "coin" and self.members == self.non_members
+
+    @model_validator(mode="after")
+    def _leaves_non_members(self) -> Self:
+        if (self.shadow_members or 0) >= self.pool:
+            raise ValueError(f"shadow_members ({self.shadow_members}) leaves no non-members in a pool of {self.pool}")
+        return self
+
+
+class Config(Study):
+    task: str = Field("MiniGrid-LavaCrossingS9N2-v0", description="a Gymnasium id")
+    step_limit: Count | None = Field(None, le=100_000, description="steps in an episode; `null` keeps the task's own")
+    records: Records = Records()
+    targets: Count = Field(1, le=1000, description="agents under audit, each with its own members")
+    shadows: Count = Field(5, le=10_000, description="agents that the attacks learn from")
+    rollouts: Count = Field(25, le=10_000, description="episodes of each agent on each record")
+    attacks: AttackNames = Field(
+        [name for name, attack in ATTACKS.items() if not attack.repeats],
+        min_length=1,
+        description="names, or `module:object`",
+    )
+    null_control: bool = Field(False, description="targets train on other records than those that count as members")
+    tolerated_auc: Number = Field(
+        TOLERATED_AUC, gt=0.5, lt=1, description="the leak that `no-leak-detected` must exclude"
+    )
+    recipe: Recipe = Recipe()
+    defense: Defense = Defense()
+
+
+def configure(settings: Mapping[str, Any]) -> tuple[Config, Task]:
+    """Validate the settings, and fill the recipe in from its base, which depends on the task."""
+    written = settings.get("recipe") or {}
+    named = validated(Config, {key: value for key, value in settings.items() if key != "recipe"})
+    task = online_task(named.task, named.step_limit)
+    base = str(written.get("base", "default")) if isinstance(written, Mapping) else "default"
+    config = validated(Config, merged({"recipe": recipe_defaults(task, base)}, {**settings, "recipe": written}))
+    if config.recipe.network != "mlp" and not task.minigrid:
+        raise UserError(f"recipe.network: {config.recipe.network} reads MiniGrid's views; use mlp for {config.task}")
+    if config.recipe.network == "conv" and task.observation_space.shape != (VIEW, VIEW, 3):
+        raise UserError(f"recipe.network: conv needs a {VIEW}x{VIEW} view; use one-hot for {config.task}")
+    steps = (config.targets + config.shadows) * config.records.pool * config.rollouts * task.step_limit
+    if steps > MAX_PROBE_STEPS:
+        raise UserError(
+            f"agents x records x rollouts x step limit is {steps:,}, over the limit of {MAX_PROBE_STEPS:,}: "
+            "lower rollouts, step_limit or the number of records"
+        )
+    return config, task

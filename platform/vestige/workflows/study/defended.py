@@ -1,0 +1,72 @@
+"""Fit a config to its defence. What the user set is refused if it conflicts, and what a preset set gives way."""
+
+import json
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any
+
+from vestige.defences import defence_for
+from vestige.records.tasks import Task
+from vestige.runtime.settings import merged, validated
+from vestige.training.ppo.defence import Demands
+from vestige.workflows.study.config import Config
+from vestige_analysis.errors import UserError
+from vestige_analysis.results import flattened
+
+Notify = Callable[[str], object]
+# Enough for an undefended agent under the default recipe to learn, with room to spare.
+FRAMES = {"MultiRoom": 245_760, "DoorKey": 655_360, "LavaCrossing": 983_040, "FourRooms": 1_228_800}
+# No defence is judged by the attack that it was made for alone.
+ALWAYS_RUN = ("calibrated", "calibrated-policy", "rmia", "yang", "calibrated-behaviour")
+
+
+def defended(config: Config, task: Task, user: Mapping[str, Any], preset: Mapping[str, Any], notify: Notify) -> Config:
+    given, named = set(flattened(user)), set(flattened(merged(preset, user)))
+    config = _changed(config, {f"defense.{key}": value for key, value in _own_keys(config, given, notify).items()})
+    defence = defence_for(config.defense)
+    if config.defense.kind == "none":
+        return config
+
+    if defence.changes_training:
+        # Replacing the agents that fail would hide the defence's cost.
+        usual = {"recipe.attempts": 1} | defence.prefers
+        if task.family and config.recipe.base == "default":
+            usual["recipe.max_frames"] = max(FRAMES[task.family], config.recipe.min_frames)
+        config = _changed(config, {key: value for key, value in usual.items() if key not in named})
+        fixed_frames = {"recipe.min_frames": (config.recipe.max_frames, defence.why_fixed_frames)}
+        config = _meet(config, defence.demands() | fixed_frames, given, notify)
+
+    if missing := [name for name in (*defence.counter_attacks, *ALWAYS_RUN) if name not in config.attacks]:
+        notify(f"Against {config.defense.kind}, these attacks run too: {', '.join(missing)}")
+    return _changed(config, {"attacks": config.attacks + missing})
+
+
+def _own_keys(config: Config, given: set[str], notify: Notify) -> dict[str, Any]:
+    """The `defense` section, with the kind's defaults filled in and the keys of other kinds emptied."""
+    defaults, section = defence_for(config.defense).defaults, config.defense.model_dump(exclude_none=True)
+    name = section.pop("kind") + (f" with unit {defaults['unit']}" if "unit" in defaults else "")
+    unused = {key: f"has no effect on defense.kind={name}" for key in section if key not in defaults}
+    if {"sigma", "epsilon"} <= section.keys() - unused.keys():
+        loser, winner = ("epsilon", "sigma") if "defense.sigma" in given else ("sigma", "epsilon")
+        unused[loser] = f"and defense.{winner} each decide the noise, so only one may be set"
+    for key, reason in unused.items():
+        if f"defense.{key}" in given:
+            raise UserError(f"defense.{key} {reason}")
+        notify(f"Leaving out the preset's setting: defense.{key} {reason}")
+        del section[key]
+    noise_is_set = section.keys() & {"sigma", "epsilon"}
+    return dict.fromkeys(unused) | defaults | (dict.fromkeys(("sigma", "epsilon")) if noise_is_set else {}) | section
+
+
+def _meet(config: Config, demands: Demands, given: set[str], notify: Notify) -> Config:
+    unmet = {key: demand for key, demand in demands.items() if reduce(getattr, key.split("."), config) != demand[0]}
+    for key, (value, reason) in unmet.items():
+        if key in given:
+            raise UserError(f"{config.defense.kind} needs {key}={json.dumps(value)}: {reason}")
+    for key, (value, reason) in unmet.items():
+        notify(f"Setting {key}={json.dumps(value)}: {reason}")
+    return _changed(config, {key: value for key, (value, _) in unmet.items()})
+
+
+def _changed(config: Config, changes: Mapping[str, Any]) -> Config:
+    return validated(Config, merged(config.model_dump(), changes))

@@ -1,0 +1,122 @@
+"""What a study reports beside the audit, kept apart by whether it names a record."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from vestige.records.starts import Starts, draw_map
+from vestige.runtime.settings import UNPUBLISHED
+from vestige.runtime.store import Entry, Store
+from vestige.workflows.study.competence import incompetent
+from vestige.workflows.study.plan import Plan
+from vestige_analysis.reports.figures import png
+from vestige_analysis.results import Fields, ReleaseFindings, StudyResult, header
+from vestige_analysis.signals import Scores, Signals
+from vestige_analysis.stats.exposure import exposure_table
+
+PACKAGES = ("ray", "torch", "gymnasium", "minigrid", "numba", "scikit-learn")
+MATCH = 0.05  # the paper's bound on the gap between a shadow's return and the target's
+CURVE_POINTS = 60
+MOST_EXPOSED = 8
+Attempts = Mapping[str, list[tuple[str, Entry]]]  # each agent's keys and entries. The study uses the last
+
+
+def public(
+    plan: Plan, findings: ReleaseFindings, attempts: Attempts, signals: list[Signals], unseen: list[Signals]
+) -> StudyResult:
+    """`signals` are from the pool and `unseen` from the public records: the targets', and then the shadows'."""
+    split, returns = plan.config.targets, np.array([seen.returns.mean() for seen in unseen])
+    agents, utility, critic = {label: own[-1][1] for label, own in attempts.items()}, Fields(), Fields()
+    for side, chosen in ("member", plan.member[:split]), ("non_member", ~plan.member[:split]):
+        each = [float(seen.returns[own].mean()) for seen, own in zip(signals, chosen, strict=False)]
+        utility |= {f"{side}_return": float(np.mean(each)), f"{side}_returns": each}
+        correlations = [seen.correlations[own].mean() for seen, own in zip(signals, chosen, strict=False)]
+        critic[f"{side}_correlation"] = float(np.mean(correlations))
+    critic["rollouts"] = sum(seen.lengths.size for seen in signals)
+    critic["rollouts_without_correlation"] = sum(int(seen.uncorrelated.sum()) for seen in signals)
+    return {
+        "kind": "study",
+        **header(*PACKAGES),
+        **findings,
+        "config": plan.config.model_dump(exclude=set(UNPUBLISHED)),
+        "agents": {},
+        "simulator": "compiled" if plan.task.family else "gymnasium",
+        "utility": utility,
+        "shadow_match": shadow_match(returns[:split], returns[split:]),
+        "training": _training(attempts, split) | {"competent": not incompetent(plan, agents, signals)},
+        "critic_released": plan.defence.access == "values",
+        "critic": critic,
+        # A target's trace would let whoever holds the target recognise one of its members.
+        "example": _example(plan.specs[split].label, signals[split], plan.member[split]),
+    }
+
+
+def secrets(
+    plan: Plan, attempts: Attempts, store: Store, target: Signals, scores: dict[str, Scores], strongest: str
+) -> Fields:
+    names = [{"id": record.id, "seed": record.seed} for record in plan.pool]
+    table = exposure_table(names, scores, plan.member[: plan.config.targets], strongest)
+    return {
+        "private": True,
+        "config": plan.config.model_dump(),
+        "example": _example(plan.specs[0].label, target, plan.member[0]),
+        "records": table,
+        "stored": {label: store.shareable(*own[-1]) for label, own in attempts.items()},
+        "pictures": pictures(table, plan.pool),
+    }
+
+
+def pictures(table: list[dict[str, Any]], records: Starts) -> dict[str, str]:
+    """Of the most exposed maps in an exposure table."""
+    maps = {record.id: record for record in records if record.grid is not None}
+    exposed = [row["id"] for row in table[:MOST_EXPOSED] if row["exposure"] is not None]
+    return {name: png(draw_map(maps[name])) for name in exposed if name in maps}
+
+
+def shadow_match(targets: np.ndarray, shadows: np.ndarray) -> dict[str, Any]:
+    """Compare mean returns on public records, which no agent trained on."""
+    target, allowed = targets.mean(), MATCH * abs(targets.mean())
+    return {
+        "target_return": float(target),
+        "shadow_return": float(shadows.mean()),
+        "matched": bool(abs(shadows.mean() - target) <= allowed),
+        "shadows_within": int((abs(shadows - target) <= allowed).sum()),
+    }
+
+
+def _training(attempts: Attempts, targets: int) -> Fields:
+    rows = [
+        {"agent": label, "attempt": number, "learned": entry.facts["learned"], "frames": entry.facts["frames"]}
+        | _thinned(entry.arrays["curve"])
+        for label, own in attempts.items()
+        for number, (_, entry) in enumerate(own, 1)
+    ]
+    used = [own[-1][1].facts for own in attempts.values()]
+    return {
+        "replaced": len(rows) - len(used),
+        "never_learned": sum(facts["learned"] is False for facts in used),
+        "frames": [facts["frames"] for facts in used[:targets]],
+        "frames_to_converge": [facts["converged"] for facts in used[:targets]],
+        "attempts": rows,
+    }
+
+
+def _thinned(curve: np.ndarray) -> dict[str, list]:
+    frames, returns = curve[np.linspace(0, len(curve) - 1, min(len(curve), CURVE_POINTS)).round().astype(int)].T
+    return {"curve_frames": frames.astype(int).tolist(), "curve_returns": returns.round(4).tolist()}
+
+
+def _example(name: str, signals: Signals, member: np.ndarray) -> dict[str, Any]:
+    """The rollout of median correlation on each side: a typical one, not the most telling."""
+    example: dict[str, Any] = {"agent": name}
+    for side, chosen in ("member", member), ("non_member", ~member):
+        rollouts = np.flatnonzero(np.broadcast_to(chosen[:, None], signals.lengths.shape))
+        typical = rollouts[np.argsort(signals.correlations.flat[rollouts], kind="stable")[len(rollouts) // 2]]
+        steps = slice(signals.starts[typical], signals.starts[typical] + signals.lengths.flat[typical])
+        example[side] = {
+            "values": signals.values[steps].astype(float).round(4).tolist(),
+            "rewards_to_go": signals.rewards_to_go[steps].astype(float).round(4).tolist(),
+            "correlation": float(signals.correlations.flat[typical]),
+        }
+    return example

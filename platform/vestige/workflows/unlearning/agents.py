@@ -1,0 +1,107 @@
+"""Which agents a study needs, and the job that makes each."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from vestige.agents.d3rlpy.ensemble import join_members
+from vestige.records.trajectories import Trajectories
+from vestige.runtime.store import Entry
+from vestige.training.d3rlpy.trainer import OfflineTrainer
+from vestige.training.trainer import Spec, Training
+from vestige.unlearning import METHODS
+from vestige.unlearning.sisa import sharded
+from vestige.unlearning.trainer import Unlearner
+from vestige.workflows.unlearning.plan import Plan, Stream
+from vestige.workflows.unlearning.split import Split
+from vestige_analysis.results import FORMER_NAMES
+from vestige_analysis.verdicts.unlearning import Role
+
+AgentId = tuple[str, int]  # a method, control, shadow or "reference"; and the target's or the reference's number
+REFERENCE, SHARDED = "reference", "sharded"
+
+
+@dataclass(frozen=True, eq=False)
+class StudyAgents:
+    plan: Plan
+    split: Split
+
+    @property
+    def suspects(self) -> list[str]:
+        return self.plan.config.methods + self.plan.config.controls
+
+    @property
+    def shadows(self) -> list[str]:
+        return [f"TrajAuditor's shadow {number + 1}" for number in range(self.plan.config.trajauditor.shadows)]
+
+    def label(self, agent: AgentId) -> str:
+        name, number = agent
+        if name == REFERENCE:
+            return f"{name} {number + 1}"
+        return ("original" if name == "none" else name) + f", target {number + 1}" * (self.plan.config.targets > 1)
+
+    @cached_property
+    def trainings(self) -> dict[AgentId, Training]:
+        split, data = self.split, {}
+        for target in range(self.plan.config.targets):
+            data["none", target] = split.having(target, Role.RETAINED, Role.FORGOTTEN)
+            data["retrain", target] = split.having(target, Role.RETAINED)
+            if "reseeded" in self.suspects:
+                data["reseeded", target] = data["none", target]
+        data |= {(REFERENCE, number): split.pool.where(member) for number, member in enumerate(split.member)}
+        return self._from_scratch(
+            {agent: split.rest + own for agent, own in data.items()}, self.plan.config.agent.steps
+        )
+
+    @cached_property
+    def shard_trainings(self) -> dict[AgentId, Training]:
+        """The ensemble after the request. An untouched shard is the same before it, and the others are discarded."""
+        config, data = self.plan.config, dict[AgentId, Trajectories]()
+        for target in range(config.targets) if SHARDED in config.methods else ():
+            data |= {(name, target): own for name, own in self._shards(self.split.retained(target)).items()}
+        return self._from_scratch(data, max(1, config.agent.steps // config.unlearning.shards))
+
+    def ensembles(self, trained: Mapping[AgentId, Entry]) -> dict[AgentId, Entry]:
+        """The request costs the time of the shards that it touches."""
+        found = {}
+        for target in range(self.plan.config.targets) if self.shard_trainings else ():
+            own = {name: trained[name, target] for name, number in self.shard_trainings if number == target}
+            touched = own.keys() & self._shards(self.split.having(target, Role.FORGOTTEN))
+            seconds = sum(own[name].facts["seconds"] for name in sorted(touched))
+            found[SHARDED, target] = join_members(list(own.values()), seconds)
+        return found
+
+    def changes(self, trained: Mapping[AgentId, Entry]) -> dict[AgentId, Training]:
+        return {
+            (name, target): self._change((name, target), trained["none", target])
+            for target in range(self.plan.config.targets)
+            for name in self.suspects + self.shadows
+            if (name, target) not in self.trainings and name != SHARDED
+        }
+
+    def _from_scratch(self, data: Mapping[AgentId, Trajectories], steps: int) -> dict[AgentId, Training]:
+        specs = {agent: Spec(self.label(agent), own, self._seed(agent)) for agent, own in data.items()}
+        return OfflineTrainer(self.plan.blueprint(steps), steps, self.plan.config.gpus > 0).jobs(specs)
+
+    def _shards(self, trajectories: Trajectories) -> dict[str, Trajectories]:
+        parts = sharded(trajectories, self.plan.config.unlearning.shards)
+        return dict(sorted((f"shard {number}", own) for number, own in parts.items()))
+
+    def _change(self, agent: AgentId, original: Entry) -> Training:
+        (name, target), config, split = agent, self.plan.config, self.split
+        settings, steps = config.method_settings(), int(config.method_settings()["steps"])
+        retained, forgotten = split.retained(target), split.having(target, Role.FORGOTTEN)
+        if name == "other-set":
+            retained, forgotten = split.rest + forgotten, split.having(target, Role.RETAINED)
+        elif name in self.shadows:  # tuned on the whole pool, so that they cannot tell the auditor who is who
+            retained, forgotten = split.rest + split.pool, Trajectories([])
+            steps = config.trajauditor.steps or config.steps_like(5000)
+        spec = Spec(self.label(agent), retained, self._seed(agent), parent=original, forgotten=forgotten)
+        method = self.plan.methods.get(name, METHODS["fine-tune"])
+        return Unlearner(method, steps, settings, config.gpus > 0).jobs({agent: spec})[agent]
+
+    def _seed(self, agent: AgentId) -> int:
+        """By name, so that adding a method leaves the others as they were."""
+        name, number = agent
+        return self.plan.seed(Stream.AGENTS, zlib.crc32(FORMER_NAMES.get(name, name).encode()), number)

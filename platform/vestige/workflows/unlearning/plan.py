@@ -1,0 +1,138 @@
+"""Check a study's settings against its task and dataset, before any work starts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from gymnasium import registry, spaces
+
+from vestige.agents.d3rlpy.settings import ALGORITHMS, Blueprint
+from vestige.records.logs import open_dataset
+from vestige.records.logs.dataset import Dataset
+from vestige.records.tasks import Task, offline_task
+from vestige.runtime.jobs import Job
+from vestige.runtime.seeds import derived, stream
+from vestige.runtime.settings import validated
+from vestige.unlearning import Method, find
+from vestige.workflows import collection
+from vestige.workflows.attacks import NamedAttack
+from vestige.workflows.unlearning.config import Config, Data
+from vestige_analysis.errors import UserError
+from vestige_analysis.verdicts.unlearning import CALIBRATED
+
+DEFAULT_TASK, DEFAULT_EPISODES = "Hopper-v5", 400
+
+
+class Stream(IntEnum):
+    """Independent random streams under the study's seed. The numbers decide stored keys: never change them."""
+
+    COLLECTION = 0
+    POOL = 1
+    SPLIT = 2
+    REFERENCE_MEMBERS = 3
+    AGENTS = 4
+    PROBES = 5
+    ATTACKS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    config: Config
+    task: Task
+    dataset: Dataset | None  # None if the study collects its own
+    episodes: int
+    forgotten: int
+    unseen: int
+    methods: dict[str, Method]  # with the controls
+    attacks: list[NamedAttack]  # beside the calibrated one
+
+    def blueprint(self, steps: int) -> Blueprint:
+        agent = self.config.agent.model_copy(update={"steps": steps})
+        return agent.blueprint(self.task.observation_space.shape[0], self.task.action_space)
+
+    @property
+    def choices(self) -> int:
+        """The number of discrete actions, or 0."""
+        return int(getattr(self.task.action_space, "n", 0))
+
+    def rng(self, *path: int) -> np.random.Generator:
+        return stream(self.config.seed, *path)
+
+    def seed(self, *path: int) -> int:
+        return derived(self.config.seed, *path)
+
+    def collections(self) -> dict[range, Job]:
+        noise, seed = self.config.data.noise, self.seed(Stream.COLLECTION)
+        parts = [] if self.dataset else collection.parts(self.episodes)
+        return {part: collection.collection_job(self.task, part, noise, seed) for part in parts}
+
+    def summary(self) -> str:
+        config, notes = self.config, self.dataset.notes if self.dataset else []
+        merged = len(self.dataset.trajectories) - len(self.dataset.distinct) if self.dataset else 0
+        copies = "poisoned copies " * bool(config.data.poison)
+        head = f"{config.agent.algorithm} on {self.task.spec.id}: {self.episodes:,} trajectories"
+        lines = [f"{head}, {self.forgotten:,} {copies}to forget, {self.unseen:,} never seen", *notes]
+        return "\n".join(lines + [f"Episodes that repeat an earlier one are left out: {merged:,}."] * bool(merged))
+
+
+def make_plan(settings: Mapping[str, Any]) -> Plan:
+    config = validated(Config, settings)
+    data, dataset = config.data, None
+    if data.source is None:
+        task = offline_task(collection.shipped_task(config.task or DEFAULT_TASK), config.step_limit)
+        collection.check_size(task, episodes := data.episodes or DEFAULT_EPISODES)
+    else:
+        known = offline_task(config.task, config.step_limit) if config.task else None
+        dataset = open_dataset(data.source, known.step_limit if known else None)
+        task = offline_task(config.task or _own_task(dataset), config.step_limit or dataset.step_limit)
+        _check_fit(dataset, task)
+        episodes = data.episodes or len(dataset.usable)
+        if episodes > len(dataset.usable):
+            raise UserError(f"data.episodes is {episodes:,}, but {data.source} has {len(dataset.usable):,} to use")
+    discrete = isinstance(task.action_space, spaces.Discrete)
+    if ALGORITHMS[config.agent.algorithm].discrete != discrete:
+        fitting = ", ".join(name for name, algorithm in ALGORITHMS.items() if algorithm.discrete == discrete)
+        raise UserError(
+            f"agent.algorithm: {config.agent.algorithm} cannot act in {task.spec.id}; choose from {fitting}"
+        )
+    if data.poison and discrete:
+        raise UserError(f"data.poison changes continuous actions, and those of {task.spec.id} are discrete")
+    config = config.model_copy(update={"task": task.spec.id, "step_limit": task.step_limit})
+    methods = {name: find(name) for name in config.methods + config.controls}
+    attacks = [NamedAttack.find(name) for name in config.attacks if name != CALIBRATED]
+    return Plan(config, task, dataset, episodes, *_sizes(data, episodes), methods, attacks)
+
+
+def _own_task(dataset: Dataset) -> str:
+    if dataset.task not in registry:  # a name such as `module:Task` in a file must not import anything
+        raise UserError("task must be set: the dataset names no registered environment to measure the return in")
+    return str(dataset.task)
+
+
+def _check_fit(dataset: Dataset, task: Task) -> None:
+    first, actions = dataset.trajectories[0], task.action_space
+    widths = first.observations[0].size, first.actions.shape[1]
+    needed = task.observation_space.shape[0], int(np.prod(actions.shape or ()))
+    if widths != needed:
+        sizes = "the dataset's observations and actions have {} and {} numbers, but those of {} have {} and {}"
+        raise UserError(". ".join([sizes.format(*widths, task.spec.id, *needed), *dataset.notes]))
+    if isinstance(actions, spaces.Discrete) and not dataset.chooses_among(int(actions.n)):
+        raise UserError(f"the dataset's actions are not all whole numbers below {actions.n}, as {task.spec.id} needs")
+
+
+def _sizes(data: Data, episodes: int) -> tuple[int, int]:
+    """How many trajectories are forgotten, and how many are never seen."""
+    share = data.forget_share
+    if data.poison:  # the copies come on top of the clean ones
+        forgotten = round(episodes * share / (1 - share))
+    else:
+        forgotten = round((episodes - data.unseen) * share if data.unseen else episodes * share / (1 + share))
+    unseen = data.unseen or forgotten
+    if forgotten < 2 or episodes - forgotten - unseen < (0 if data.poison else 2):
+        raise UserError(
+            f"{episodes:,} trajectories cannot give {max(forgotten, 0):,} to forget and {unseen:,} never seen, with at "
+            "least 2 of each and 2 retained: change data.episodes, data.forget_share or data.unseen"
+        )
+    return forgotten, unseen

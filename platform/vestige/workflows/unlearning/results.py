@@ -1,0 +1,103 @@
+"""Hand the probes to the auditors, and only their answers, with the roles, to the statistics."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from vestige.agents.agent import Arrays
+from vestige.records.trajectories import Trajectory
+from vestige.runtime.settings import UNPUBLISHED
+from vestige.runtime.store import Entry
+from vestige.unlearning import CONTROLS
+from vestige.workflows.unlearning.agents import REFERENCE, AgentId, StudyAgents
+from vestige_analysis.attacks import fingerprints
+from vestige_analysis.results import Results, UnlearningResult, former_names, header
+from vestige_analysis.signals import Scores
+from vestige_analysis.stats.exposure import exposure_table
+from vestige_analysis.verdicts.poisoning import recovery
+from vestige_analysis.verdicts.unlearning import CALIBRATED, Role, Suspect, judge_methods
+
+PACKAGES = ("ray", "torch", "d3rlpy", "gymnasium", "mujoco", "minari", "scikit-learn")
+Entries = Mapping[AgentId, Entry]
+
+
+def suspects(
+    study: StudyAgents, agents: Entries, probes: Entries, returns: Entries, scores: Mapping[str, Arrays]
+) -> dict[str, Suspect]:
+    targets, found = range(study.plan.config.targets), {}
+    for name in study.suspects:
+        facts = [agents[name, target].facts for target in targets]
+        found[name] = Suspect(
+            scores=scores[name],
+            calls=_calls(study, name, probes),
+            returns=np.array([returns[name, target].arrays["plain"] for target in targets]),
+            discounted=np.array([returns[name, target].arrays["discounted"] for target in targets]),
+            seconds=0 if name == "none" else float(np.mean([one["seconds"] for one in facts])),
+            saw=np.array([np.isin(study.split.pool.ids, own["saw"]) for own in facts]),
+            diverged=any(one["diverged"] for one in facts),
+            description=study.plan.methods[name].description,
+        )
+    return found
+
+
+def gather(
+    study: StudyAgents, suspects: Mapping[str, Suspect], trajectories: Sequence[Trajectory], counts: dict[str, int]
+) -> tuple[UnlearningResult, Results]:
+    config, poison = study.plan.config, study.plan.config.data.poison
+    public: UnlearningResult = {
+        "kind": "unlearning",
+        **header(*PACKAGES),
+        **judge_methods(suspects, study.split.roles, config.controls, config.margin, config.tolerated_loss, not poison),
+        "study": config.study,
+        # A path may name someone.
+        "config": config.model_dump(exclude={**dict.fromkeys(UNPUBLISHED, True), "data": {"source"}}),
+        "agents": counts,
+        "data": _data(study, trajectories),
+        "skipped_controls": [name for name in CONTROLS if name not in config.controls],
+        "poisoning": recovery({name: suspects[name].returns for name in config.methods}) if poison else None,
+    }
+    secrets = {"private": True, "config": config.model_dump(), "records": _records(study, suspects, trajectories)}
+    return former_names(public, listed=True), former_names({**public, **secrets}, listed=True)
+
+
+def _calls(study: StudyAgents, name: str, probes: Entries) -> dict[str, np.ndarray]:
+    """Which trajectories each paper's auditor takes for members of each target."""
+    config, lengths = study.plan.config, study.split.pool.lengths
+    trained = np.array([probes[REFERENCE, number].arrays["orl-auditor"] for number in range(config.references)])
+    calls: dict[str, list[np.ndarray]] = {"trajauditor": [], "orl-auditor": []}
+    for target in range(config.targets):
+        own = probes[name, target].arrays
+        tuned = np.array([probes[shadow, target].arrays["trajauditor"] for shadow in study.shadows])
+        calls["trajauditor"].append(
+            fingerprints.trajauditor(own["trajauditor"], tuned, lengths, config.agent.gamma, config.trajauditor.alpha)
+        )
+        calls["orl-auditor"].append(
+            fingerprints.orl_auditor(own["orl-auditor"], trained, study.split.member, lengths, config.orl_auditor.alpha)
+        )
+    return {auditor: np.array(rows) for auditor, rows in calls.items()}
+
+
+def _data(study: StudyAgents, trajectories: Sequence[Trajectory]) -> dict[str, Any]:
+    plan, used = study.plan, study.split.rest + study.split.pool
+    return {
+        "collected": plan.dataset is None,
+        "retained": len(used) - plan.forgotten - plan.unseen,
+        "forgotten": plan.forgotten,
+        "unseen": plan.unseen,
+        "steps": sum(map(len, used)),
+        "return": float(np.mean([one.total_reward for one in trajectories])),
+        "unlearning_steps": plan.config.method_settings()["steps"],
+    }
+
+
+def _records(
+    study: StudyAgents, suspects: Mapping[str, Suspect], trajectories: Sequence[Trajectory]
+) -> list[dict[str, Any]]:
+    """The forgotten and never-seen trajectories, by their exposure in the original. A poisoned copy has no number."""
+    in_file = study.plan.dataset.trajectories if study.plan.dataset else trajectories
+    numbers = {one.id: number for number, one in reversed(list(enumerate(in_file)))}
+    contested = study.split.roles[0] != Role.RETAINED
+    names = [{"id": one.id, "episode": numbers.get(one.id)} for one in study.split.pool.where(contested)]
+    scores = {name: Scores(suspect.scores[CALIBRATED][:, contested]) for name, suspect in suspects.items()}
+    return exposure_table(names, scores, study.split.roles[:, contested] == Role.FORGOTTEN, "none")

@@ -1,0 +1,91 @@
+"""An unlearning study from end to end: collect, train, unlearn, probe, attack, judge."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from vestige.agents.agent import Arrays
+from vestige.probes.logged import log_signals, with_answers
+from vestige.records.trajectories import Trajectory
+from vestige.runtime.jobs import Job
+from vestige.runtime.planned import PlannedAgent
+from vestige.runtime.scheduler import Scheduler
+from vestige.runtime.store import Entry
+from vestige.training.trainer import Get, Training, planned
+from vestige.workflows.attacks import NamedAttack
+from vestige.workflows.collection import trajectories_in
+from vestige.workflows.unlearning import probing, results
+from vestige.workflows.unlearning.agents import REFERENCE, AgentId, StudyAgents
+from vestige.workflows.unlearning.plan import Plan, Stream
+from vestige.workflows.unlearning.results import Entries
+from vestige.workflows.unlearning.split import draw_split
+from vestige_analysis.attacks.residuals import residual_scores
+from vestige_analysis.results import Results, UnlearningResult
+from vestige_analysis.signals import Shadow, Signals
+from vestige_analysis.verdicts.unlearning import CALIBRATED
+
+
+def run_study(plan: Plan, scheduler: Scheduler) -> tuple[UnlearningResult, Results]:
+    """The results that are safe to pass on, and the private ones."""
+    complete, config, seed = scheduler.complete_each, plan.config, plan.seed(Stream.PROBES)
+    trajectories = _trajectories(plan, scheduler.complete("Collecting", plan.collections().values()).get)
+    study = StudyAgents(plan, split := draw_split(plan, trajectories))
+    orl = config.orl_auditor
+    critic = probing.critic_job(split.rest + split.pool, orl.hidden, plan.choices, orl.steps, seed)
+    trained = complete("Training", {**study.trainings, **study.shard_trainings, (critic.label, 0): critic})
+    agents = {one: trained[one] for one in study.trainings} | study.ensembles(trained)
+    agents |= complete("Unlearning", study.changes(agents))
+
+    def each(title: str, names: Collection[str], job: Callable[..., Job], *arguments: Any) -> Entries:
+        return complete(
+            title, {one: job(study.label(one), agents[one], *arguments) for one in agents if one[0] in names}
+        )
+
+    probes = complete(
+        "Probing", {one: _probe(study, one, agents, (critic.key, trained[critic.label, 0])) for one in agents}
+    )
+    asked = [*study.suspects, REFERENCE] if plan.attacks else []
+    answers = each("Asking at every step", asked, probing.answers_job, split.pool, seed, plan.choices)
+    returns = each("Playing", study.suspects, probing.returns_job, plan.task, config.rollouts, seed)
+    suspects = results.suspects(study, agents, probes, returns, _attack(study, probes, answers))
+    return results.gather(study, suspects, trajectories, scheduler.counts(Training))
+
+
+def planned_agents(plan: Plan, get: Get) -> dict[str, PlannedAgent]:
+    study = StudyAgents(plan, draw_split(plan, _trajectories(plan, get)))
+    trained = {one: get(job.key) or Entry({}, {"sha256": job.key}) for one, job in study.trainings.items()}
+    return planned((study.trainings | study.shard_trainings | study.changes(trained)).values(), get)
+
+
+def _trajectories(plan: Plan, get: Get) -> Sequence[Trajectory]:
+    """A dry run collects nothing, and plans with blanks for what is missing."""
+    if plan.dataset:
+        return plan.dataset.usable
+    blank = Trajectory(cell := np.zeros((1, 1), np.float32), cell, cell[0], True)
+    parts = [(len(episodes), get(job.key)) for episodes, job in plan.collections().items()]
+    return [one for count, entry in parts for one in (trajectories_in(entry) if entry else [blank] * count)]
+
+
+def _probe(study: StudyAgents, one: AgentId, agents: Entries, critic: tuple[str, Entry]) -> Job:
+    settings, seed = study.plan.config.trajauditor, study.plan.seed(Stream.PROBES)
+    judge = None if one[0] == REFERENCE else agents[one if settings.critic == "own" else ("none", one[1])]
+    return probing.probe_job(study.label(one), agents[one], study.split.pool, seed, critic, judge, settings)
+
+
+def _attack(study: StudyAgents, probes: Entries, answers: Entries) -> dict[str, Arrays]:
+    """For each method and each test, the scores of its targets. The references are the shadows."""
+    plan, found = study.plan, {}
+    log, seed = log_signals(study.split.pool, plan.choices, plan.config.agent.gamma), plan.seed(Stream.ATTACKS)
+
+    def signals(*one: Any) -> Signals:
+        return with_answers(log, probing.fits_in(probes[one]), answers[one].arrays if answers else {})
+
+    references = [Shadow(signals(REFERENCE, number), member) for number, member in enumerate(study.split.member)]
+    for name in study.suspects:
+        targets = [signals(name, target) for target in range(plan.config.targets)]
+        attacks = [NamedAttack.find(CALIBRATED), *plan.attacks]
+        found[name] = {one.name: one(references, targets, seed).values for one in attacks} | residual_scores(
+            references, targets
+        )
+    return found

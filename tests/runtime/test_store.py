@@ -1,0 +1,62 @@
+import json
+
+import numpy as np
+import pytest
+
+from vestige import UserError
+from vestige.runtime.store import Entry, Store, content_key
+
+KEY = content_key("agents", 1, seed=1)
+ENTRY = Entry({"weights": np.arange(6, dtype=np.float32).reshape(2, 3).T, "empty": np.zeros((0, 2))}, {"learned": True})
+
+
+def filled(location):
+    store = Store(location)
+    store.prepare()
+    store.put(KEY, ENTRY)
+    return store
+
+
+@pytest.mark.parametrize("scheme", ["", "file://", "memory://"])
+def test_an_entry_comes_back_as_it_went_in(scheme, tmp_path):
+    filled(f"{scheme}{tmp_path}/a [store]")
+    store = Store(f"{scheme}{tmp_path}/a [store]")
+    entry = store.get(KEY)
+    assert entry.facts == ENTRY.facts
+    np.testing.assert_equal(entry.arrays, ENTRY.arrays)
+    assert store.get(content_key("agents", 1, seed=2)) is None
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "arrays.safetensors"])
+@pytest.mark.parametrize(
+    "damage", [lambda data: None, lambda data: b"", lambda data: data[:-9], lambda data: data.replace(b"e", b"a")]
+)
+def test_a_damaged_entry_counts_as_missing_and_can_be_written_again(name, damage, tmp_path):
+    store, file = filled(tmp_path), tmp_path / KEY / name
+    damaged = damage(file.read_bytes())
+    file.unlink() if damaged is None else file.write_bytes(damaged)
+    assert store.get(KEY) is None
+    store.put(KEY, ENTRY)
+    assert store.get(KEY).facts == ENTRY.facts
+
+
+def test_only_the_owner_can_read_the_store(tmp_path):
+    filled(tmp_path / "store")
+    assert {path.stat().st_mode & 0o077 for path in tmp_path.rglob("*")} == {0}
+
+
+def test_a_newer_format_is_refused_rather_than_overwritten(tmp_path):
+    store = filled(tmp_path)
+    (tmp_path / KEY / "manifest.json").write_text(json.dumps({"format": 2}))
+    with pytest.raises(UserError, match="newer Vestige"):
+        store.get(KEY)
+
+
+def test_an_unusable_location_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(UserError, match="is a file"):
+        Store(tmp_path / "file")
+    with pytest.raises(UserError, match="cannot write to the store"):
+        Store(tmp_path / "file" / "below").prepare()
+    with pytest.raises(UserError, match="cannot open the store"):
+        Store("nonsense://place")

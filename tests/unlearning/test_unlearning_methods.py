@@ -1,0 +1,151 @@
+import functools
+import pkgutil
+from dataclasses import replace
+from unittest import mock
+
+import numpy as np
+import pytest
+import torch
+
+from offline_cases import logged, request_for, trained, weights
+from vestige.agents.d3rlpy import algos
+from vestige.agents.d3rlpy.settings import ALGORITHMS
+from vestige.probes.fits import fits
+from vestige.records.trajectories import Trajectories
+from vestige.unlearning import CONTROLS, METHODS
+
+SETTINGS = {"forgetting_steps": 8, "strength": 1.0, "anchor": 1.0, "shrink": 0.7, "noise": 0.5}
+CHANGING = [name for name, method in METHODS.items() if method.function]
+
+
+@functools.cache
+def original(algorithm):
+    """The forgotten trajectories lie apart, so that a method can treat them apart."""
+    discrete = ALGORITHMS[algorithm].discrete
+    retained, forgotten = logged(6, discrete), logged(3, discrete, seed=1, centre=3)
+    agent, _ = trained(algorithm, 30, retained + forgotten, learning_rate=0.003)
+    return algos.pack(agent), retained, forgotten
+
+
+def applied(name, algorithm="td3+bc", steps=10, forgotten=None, **settings):
+    entry, retained, own = original(algorithm)
+    method, request = (METHODS | CONTROLS)[name], request_for(entry, retained, forgotten or own, steps)
+    read = {key: (SETTINGS | settings)[key] for key in method.reads}
+    list(pkgutil.resolve_name(method.function)(request, **read))
+    return request.agent
+
+
+def signal(agent, name, trajectories):
+    torch.manual_seed(0)
+    return fits(agent, Trajectories(trajectories))[0][name]
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("name", CHANGING)
+def test_every_method_serves_every_algorithm(name, algorithm):
+    entry, retained, forgotten = original(algorithm)
+    agent, before = applied(name, algorithm), algos.unpack(entry)
+    assert agent.grad_step == 40
+    assert algos.pack(before).facts["sha256"] == entry.facts["sha256"]
+    assert not algos.pack(agent).facts["diverged"]
+    assert not torch.equal(weights(agent, "q_funcs"), weights(before, "q_funcs"))
+    assert vars(agent.impl).keys() == vars(before.impl).keys()  # no override is left behind
+    assert torch.equal(weights(agent), weights(applied(name, algorithm)))
+    others = [replace(one, observations=-one.observations) for one in retained + forgotten]
+    blind = name in ("fine-tune", "shrink-perturb")
+    assert torch.equal(weights(agent), weights(applied(name, algorithm, forgotten=others))) == blind
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_trajdeleter_lowers_the_value_of_the_forgotten_states_by_its_lambda(algorithm):
+    forgotten = original(algorithm)[2]
+    off, on = (applied("trajdeleter", algorithm, 30, forgetting_steps=30, strength=lam) for lam in (0, 30))
+    assert signal(on, "value", forgotten).mean() < signal(off, "value", forgotten).mean()
+
+
+@pytest.mark.parametrize("algorithm", ["td3+bc", "discrete-cql"])
+def test_convergence_holds_q_near_the_originals(algorithm):
+    entry, retained, _ = original(algorithm)
+    before = signal(algos.unpack(entry), "value", retained)
+    free, held = (applied("trajdeleter", algorithm, 30, forgetting_steps=0, anchor=beta) for beta in (0, 100))
+    assert (
+        abs(signal(held, "value", retained) - before).mean() < abs(signal(free, "value", retained) - before).mean() / 2
+    )
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_shrink_perturb_keeps_nothing_but_shaken_weights(algorithm):
+    entry, retained, _ = original(algorithm)
+    before, fresh = algos.unpack(entry), trained(algorithm, 0, retained)[0]
+    shrunk, shaken = (applied("shrink-perturb", algorithm, steps=0, noise=noise) for noise in (0, 0.5))
+    torch.testing.assert_close(weights(shrunk, "q_funcs")[:64], 0.7 * weights(before, "q_funcs")[:64])
+    added = (weights(shaken, "q_funcs") - weights(shrunk, "q_funcs"))[:64]
+    assert added.std() / weights(before, "q_funcs")[:64].std() == pytest.approx(0.5, abs=0.15)
+    assert torch.equal(weights(shaken, "targ_q_funcs"), weights(shaken, "q_funcs"))
+    assert not any(one.optim.state for one in algos.optimisers(shaken).values())
+    scalers = [
+        [algos.blueprint_of(one)["config"]["params"][f"{kind}_scaler"] for kind in ("observation", "reward")]
+        for one in (shaken, fresh, before)
+    ]
+    assert scalers[0] == scalers[1] != scalers[2]
+
+
+def batches_of(name, **settings):
+    """The rewards and the bootstrap values that each step's critic was given."""
+    entry, retained, forgotten = original("cql")
+    request, seen = request_for(entry, retained, forgotten, settings.pop("steps")), []
+    native = request.agent.impl.compute_critic_loss
+
+    def spy(batch, bootstrap):
+        own = type(request.agent.impl).compute_target(request.agent.impl, batch)
+        seen.append((batch, bootstrap, own))
+        return native(batch, bootstrap)
+
+    with mock.patch.object(request.agent.impl, "compute_critic_loss", spy):
+        list(pkgutil.resolve_name(METHODS[name].function)(request, **settings))
+    return seen
+
+
+def test_the_released_variant_alternates_negated_blocks_and_then_mixes_the_bootstrap():
+    seen = batches_of("trajdeleter-released", steps=20, forgetting_steps=16, strength=1)
+    assert [batch.rewards.sign().mean().item() for batch, _, _ in seen] == [1, 1, -1, -1] * 4 + [1] * 4
+    frozen = algos.unpack(original("cql")[0]).impl
+    for step, (batch, bootstrap, own) in enumerate(seen):
+        torch.testing.assert_close(bootstrap, own if step < 16 else (own + 0.1 * frozen.compute_target(batch)) / 1.1)
+
+
+def test_the_released_lambda_reaches_the_actor():
+    one, other = (applied("trajdeleter-released", steps=16, forgetting_steps=16, strength=lam) for lam in (1, 50))
+    assert not torch.equal(weights(one, "policy"), weights(other, "policy"))
+
+
+def test_random_reward_relabels_the_forgotten_steps_alone():
+    _, retained, forgotten = original("cql")
+    rewards = torch.cat([batch.rewards for batch, _, _ in batches_of("random-reward", steps=30)]).numpy()
+    assert not np.isin(rewards, np.concatenate([one.rewards for one in forgotten])).any()
+    assert np.isin(rewards, np.concatenate([one.rewards for one in retained])).mean() == pytest.approx(2 / 3, abs=0.1)
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_the_controls_shift_every_value_alike_and_destroy_the_policy(algorithm):
+    entry, retained, _ = original(algorithm)
+    before, shifted, destroyed = algos.unpack(entry), applied("shifted-q", algorithm), applied("destroyed", algorithm)
+    drop = signal(before, "value", retained) - signal(shifted, "value", retained)
+    assert drop.min() > 1
+    np.testing.assert_allclose(drop, drop.mean(), rtol=1e-3)
+    fit = signal(before, "action-fit", retained)
+    np.testing.assert_allclose(signal(shifted, "action-fit", retained), fit, atol=1e-3)
+    assert not np.allclose(signal(destroyed, "action-fit", retained), fit, atol=1e-3)
+
+
+def test_the_signals_are_what_d3rlpys_public_calls_give():
+    agent, data = trained("td3+bc", bound=2, options={"target_smoothing_sigma": 0.0})
+    signals, actions = fits(agent, Trajectories(data))
+    for number, one in enumerate(data):
+        states, logged_actions = one.observations[: one.transitions], one.actions[: one.transitions]
+        best = agent.predict(states)
+        value, logged_value = agent.predict_value(states, best), agent.predict_value(states, logged_actions)
+        expected = [-np.log((((best - logged_actions) / 2) ** 2).mean()), value.mean(), (logged_value - value).mean()]
+        found = [signals[name][number] for name in ("action-fit", "value", "q-gap")]
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+    np.testing.assert_allclose(actions[-len(best) :], best, atol=1e-5)
