@@ -24,6 +24,7 @@ from rich.console import Console
 from vestige.runtime.cluster import QUIET, connect
 from vestige.runtime.pool import Pool
 from vestige.runtime.scheduler import Scheduler
+from vestige.runtime.settings import Study
 from vestige.runtime.store import Entry, Store
 from vestige.runtime.workers import ONE_THREAD
 from vestige.training.ppo.trainer import PPOTrainer
@@ -62,7 +63,7 @@ class Timed:
 
 @contextmanager
 def scheduler(workers):
-    with tempfile.TemporaryDirectory() as folder, Pool(Store(folder), None, workers, 0, 60) as pool:
+    with tempfile.TemporaryDirectory() as folder, Pool(Store(folder), None, Study(workers=workers)) as pool:
         yield Scheduler(pool, Console(quiet=True))
 
 

@@ -20,7 +20,7 @@ def drawings() -> Iterator[tuple[str, bytes]]:
         yield "unlearning", drawn(forgetting_against_return, run, "svg")
     if (plain := results("sweep-noise")) and (noisy := results("sweep-dp-sigma")):
         examples = {f"σ = {one['parameters']['defense.sigma']}": one["example"] for one in noisy["trials"]}
-        yield "traces", drawn(traces, {"no defence": plain["trials"][0]["example"]} | examples, "svg")  # R = 0
+        yield "traces", drawn(lambda run: traces({"no defence": run["trials"][0]["example"]} | examples), plain, "svg")
 
 
 def traces(examples: Results) -> Figure:

@@ -75,9 +75,8 @@ def analyse(
     if min(inside.sum(1).min(), (~inside).sum(1).min()) < 2:
         raise UserError("every target needs at least 2 members and 2 non-members")
 
-    control, doubt = (
-        (None, None) if described is None else agent_free_control(described.reshape(len(names), -1), inside)
-    )
+    rows = None if described is None else described.reshape(len(names), -1)
+    control, doubt = (None, None) if rows is None else agent_free_control(rows, inside)
     noun = "record" if owners is None else "owner"
     findings = judge_release(
         attacks, inside, tolerated_auc=tolerated_auc, doubt=doubt, fair_coins=fair_coins, noun=noun

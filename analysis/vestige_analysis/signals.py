@@ -1,5 +1,6 @@
 """What an attack may see, in every workflow. A target comes as `Signals`, which have no place for its memberships."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, get_args
@@ -62,9 +63,7 @@ class Signals:
 
     def __getattr__(self, name: str) -> Any:
         if name in NEEDS:
-            raise UserError(
-                f'an attack that reads `{name}` must declare needs="{NEEDS[name]}", and the agent must give it'
-            )
+            raise UserError(f'an attack that reads `{name}` must declare needs="{NEEDS[name]}", if the agent gives it')
         raise AttributeError(f"Signals has no field {name!r}")
 
     @cached_property
@@ -110,6 +109,9 @@ class Signals:
         centred = series - np.repeat(mean, lengths)
         spread = np.sqrt(self.sums(centred**2).ravel() / lengths)
         return centred / np.repeat(np.where(spread > FLAT * np.abs(mean), spread, np.nan), lengths)
+
+
+Features = Callable[[Signals], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)

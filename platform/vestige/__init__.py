@@ -5,7 +5,7 @@ The names below are the public interface. Every submodule is internal.
 
 from vestige.api.own_agents import audit, forget, load_agent, purge, train_sharded, verify
 from vestige.api.studies import collect_dataset, compare, dataset_info, dry_run, report, run, save_dashboard, sweep
-from vestige.runtime.planned import PlannedAgent
+from vestige.runtime.jobs import PlannedAgent
 from vestige_analysis.errors import UserError
 
 __all__ = [

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from vestige_analysis.attacks import ATTACKS, fingerprints
-from vestige_analysis.attacks.residuals import residual_scores
+from vestige_analysis.attacks.calibrated import residual_scores
 from vestige_analysis.signals import Shadow, Signals
 from vestige_analysis.stats import intervals
 from vestige_analysis.verdicts.poisoning import recovery

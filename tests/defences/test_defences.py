@@ -125,7 +125,7 @@ def test_critic_noise_reaches_training_and_the_release_and_asking_again_removes_
 
     entry = train(plan)
     bare, once = probe(plan, entry), probe(plan, entry, defence=plan.defence)
-    again = probe(plan, entry, defence=plan.defence, repeated=True)
+    again = probe(plan, entry, defence=plan.defence, mode="repeated")
     assert 0.25 < (once.values != bare.values).mean() < 0.35
     assert not np.allclose(once.rewards_to_go, bare.rewards_to_go)
     assert not np.allclose(once.critic["fit"], bare.critic["fit"])

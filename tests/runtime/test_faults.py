@@ -22,6 +22,7 @@ from vestige.runtime.checkpoints import Checkpoints
 from vestige.runtime.jobs import Progress
 from vestige.runtime.pool import Pool
 from vestige.runtime.scheduler import Scheduler
+from vestige.runtime.settings import Study
 from vestige.runtime.store import Entry, Store
 from vestige_analysis.errors import Failure
 
@@ -110,7 +111,7 @@ class Counting:
 
 def counted(store, *deaths):
     Store(store).prepare()
-    with Pool(Store(store), None, 1, 0, checkpoint_seconds=0) as pool:
+    with Pool(Store(store), None, Study(workers=1, checkpoint_seconds=0)) as pool:
         (entry,) = Scheduler(pool, Console(quiet=True)).complete("", [Counting(store, deaths)]).values()
     return entry.facts["lives"]
 

@@ -9,7 +9,6 @@ import pytest
 import vestige
 from cases import SHORT_ROUNDS, planned
 from vestige import UserError
-from vestige.workflows.study.twin import loss
 
 MAP = {"defense.kind": "dp-sgd", "defense.unit": "map"}
 CONFLICTS = [

@@ -46,18 +46,16 @@ class LoggedSteps:
         fold = np.repeat(np.arange(self.audited) % FOLDS, self.lengths[: self.audited])
         for number in np.unique(fold):
             known = features[fold != number]
-            weights = np.linalg.solve(
-                known.T @ known + RIDGE * np.eye(known.shape[1]), known.T @ per_step[fold != number]
-            )
+            gram = known.T @ known + RIDGE * np.eye(known.shape[1])
+            weights = np.linalg.solve(gram, known.T @ per_step[fold != number])
             rest[fold == number] -= features[fold == number] @ weights
         return rest
 
     @cached_property
     def _features(self) -> np.ndarray:
         states = scale(self.states[self.audited_steps].astype(float))
-        return Nystroem(
-            gamma=0.5 / states.shape[1], n_components=min(LANDMARKS, len(states)), random_state=0
-        ).fit_transform(states)
+        kernel = Nystroem(gamma=0.5 / states.shape[1], n_components=min(LANDMARKS, len(states)), random_state=0)
+        return kernel.fit_transform(states)
 
 
 class Alignment:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vestige_analysis.attacks.columns import signal_table
+from vestige_analysis.attacks.columns import named_signals, signal_table
 from vestige_analysis.attacks.declaration import Attack
-from vestige_analysis.attacks.likelihood import likelihood_ratios
+from vestige_analysis.attacks.likelihood import Moments, likelihood_ratios, record_means, standardised
 from vestige_analysis.signals import Access, Scores, Shadow, Signals
 
 
@@ -34,3 +34,17 @@ calibrated_policy = _calibrated("The calibrated attack without the critic.", "pr
 calibrated_behaviour = _calibrated(
     "The calibrated attack on what an onlooker sees: views, actions and rewards.", "actions"
 )
+
+
+def residual_scores(references: Sequence[Shadow], targets: Sequence[Signals]) -> dict[str, np.ndarray]:
+    """For each signal by itself, how far a record lies from what the references give when they never saw it.
+
+    The calibrated attack learns what ordinary training leaves behind. Unlearning can leave other marks, such as values
+    that are too low, which these scores catch. `oddness` asks only how unusual a record is.
+    """
+    known = standardised(signal_table([one.signals for one in references]))
+    member = np.array([one.member for one in references])
+    inside, outside = Moments.of(known, member), Moments.of(known, ~member)
+    residuals = (standardised(signal_table(targets)) - record_means(inside, outside)[1]) / np.sqrt(inside.variance)
+    by_signal = {name: residuals[..., column] for column, name in enumerate(named_signals(targets[0]))}
+    return by_signal | {"oddness": (residuals**2).mean(-1)}

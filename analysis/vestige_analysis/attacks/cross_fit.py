@@ -6,6 +6,7 @@ and the AUC varies more under no leak than its interval allows.
 """
 
 import numpy as np
+from numpy.random import Generator
 from scipy import stats
 
 from vestige_analysis.attacks.columns import named_signals, sign_of
@@ -23,9 +24,7 @@ CROSS_FITTED: dict[Access, tuple[str, str]] = {
 }
 
 
-def without_shadows(
-    target: Signals, unit: np.ndarray, member: np.ndarray, rng: np.random.Generator
-) -> dict[str, Scores]:
+def without_shadows(target: Signals, unit: np.ndarray, member: np.ndarray, rng: Generator) -> dict[str, Scores]:
     """Scores for each unit, such as an owner. `unit` gives each record's, and `member` each unit's membership."""
     scores = {}
     for needs, (name, description) in CROSS_FITTED.items():
@@ -41,7 +40,7 @@ def without_shadows(
     return scores
 
 
-def cross_fitted(signals: np.ndarray, signs: np.ndarray, member: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def cross_fitted(signals: np.ndarray, signs: np.ndarray, member: np.ndarray, rng: Generator) -> np.ndarray:
     """A linear discriminant on `signals`, (records, signals). Scores are ranks among all records, from 0 to 1."""
     normal = stats.norm.ppf(stats.rankdata(signals, axis=0) / (len(member) + 1))
     overlap = normal.T @ normal / len(normal) + RIDGE * np.eye(len(signs))

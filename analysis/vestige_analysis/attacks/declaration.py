@@ -24,11 +24,8 @@ class Attack:
 
     def __call__(self, shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.random.Generator) -> Scores:
         """The function gets only what it declared, so the report can trust the declaration."""
-        scores = self.function(
-            [Shadow(shadow.signals.limited_to(self.needs), shadow.member) for shadow in shadows],
-            [target.limited_to(self.needs) for target in targets],
-            rng,
-        )
+        allowed = [Shadow(shadow.signals.limited_to(self.needs), shadow.member) for shadow in shadows]
+        scores = self.function(allowed, [target.limited_to(self.needs) for target in targets], rng)
         if not isinstance(scores, Scores):
             raise UserError(f"it must return vestige_analysis.Scores, not {type(scores).__name__}")
         values, shape = np.asarray(scores.values, float), (len(targets), len(targets[0].returns))

@@ -1,6 +1,6 @@
 """The CriticAttack paper's logistic regression, and a baseline that fits the same to the return."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from vestige_analysis.attacks.declaration import attack
-from vestige_analysis.signals import Scores, Shadow, Signals
+from vestige_analysis.signals import Features, Scores, Shadow, Signals
 
 
 @attack(needs="values")
@@ -23,12 +23,8 @@ def return_only(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.r
     return _regress(lambda signals: signals.returns.mean(1, keepdims=True), shadows, targets)
 
 
-def _regress(
-    features: Callable[[Signals], np.ndarray], shadows: Sequence[Shadow], targets: Sequence[Signals]
-) -> Scores:
+def _regress(features: Features, shadows: Sequence[Shadow], targets: Sequence[Signals]) -> Scores:
     model = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced"))
-    model.fit(
-        np.concatenate([features(shadow.signals) for shadow in shadows]),
-        np.concatenate([shadow.member for shadow in shadows]),
-    )
+    examples = np.concatenate([features(shadow.signals) for shadow in shadows])
+    model.fit(examples, np.concatenate([shadow.member for shadow in shadows]))
     return Scores(np.array([model.predict_proba(features(target))[:, 1] for target in targets]), threshold=0.5)

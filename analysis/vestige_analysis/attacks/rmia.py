@@ -8,7 +8,7 @@ from scipy.stats import rankdata
 
 from vestige_analysis.attacks.declaration import attack
 from vestige_analysis.signals import Scores, Shadow, Signals
-from vestige_analysis.stats.thresholds import best_threshold
+from vestige_analysis.stats.rates import best_threshold
 
 
 @attack(needs="probabilities")

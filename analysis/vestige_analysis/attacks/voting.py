@@ -4,16 +4,17 @@ Both train on the shadows' single rollouts. A record's score is its share of the
 """
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.random import Generator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 
 from vestige_analysis.attacks.declaration import attack
-from vestige_analysis.signals import Scores, Shadow, Signals
+from vestige_analysis.signals import Features, Scores, Shadow, Signals
 
 STEPS = 48
 MAX_EXAMPLES = 20_000
@@ -21,13 +22,13 @@ EPOCHS = 30
 
 
 @attack(needs="values")
-def critic_dnn(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.random.Generator) -> Scores:
+def critic_dnn(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: Generator) -> Scores:
     """CriticAttack: a network votes on each rollout's values and rewards-to-go."""
     return _vote(lambda signals: np.column_stack([signals.values, signals.rewards_to_go]), shadows, targets, rng)
 
 
 @attack(needs="probabilities")
-def yang(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.random.Generator) -> Scores:
+def yang(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: Generator) -> Scores:
     """Adapted from Yang et al. (2021): a network votes on each rollout's action distributions."""
     return _vote(lambda signals: signals.probabilities, shadows, targets, rng)
 
@@ -39,12 +40,7 @@ def last_steps(signals: Signals, per_step: np.ndarray) -> np.ndarray:
     return (per_step[steps * inside] * inside[..., None]).reshape(len(steps), -1).astype(np.float32)
 
 
-def _vote(
-    per_step: Callable[[Signals], np.ndarray],
-    shadows: Sequence[Shadow],
-    targets: Sequence[Signals],
-    rng: np.random.Generator,
-) -> Scores:
+def _vote(per_step: Features, shadows: Sequence[Shadow], targets: Sequence[Signals], rng: Generator) -> Scores:
     def rows(signals: Signals) -> np.ndarray:
         return last_steps(signals, per_step(signals))
 

@@ -14,7 +14,7 @@ from matplotlib.image import imsave
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator
 
 from vestige_analysis.reports.tables import shown_once
-from vestige_analysis.results import Results
+from vestige_analysis.results import Fields, Results
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 MEMBER, NON_MEMBER, GREY, INK = "#d55e00", "#0072b2", "#8b949e", "#1f2328"
@@ -33,6 +33,10 @@ STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a name with dollar signs is text
     "svg.hashsalt": "vestige",  # equal results give equal files
 }
+
+
+def series_style(number: int) -> Fields:
+    return {"color": SERIES[number % len(SERIES)], "marker": MARKERS[number % len(MARKERS)]}
 
 
 def drawn(draw: Callable[[Results], Figure], results: Results, form: str) -> bytes:
@@ -73,9 +77,8 @@ def histograms(results: Results) -> Figure:
     for place, (name, attack) in enumerate(attacks.items()):
         axes, counts = figure.add_subplot(rows, columns, place + 1), attack["histogram"]
         for side, colour in ("members", MEMBER), ("non_members", NON_MEMBER):
-            axes.stairs(
-                counts[side], counts["edges"], fill=True, alpha=0.55, color=colour, label=side.replace("_", "-")
-            )
+            label = side.replace("_", "-")
+            axes.stairs(counts[side], counts["edges"], fill=True, alpha=0.55, color=colour, label=label)
         if attack["threshold"] is not None:
             axes.axvline(attack["threshold"], color=INK, linestyle="--", linewidth=1, label="threshold")
         axes.set(title=name, xlabel="score", ylabel=None if place % columns else "records")
@@ -108,14 +111,8 @@ def learning_curves(results: Results) -> Figure:
             style = {"label": "target", "color": MEMBER, "linewidth": 2, "zorder": 3}
         if attempt["learned"] is False:
             style |= {"label": f"{style['label']} that failed to learn", "linestyle": "--"}
-        axes.plot(
-            attempt["curve_frames"],
-            attempt["curve_returns"],
-            marker="o",
-            markersize=3,
-            markevery=[-1][: len(attempt["curve_frames"])],
-            **style,
-        )
+        style |= {"marker": "o", "markersize": 3, "markevery": [-1][: len(attempt["curve_frames"])]}
+        axes.plot(attempt["curve_frames"], attempt["curve_returns"], **style)
     for attempt in results["twin"]["training"]["attempts"] if "twin" in results else ():
         if "target" in attempt["agent"]:
             axes.plot(attempt["curve_frames"], attempt["curve_returns"], color=NON_MEMBER, label="the target's twin")
@@ -148,11 +145,7 @@ def forgetting_against_return(results: Results) -> Figure:
     axes.axhline(floor, color=INK, linestyle="--", linewidth=0.8, label="the least return that holds")
     for number, (name, method) in enumerate(results["methods"].items()):
         x, y = (np.abs(np.subtract(method[f"{key}_interval"], method[key]))[:, None] for key in ("auc", "return"))
-        style: dict[str, Any] = {
-            "color": SERIES[number % len(SERIES)],
-            "marker": MARKERS[number % len(MARKERS)],
-            "linestyle": "",
-        }
+        style = series_style(number) | {"linestyle": ""}
         axes.errorbar(method["auc"], method["return"], y, x, label=name, elinewidth=1, markersize=7, **style)
     axes.set(xlabel="calibrated AUC, forgotten against never seen (0.5 leaves no trace)", ylabel="return")
     figure.legend(loc="outside right center", fontsize=9)

@@ -23,11 +23,8 @@ HEADLINES = {
 
 def render_report(results: Results) -> str:
     results = shown_once(results)
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("vestige_analysis.reports"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
+    loader = jinja2.PackageLoader("vestige_analysis.reports")
+    pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     pages.filters |= {
         "number": "{:.2f}".format,
         "percent": "{:z.0%}".format,

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 from matplotlib.transforms import Bbox
 
-from vestige_analysis.reports.figures import GREY, INK, MARKERS, MEMBER, SERIES, WIDTH
+from vestige_analysis.reports.figures import GREY, INK, MEMBER, SERIES, WIDTH, series_style
 from vestige_analysis.results import Fields, Results
 from vestige_analysis.verdicts.sweep import shown
 
@@ -19,9 +19,8 @@ SHARES = ("AUC", "accuracy", "called members", "correlation")  # an interval may
 
 def drawings(results: Results) -> dict[str, Callable[[Results], Figure]]:
     keys = results["swept"]
-    return {f"panels_{number + 1}": partial(panels, key=key) for number, key in enumerate(keys)} | {
-        "frontier": frontier
-    }
+    each = {f"panels_{number}": partial(panels, key=key) for number, key in enumerate(keys, 1)}
+    return each | {"frontier": frontier}
 
 
 def panels(results: Results, key: str) -> Figure:
@@ -36,7 +35,7 @@ def panels(results: Results, key: str) -> Figure:
         for number, line in enumerate(lines):
             having = [n for n in np.argsort(places, kind="stable") if line in settings[n]["panels"][title]]
             points = [settings[n]["panels"][title][line] for n in having]
-            style = {"color": SERIES[number % len(SERIES)], "marker": MARKERS[number % len(MARKERS)], "markersize": 5}
+            style = series_style(number) | {"markersize": 5}
             style |= {"linestyle": "-" if joined else "", "linewidth": 1.2, "elinewidth": 0.8, "capsize": 2}
             axes.errorbar(places[having], _means(points), _errors(points), label=line, **style)
         axes.set(title=title, xlabel=key)

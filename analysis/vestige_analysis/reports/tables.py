@@ -17,9 +17,7 @@ LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": 
 def tables(results: Results) -> dict[str, list[Fields]]:
     results = shown_once(results)
     if results["kind"] == "sweep":
-        found = {
-            stage: [_trial(one, results["method"]) for one in results[stage]] for stage in ("trials", "confirmations")
-        }
+        found = {key: [_trial(one, results["method"]) for one in results[key]] for key in ("trials", "confirmations")}
         found["settings"] = [_setting(setting) for setting in results["settings"]]
     elif results["kind"] == "comparison":
         found = {"differences": [_difference(row) for row in results["differences"]]}
@@ -50,18 +48,13 @@ def as_csv(rows: Sequence[Fields]) -> str:
 def exposure_csv(table: Sequence[Fields]) -> str:
     """A line for each record and target."""
     names = [field for field in table[0] if field not in ("exposure", "member", "scores")]
-    return as_csv(
-        [
-            {name: row[name] for name in [*names, "exposure"]}
-            | {"target": target + 1, "member": int(member)}
-            | {
-                f"{name} score" if name in (*row, "target") else name: scores[target]
-                for name, scores in row["scores"].items()
-            }
-            for row in table
-            for target, member in enumerate(row["member"])
-        ]
-    )
+    lines, taken = [], {*table[0], "target"}
+    for row in table:
+        for target, member in enumerate(row["member"]):
+            scores = {f"{name} score" if name in taken else name: own[target] for name, own in row["scores"].items()}
+            about = {name: row[name] for name in [*names, "exposure"]}
+            lines.append(about | {"target": target + 1, "member": int(member)} | scores)
+    return as_csv(lines)
 
 
 def as_latex(rows: Sequence[Fields]) -> str:
@@ -72,9 +65,8 @@ def as_latex(rows: Sequence[Fields]) -> str:
         ends = [row.get(f"{name}_{end}") for end in ("low", "high")]
         return _latex(row.get(name)) + ("" if None in ends else " ({}, {})".format(*map(_latex, ends)))
 
-    head, *body = (
-        " & ".join(line) + r" \\" for line in [map(_latex, names), *([cell(row, n) for n in names] for row in rows)]
-    )
+    cells = [map(_latex, names), *([cell(row, name) for name in names] for row in rows)]
+    head, *body = (" & ".join(line) + r" \\" for line in cells)
     lines = [rf"\begin{{tabular}}{{{'l' * len(names)}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
     return "\n".join([*lines, r"\end{tabular}", ""])
 

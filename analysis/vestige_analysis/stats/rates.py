@@ -1,4 +1,4 @@
-"""True-positive rates at fixed false-positive rates, only where the sample supports them."""
+"""Cuts on a score, and the true-positive rates at fixed false-positive rates where the sample supports them."""
 
 import numpy as np
 from scipy import stats
@@ -10,6 +10,7 @@ CONFIDENCE = 0.95
 LOW_RATES = (0.1, 0.01, 0.001)
 # Curves are coarse on purpose: an exact ROC curve spells out the memberships in the order of the scores.
 CURVE_RATES = np.array([0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1])
+FOLDS = 5
 
 
 def lowest_rate(member: np.ndarray) -> float:
@@ -57,3 +58,18 @@ def roc(scores: np.ndarray, member: np.ndarray, false_positive_rates: np.ndarray
 def _distinct(side: np.ndarray) -> int:
     """A record counts once, however many targets have it on this side."""
     return int(side.any(0).sum())
+
+
+def best_threshold(scores: np.ndarray, member: np.ndarray) -> float:
+    """The cut with the best balanced accuracy on these labelled scores, midway between two of them."""
+    levels, index = np.unique(scores.ravel(), return_inverse=True)
+    gain = np.where(member, -1 / max(member.sum(), 1), 1 / max((~member).sum(), 1))  # from calling one a non-member
+    best = int(np.cumsum(np.bincount(index, gain.ravel())).argmax())
+    return float(levels[best : best + 2].mean())
+
+
+def cross_fitted_calls(scores: np.ndarray, member: np.ndarray) -> np.ndarray:
+    """Call each fold of records with the threshold that is best on the other folds, so never by its own label."""
+    folds = np.random.default_rng(0).permutation(member.shape[1]) % FOLDS
+    cuts = np.array([best_threshold(scores[:, folds != fold], member[:, folds != fold]) for fold in range(FOLDS)])
+    return scores > cuts[folds]

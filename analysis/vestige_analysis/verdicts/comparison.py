@@ -34,9 +34,8 @@ def _differences(first: Results, second: Results) -> list[Fields]:
     for name in former_names({name: None for name in first[kind] if name in second[kind]}, listed=False):
         one, other = first[kind][name], second[kind][name]
         gap = intervals.difference_interval(_auc(after, name), _auc(before, name)) if paired else None
-        rows.append(
-            _row(f"AUC of {name}", (one["auc"], one["auc_interval"]), (other["auc"], other["auc_interval"]), gap)
-        )
+        aucs = [(row["auc"], row["auc_interval"]) for row in (one, other)]
+        rows.append(_row(f"AUC of {name}", aucs[0], aucs[1], gap))
         if "return_interval" in one and "return_interval" in other:
             rows.append(_row(f"return of {name}", *((row["return"], row["return_interval"]) for row in (one, other))))
     for side in ("member", "non_member") if {first["kind"], second["kind"]} <= {"study", "audit"} else ():

@@ -30,15 +30,11 @@ def deletion_verdict(
     if doubt:
         return "inconclusive", doubt
     if detected_by:
-        return (
-            "still-detectable",
-            f"The {detected_by} test shows that the agent treats the removed episodes unlike ones that it never saw.",
-        )
+        finding = "the agent treats the removed episodes unlike ones that it never saw"
+        return "still-detectable", f"The {detected_by} test shows that {finding}."
     if not original_detected:
-        return (
-            "inconclusive",
-            "Even the original cannot be shown to have seen the episodes, so finding nothing here shows nothing.",
-        )
+        finding = "Even the original cannot be shown to have seen the episodes"
+        return "inconclusive", f"{finding}, so finding nothing here shows nothing."
     if obstacle:
         return "inconclusive", obstacle
     if farthest > margin:

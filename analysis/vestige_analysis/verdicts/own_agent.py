@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from vestige_analysis.results import AuditFindings, ReleaseFindings
+from vestige_analysis.results import AuditFindings, Fields, ReleaseFindings
 from vestige_analysis.signals import Scores, Shadow, Signals
 from vestige_analysis.stats.controls import agent_free_control, owner_means
 from vestige_analysis.verdicts.release import TOLERATED_AUC, judge_release, possible_auc
@@ -43,9 +43,8 @@ def judge_own_agent(
     control, doubt = agent_free_control(sample.means(sample.features.T).T, member)
 
     def audited(doubt: str | None) -> ReleaseFindings:
-        return judge_release(
-            scores, member, tolerated_auc=max_auc or TOLERATED_AUC, doubt=doubt, access=target.access, noun=noun
-        )
+        tolerated = max_auc or TOLERATED_AUC
+        return judge_release(scores, member, tolerated_auc=tolerated, doubt=doubt, access=target.access, noun=noun)
 
     findings, unfit = audited(doubt), _unfit(target, shadows, sample.member, random_returns) or unchecked
     # A leak is a leak, however badly the agent plays. Finding none, or a small one, says little if it was fed wrongly.
@@ -56,19 +55,16 @@ def judge_own_agent(
             judged |= {"verdict": "inconclusive", "reason": unfit}
     bound = possible_auc(findings["attacks"])
     passed = max_auc and bound < max_auc and not (doubt or unfit)
-    return {
-        **findings,
-        "agent_free_control": control,
-        "gate": {"max_auc": max_auc, "bound": bound, "passed": bool(passed)} if max_auc else None,
-        "utility": {
-            "member_return": float(target.returns[sample.member].mean()),
-            "non_member_return": float(target.returns[~sample.member].mean()),
-            "random_return": float(random_returns[sample.member].mean()),
-            "shadow_return": float(np.mean([one.signals.returns[one.member].mean() for one in shadows]))
-            if shadows
-            else None,
-        },
+    utility: Fields = {
+        "member_return": float(target.returns[sample.member].mean()),
+        "non_member_return": float(target.returns[~sample.member].mean()),
+        "random_return": float(random_returns[sample.member].mean()),
+        "shadow_return": float(np.mean([one.signals.returns[one.member].mean() for one in shadows]))
+        if shadows
+        else None,
     }
+    gate = {"max_auc": max_auc, "bound": bound, "passed": bool(passed)} if max_auc else None
+    return {**findings, "agent_free_control": control, "gate": gate, "utility": utility}
 
 
 def _unfit(target: Signals, shadows: Sequence[Shadow], member: np.ndarray, random_returns: np.ndarray) -> str | None:

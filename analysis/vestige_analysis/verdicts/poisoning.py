@@ -14,16 +14,8 @@ def recovery(returns: Mapping[str, np.ndarray]) -> dict[str, Any]:
     harm = returns[RETRAINED] - returns[ORIGINAL]
     interval = mean_interval(harm)
     gains = {name: own - returns[ORIGINAL] for name, own in returns.items()}
-    return {
-        "harm": float(harm.mean()),
-        "harm_interval": list(interval),
-        "harm_shown": interval[0] > 0,
-        "methods": {
-            name: {
-                "gain": float(gain.mean()),
-                "gain_interval": list(mean_interval(gain)),
-                "recovery": float(gain.mean() / harm.mean()) if interval[0] > 0 else None,
-            }
-            for name, gain in gains.items()
-        },
-    }
+    shown, methods = interval[0] > 0, {}
+    for name, gain in gains.items():
+        share = float(gain.mean() / harm.mean()) if shown else None
+        methods[name] = {"gain": float(gain.mean()), "gain_interval": list(mean_interval(gain)), "recovery": share}
+    return {"harm": float(harm.mean()), "harm_interval": list(interval), "harm_shown": shown, "methods": methods}

@@ -7,7 +7,7 @@ import numpy as np
 from vestige_analysis.results import Fields, ReleaseFindings
 from vestige_analysis.signals import Access, Scores, within
 from vestige_analysis.stats import epsilon, intervals, rates
-from vestige_analysis.stats.thresholds import cross_fitted_calls
+from vestige_analysis.stats.rates import cross_fitted_calls
 
 FALSE_ALARMS = 0.05
 TOLERATED_AUC = 0.6

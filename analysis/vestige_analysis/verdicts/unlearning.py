@@ -8,15 +8,8 @@ import numpy as np
 
 from vestige_analysis.results import Fields, UnlearningFindings
 from vestige_analysis.stats import intervals, rates
-from vestige_analysis.verdicts.deletion import (
-    CLEARED,
-    EXACT,
-    MARGIN,
-    TOLERATED_LOSS,
-    against_unseen,
-    deletion_verdict,
-    lost_return,
-)
+from vestige_analysis.verdicts import deletion
+from vestige_analysis.verdicts.deletion import MARGIN, TOLERATED_LOSS
 from vestige_analysis.verdicts.release import FALSE_ALARMS
 
 ORIGINAL, RETRAINED = "none", "retrain"
@@ -57,7 +50,7 @@ def judge_methods(
     for name, own in found.items():
         never_saw = not suspects[name].saw[roles == Role.FORGOTTEN].any()
         own["verdict"], own["reason"] = _verdict(own, found, never_saw, margin, tolerated_loss)
-    if failed := [name for name in (ORIGINAL, *controls) if found[name]["verdict"] in CLEARED]:
+    if failed := [name for name in (ORIGINAL, *controls) if found[name]["verdict"] in deletion.CLEARED]:
         for name, own in found.items():
             if own["verdict"] == "not-detectable" and name not in failed:
                 own["verdict"], own["reason"] = "inconclusive", f"This audit also cleared the control {failed[0]}."
@@ -73,12 +66,12 @@ def judge_methods(
 
 def _verdict(own: Fields, every: Fields, never_saw: bool, margin: float, tolerated_loss: float) -> tuple[str, str]:
     if never_saw:
-        return "exact", EXACT
-    return deletion_verdict(
+        return "exact", deletion.EXACT
+    return deletion.deletion_verdict(
         doubt="The method diverged: the agent's weights are not finite." if own["diverged"] else None,
         detected_by=own["detected_by"],
         original_detected=every[ORIGINAL]["views"][CALIBRATED]["corrected_interval"][0] > 0.5,
-        obstacle=lost_return(own["return"], every[RETRAINED]["return"], tolerated_loss),
+        obstacle=deletion.lost_return(own["return"], every[RETRAINED]["return"], tolerated_loss),
         excess=own["excess_interval"],
         margin=margin,
     )
@@ -86,10 +79,9 @@ def _verdict(own: Fields, every: Fields, never_saw: bool, margin: float, tolerat
 
 def _measure(suspect: Suspect, retrained: Suspect, roles: np.ndarray, alike: bool) -> Fields:
     aucs = {name: _auc(scores, roles, Role.FORGOTTEN) for name, scores in suspect.scores.items()}
-    tests = against_unseen(aucs)
-    beyond_chance = {
-        name: max(test["range"][0] - 0.5, 0.5 - test["range"][1]) for name, test in tests.items() if test["detected"]
-    }
+    tests = deletion.against_unseen(aucs)
+    detections = {name: test["range"] for name, test in tests.items() if test["detected"]}
+    beyond_chance = {name: max(low - 0.5, 0.5 - high) for name, (low, high) in detections.items()}
     auc, baseline = aucs[CALIBRATED], _auc(retrained.scores[CALIBRATED], roles, Role.FORGOTTEN)
     kept = _auc(suspect.scores[CALIBRATED], roles, Role.RETAINED)
     return {

@@ -6,6 +6,7 @@ against held-out episodes that cannot be told from it without the agent.
 
 from collections.abc import Mapping, Sequence
 from math import ceil
+from typing import Any
 
 import numpy as np
 from scipy import stats
@@ -14,14 +15,8 @@ from vestige_analysis.attacks.alignment import Alignment, LoggedSteps, StepAnswe
 from vestige_analysis.results import DeletionFindings, Fields
 from vestige_analysis.stats import intervals
 from vestige_analysis.stats.controls import agent_free_control, owner_means
-from vestige_analysis.verdicts.deletion import (
-    MARGIN,
-    TOLERATED_LOSS,
-    against_unseen,
-    deletion_verdict,
-    lost_return,
-    tested,
-)
+from vestige_analysis.verdicts import deletion
+from vestige_analysis.verdicts.deletion import MARGIN, TOLERATED_LOSS
 from vestige_analysis.verdicts.release import FALSE_ALARMS
 
 ByTest = Mapping[str, np.ndarray]  # a score for each audited episode
@@ -52,7 +47,7 @@ def reach(forgotten: int, references: int, held_out: int) -> Fields:
 
 def judge_request(
     episodes: LoggedSteps,
-    suspects: Mapping[str, StepAnswers],
+    suspects: Mapping[Any, StepAnswers],
     references: Sequence[StepAnswers],
     attacked: Mapping[str | int, ByTest] | None = None,
     matched: tuple[np.ndarray, np.ndarray] | None = None,
@@ -86,7 +81,7 @@ def judge_request(
     # Against references, a further attack sets the removed episodes beside the retained ones, which has two readings.
     detections = [name for name, test in audit["unlearned"]["views"].items() if test["detected"]]
     sure = [name for name in detections if matched or name not in attacked.get("unlearned", ())]
-    verdict, reason = deletion_verdict(
+    verdict, reason = deletion.deletion_verdict(
         doubt=doubt,
         detected_by=next(iter(sure), None),
         original_detected=audit["original"]["views"][audit["view"]]["clearance"] > 1,
@@ -97,10 +92,7 @@ def judge_request(
         margin=MARGIN,
     )
     if kept_value:
-        verdict, reason = (
-            "still-detectable",
-            "A scaler in the agent's file holds a value of a removed episode as it was.",
-        )
+        verdict, reason = "still-detectable", "A scaler in the agent's file still holds a removed episode's value."
     return {"verdict": verdict, "reason": reason, "audit": audit, "utility": utility}
 
 
@@ -125,15 +117,12 @@ def _against_references(suspects: Mapping[str, ByTest], null: Sequence[ByTest]) 
             rows = np.array([one[name] for one in others])
             # A score has a spread of about 1, so a mean of few is uncertain however alike the references are.
             usual, width = rows.mean(), _width(rows.mean(1), risk, least=1 / np.sqrt(len(scores)))
-            auc, theirs = (
-                (np.sign(scores - rows).mean() + 1) / 2,
-                (stats.rankdata(rows, axis=0).mean(1) - 1) / (len(rows) - 1),
-            )
+            auc = (np.sign(scores - rows).mean() + 1) / 2
+            theirs = (stats.rankdata(rows, axis=0).mean(1) - 1) / (len(rows) - 1)
             around = _width(theirs, FALSE_ALARMS, least=1 / np.sqrt(12 * len(scores)))
             interval = max(auc - around, 0), min(auc + around, 1)
-            tests[name] = tested(
-                scores.mean(), (usual - width, usual + width), (scores.mean() - usual) / width, auc, interval
-            )
+            score, limits = scores.mean(), (usual - width, usual + width)
+            tests[name] = deletion.tested(score, limits, (score - usual) / width, auc, interval)
         return {"views": tests}
 
     controls = (judged(one, [*null[:n], *null[n + 1 :]])["views"] for n, one in enumerate(null))
@@ -153,14 +142,10 @@ def _against_held_out(
 ) -> tuple[Fields, str | None]:
     member = owner_means((np.arange(episodes.audited) < episodes.forgotten)[None], unit) == 1
     fewest = min(member.sum(), (~member).sum())
-    found: Fields = {
-        who: {
-            "views": against_unseen(
-                {name: intervals.auc(owner_means(one[None], unit), member) for name, one in own.items()}
-            )
-        }
-        for who, own in suspects.items()
-    }
+    found: Fields = {}
+    for who, own in suspects.items():
+        aucs = {name: intervals.auc(owner_means(scores[None], unit), member) for name, scores in own.items()}
+        found[who] = {"views": deletion.against_unseen(aucs)}
     control = None
     doubt: str | None = f"A comparison with held-out episodes takes at least {FEWEST_UNITS} on each side."
     if fewest >= FEWEST_UNITS:
@@ -174,7 +159,7 @@ def _against_held_out(
 
 def _broken(utility: Fields, least_agreement: float) -> str | None:
     if returns := utility["returns"]:
-        return lost_return(returns["unlearned"]["mean"], returns["original"]["mean"], TOLERATED_LOSS)
+        return deletion.lost_return(returns["unlearned"]["mean"], returns["original"]["mean"], TOLERATED_LOSS)
     if utility["agreement"] < max(utility["reference_agreement"] - TOLERATED_LOSS, least_agreement):
         return "Nothing was detected, but it acts too little like the original: it may be broken."
     return None

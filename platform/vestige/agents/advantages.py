@@ -20,11 +20,8 @@ class Estimator(NamedTuple):
 
         Every estimator is a discounted sum of d_t = r_t + γ·V(s_{t+1}) − V(s_t). The reward-to-go is A_t + V(s_t).
         """
-        sums = {
-            "td": (0.0, 1),
-            "n-step": (self.gamma, self.n_step),
-            "gae": (self.gamma * self.gae_lambda, len(rewards)),
-        }
+        gae = self.gamma * self.gae_lambda, len(rewards)
+        sums = {"td": (0.0, 1), "n-step": (self.gamma, self.n_step), "gae": gae}  # each a decay and a horizon
         return _discounted_sums(rewards + self.gamma * after.astype(np.float64) - values, last, *sums[self.kind])
 
     def continues(self, terminated: np.ndarray, truncated: np.ndarray) -> np.ndarray:

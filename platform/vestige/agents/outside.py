@@ -44,9 +44,8 @@ class OutsideAgent(Agent):
                 "If it trained behind wrappers, name them, as in --wrapper minigrid.wrappers:ImgObsWrapper"
             )
         self.observation_space, self.action_space, self._simulated = sees, does, bool(task.family)
-        self.provides = ["policy" if hasattr(self.model, "policy") else "action"] + ["value"] * hasattr(
-            self.model, "value"
-        )
+        self.provides = ["policy" if hasattr(self.model, "policy") else "action"]
+        self.provides += ["value"] * hasattr(self.model, "value")
         self.shares_answers = self._simulated and "policy" in self.provides  # `act` may sample
         return self
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from vestige.api.context import DEFAULT_STORE, Place, console_for, run_in
-from vestige.runtime.planned import PlannedAgent
+from vestige.runtime.jobs import PlannedAgent
 from vestige_analysis.errors import Failure, UserError
 from vestige_analysis.results import Fields
 

@@ -6,96 +6,123 @@ import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
-from vestige.api import studies
-from vestige.api.context import DEFAULT_STORE
-from vestige.cli import own_agents
-from vestige.cli.options import Address, Assignments, DryRun, Out, Store
-from vestige.cli.terminal import console, show_dataset, show_plan, show_results
+import vestige
+from vestige.cli.options import argument, option, options_of, switch
+from vestige.cli.terminal import console, show_dataset, show_outcome, show_plan, show_purged, show_results
 from vestige_analysis.errors import Failure, UserError
+from vestige_analysis.results import Fields
 
-app = typer.Typer(
-    help="Measure what a reinforcement-learning agent reveals about its training data, and remove data from it.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-dataset = typer.Typer(help="Datasets of trajectories.", no_args_is_help=True, rich_markup_mode=None)
-app.add_typer(dataset, name="dataset")
+GATE_FAILED = 3
+PLAIN: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None}
+ABOUT = "Measure what a reinforcement-learning agent reveals about its training data, and remove data from it."
+FORMATS = "A Stable-Baselines3 zip, an RLlib checkpoint, a status.pt, a stored agent, or module:function."
+NEW_FOLDER = option(Path, "DIR", "A new folder.")
+UNDER_RUNS = option(Path | None, "DIR", "Where the results go.  [default: under runs/]")
 
-Source = Annotated[str, typer.Argument(metavar="PRESET|FILE", help="A preset's name, or a YAML file.")]
-Wandb = Annotated[str | None, typer.Option(metavar="[ENTITY/]PROJECT", help="Mirror the public results in W&B.")]
-WandbOffline = Annotated[bool, typer.Option("--wandb-offline", help="Write W&B's files, and upload nothing.")]
+app = typer.Typer(help=ABOUT, add_completion=False, pretty_exceptions_enable=False, **PLAIN)
+app.add_typer(dataset := typer.Typer(help="Datasets of trajectories.", **PLAIN), name="dataset")
 
 
-def _study_command(function: Callable[..., dict[str, Any]], summary: str) -> None:
+def _study_command(function: Callable[..., Fields], summary: str) -> None:
     @app.command(function.__name__, help=summary)
-    def command(
-        source: Source,
-        assignments: Assignments = None,
-        out: Out = None,
-        store: Store = DEFAULT_STORE,
-        address: Address = None,
-        dry_run: DryRun = False,
-        wandb: Wandb = None,
-        wandb_offline: WandbOffline = False,
-    ) -> None:
-        from vestige.runtime.settings import parse_overrides
-
-        overrides, out = parse_overrides(assignments or []), out or Path("runs", Path(source).stem)
+    @options_of(function, {"out": None, "dry_run": False}, out=UNDER_RUNS)
+    def command(source: str, overrides: list[str] | None, out: Path | None, dry_run: bool, **given: Any) -> None:
+        settings, out = _parsed(overrides), out or Path("runs", Path(source).stem)
         if dry_run:
-            show_plan(studies.dry_run(source, overrides, store=store))
+            show_plan(vestige.dry_run(source, settings, store=given["store"]))
             return
-        results = function(
-            source, overrides, out=out, store=store, address=address, wandb=wandb, wandb_offline=wandb_offline
-        )
+        results = function(source, settings, out=out, **given)
         console.print("Agents: {trained} trained, {cached} from the store".format(**results["agents"]))
         show_results(results, out)
 
 
-_study_command(studies.run, "Run a study, such as demo or unlearning-demo, and write a report.")
-_study_command(studies.sweep, "Run a study over many settings with Ray Tune, such as sweep-smoke.")
-app.add_typer(own_agents.app)
+_study_command(vestige.run, "Run a study, such as demo or unlearning-demo, and write a report.")
+_study_command(vestige.sweep, "Run a study over many settings with Ray Tune, such as sweep-smoke.")
 
 
 @app.command()
-def report(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Folders of finished runs.")], out: Out = None
-) -> None:
+@options_of(
+    vestige.audit,
+    {"out": Path("runs/audit")},
+    agent=argument(str, "AGENT", FORMATS),
+    env=option(str, "ID|module:factory", "A Gymnasium id, or a function from a file to an environment."),
+)
+def audit(**given: Any) -> None:
+    """Find out whether your agent reveals the maps that it trained on."""
+    show_outcome(results := vestige.audit(**given), given["out"])
+    if (gate := results.get("gate")) and not gate["passed"]:
+        raise typer.Exit(GATE_FAILED)
+
+
+@app.command()
+@options_of(vestige.forget, agent=argument(Path, "AGENT.d3", "A d3rlpy agent, or a sharded one."), out=NEW_FOLDER)
+def forget(settings: list[str] | None, **given: Any) -> None:
+    """Remove episodes from your offline agent, and write the deletion record."""
+    show_outcome(vestige.forget(settings=_parsed(settings), **given), given["out"])
+
+
+@app.command()
+@options_of(vestige.verify, {"out": Path("runs/verify")})
+def verify(**given: Any) -> None:
+    """Give the verdict on a deletion, whoever made it."""
+    show_outcome(vestige.verify(**given), given["out"])
+
+
+@app.command()
+@options_of(vestige.train_sharded, out=NEW_FOLDER)
+def shard(**given: Any) -> None:
+    """Train a sharded agent (SISA), from which episodes can be removed exactly and cheaply."""
+    results = vestige.train_sharded(**given)
+    if given["dry_run"]:
+        show_plan(results["planned"])
+    else:
+        console.print(f"The agent is the folder {given['out']}")
+
+
+@app.command()
+@options_of(vestige.purge, agent=argument(Path, "AGENT", "The latest agent that `forget` wrote, or its folder."))
+def purge(**given: Any) -> None:
+    """List the earlier outputs and store entries that derive from removed episodes."""
+    show_purged(vestige.purge(**given), given["delete"])
+
+
+@app.command()
+@options_of(vestige.compare, {"out": None}, folders=argument(list[Path], "DIR...", "Finished runs."), out=UNDER_RUNS)
+def report(folders: list[Path], out: Path | None) -> None:
     """Draw reports again, export their tables and figures, and compare several runs with the first."""
     from vestige_analysis.verdicts.comparison import comparable
 
-    runs = {str(folder.resolve()): studies.report(folder) for folder in folders}
+    runs = {str(folder.resolve()): vestige.report(folder) for folder in folders}
     for folder in folders:
         show_results(runs[str(folder.resolve())], folder)
         console.print(f"Tables and figures: {folder / 'export'}")
     if out or comparable(runs):
         out = out or Path("runs", "comparison")
-        show_results(studies.compare(folders, out=out), out)
+        show_results(vestige.compare(folders, out=out), out)
 
 
 @app.command()
-def dashboard(project: Annotated[str, typer.Argument(metavar="ENTITY/PROJECT")]) -> None:
+@options_of(vestige.save_dashboard, project=argument(str, "ENTITY/PROJECT"))
+def dashboard(project: str) -> None:
     """Save Vestige's workspace to a W&B project."""
-    console.print(studies.save_dashboard(project))
+    console.print(vestige.save_dashboard(project))
 
 
 @dataset.command()
-def info(
-    source: Annotated[
-        str, typer.Argument(metavar="PATH", help="A D4RL, d3rlpy, CSV or Parquet file, or a Minari folder or id.")
-    ],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-    step_limit: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Where episodes end in a file that marks no time-outs.")
-    ] = None,
-) -> None:
+@options_of(
+    vestige.dataset_info,
+    {"as_json": False},
+    source=argument(str, "PATH", "A D4RL, d3rlpy, CSV or Parquet file, or a Minari folder or id."),
+    step_limit=option(int | None, "N", "Where episodes end in a file that marks no time-outs.", min=1),
+    as_json=switch("--json", "Print JSON."),
+)
+def info(as_json: bool, **given: Any) -> None:
     """Check a dataset and describe it."""
-    about = studies.dataset_info(source, step_limit=step_limit)
+    about = vestige.dataset_info(**given)
     if as_json:
         print(json.dumps(about, indent=1))
     else:
@@ -103,16 +130,16 @@ def info(
 
 
 @dataset.command()
-def collect(
-    task: Annotated[str, typer.Argument(metavar="ENV", help="Hopper-v5, HalfCheetah-v5 or Walker2d-v5.")],
-    episodes: Annotated[int, typer.Option(metavar="N", help="How many.")],
-    out: Annotated[Path, typer.Option(metavar="PATH", help="A new folder.")],
-    step_limit: Annotated[int | None, typer.Option(metavar="N", help="Steps in an episode.  [default: 1000]")] = None,
-    noise: Annotated[float, typer.Option(help="The standard deviation of the noise on actions.")] = 0.2,
-    seed: Annotated[int, typer.Option(help="Decides the starts and the noise.")] = 0,
-) -> None:
+@options_of(vestige.collect_dataset, episodes=option(int, "N", "How many."), out=NEW_FOLDER)
+def collect(**given: Any) -> None:
     """Log episodes of a shipped behaviour policy as a Minari dataset."""
-    show_dataset(studies.collect_dataset(task, episodes, out=out, step_limit=step_limit, noise=noise, seed=seed))
+    show_dataset(vestige.collect_dataset(**given))
+
+
+def _parsed(assignments: list[str] | None) -> Fields:
+    from vestige.runtime.settings import parse_overrides
+
+    return parse_overrides(assignments or [])
 
 
 def main() -> None:

@@ -1,17 +1,82 @@
-"""Options that several commands share."""
+"""Every argument and option, under the name of the public functions' parameter that it sets."""
 
+import inspect
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-Assignments = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override one setting. Repeatable.")
-]
-Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Where the results go.  [default: under runs/]")]
-Store = Annotated[str, typer.Option(metavar="DIR|URI", envvar="VESTIGE_STORE", help="Where agents are kept for reuse.")]
-Address = Annotated[
-    str | None,
-    typer.Option(metavar="RAY", envvar="RAY_ADDRESS", help="A Ray cluster. Without it, one starts on loopback."),
-]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="List what would be trained, and stop.")]
+Names = list[str] | None
+
+
+def argument(kind: Any, metavar: str, text: str | None = None) -> Any:
+    return Annotated[kind, typer.Argument(metavar=metavar, help=text)]
+
+
+def option(kind: Any, metavar: str | None, text: str, *names: str, **more: Any) -> Any:
+    return Annotated[kind, typer.Option(*names, metavar=metavar, help=text, **more)]
+
+
+def switch(name: str, text: str) -> Any:
+    return option(bool, None, text, name)
+
+
+OPTIONS = {
+    "out": option(Path | None, "DIR", "Where the results go."),
+    "store": option(str, "DIR|URI", "Where agents are kept for reuse.", envvar="VESTIGE_STORE"),
+    "address": option(str | None, "RAY", "A Ray cluster. Without it, one starts on loopback.", envvar="RAY_ADDRESS"),
+    "dry_run": switch("--dry-run", "List what would be trained, and stop."),
+    "seed": option(int, "N", "Decides all that is drawn at random."),
+    "source": argument(str, "PRESET|FILE", "A preset's name, or a YAML file."),
+    **dict.fromkeys(("overrides", "settings"), option(Names, "KEY=VALUE", "Change one setting. Repeatable.", "--set")),
+    "wandb": option(str | None, "[ENTITY/]PROJECT", "Mirror the public results in W&B."),
+    "wandb_offline": switch("--wandb-offline", "Write W&B's files, and upload nothing."),
+    "members": option(Path, "FILE", "A list of the seeds or files that it trained on."),
+    "non_members": option(Path | None, "FILE", "Others like them.  [default: fresh seeds]"),
+    "wrappers": option(Names, "module:Class", "Innermost first. Repeatable.", "--wrapper"),
+    "step_limit": option(int | None, "N", "Steps in an episode.  [default: the task's]"),
+    "vecnormalize": option(Path | None, "FILE", "The zip's VecNormalize file."),
+    "trust_pickle": switch("--trust-pickle", "Load a format that can run code."),
+    "expected_return": option(float | None, "R", "Stop if it returns clearly less on its members."),
+    "max_auc": option(float | None, "X", "Exit with 3 unless every attack's AUC is shown to be under X."),
+    "train": option(str | None, "module:function", "Trains an agent on given members, for shadows."),
+    "shadows": option(int, "N", "How many, with --train."),
+    "rollouts": option(int | None, "N", "Episodes on each record.  [default: 3, or 10 if simulated]"),
+    "export_policy": option(Path | None, "PATH", "Write the policy alone there."),
+    "attacks": option(Names, "NAME", "A further attack, such as rmia or module:object. Repeatable.", "--attack"),
+    "dataset": option(str, "PATH", "The agent's training data: D4RL, Minari, d3rlpy, CSV or Parquet."),
+    "episodes": option(Names, "LIST|FILE", "Episodes to remove, such as 3,17,40-45. Repeatable."),
+    "owners": option(Names, "ID", "Remove all of this owner's episodes. Repeatable.", "--owner"),
+    "exact": switch("--exact", "Take each --owner as one name, as typed."),
+    "method": option(str | None, "NAME", "Such as shrink-perturb, sharded or module:object.  [default: retrain]"),
+    "verify": option(bool, None, "Audit the result."),
+    "train_steps": option(int | None, "N", "Updates in its training.  [default: from its optimiser]"),
+    "held_out": option(str | None, "PATH", "Like episodes that no agent trained on, in place of references."),
+    "references": option(int | None, "N", "References for the audit.  [default: 5 to 20, by their cost]"),
+    "env": option(str | None, "ID", "A Gymnasium id, to measure the return too."),
+    "ledger": option(Path | None, "FILE", "The agent's ledger.  [default: private/ledger.json beside it]"),
+    "unlearned": argument(Path, "UNLEARNED.d3"),
+    "original": option(Path, "AGENT.d3", "The agent before."),
+    "like": argument(Path, "AGENT.d3", "Only its settings are used. It may be untrained."),
+    "shards": option(int, "N", "They share the training's updates."),
+    "stores": option(Names, "DIR|URI", "A store beside those in the ledger.", "--store"),
+    "delete": switch("--delete", "Delete what is listed, except your own files."),
+    "task": argument(str, "ENV", "Hopper-v5, HalfCheetah-v5 or Walker2d-v5."),
+    "noise": option(float, None, "The standard deviation of the noise on actions."),
+}
+
+
+def options_of(function: Callable[..., Any], defaults: Mapping[str, Any] | None = None, **own: Any) -> Callable:
+    """Give a command the function's parameters and defaults. `own` holds the options that it words differently."""
+    found = {name: one.default for name, one in inspect.signature(function).parameters.items() if name != "quiet"}
+    found = {name: None if default == () else default for name, default in found.items()} | dict(defaults or {})
+    kind, known = inspect.Parameter.KEYWORD_ONLY, OPTIONS | own
+
+    def decorate(command: Any) -> Any:
+        parameters = [inspect.Parameter(name, kind, default=found[name], annotation=known[name]) for name in found]
+        command.__signature__ = inspect.Signature(parameters)
+        command.__annotations__ = {name: known[name] for name in found}
+        return command
+
+    return decorate

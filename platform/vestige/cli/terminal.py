@@ -8,7 +8,7 @@ from typing import Any
 from rich.table import Table
 
 from vestige.api.context import console_for
-from vestige.runtime.planned import PlannedAgent
+from vestige.runtime.jobs import PlannedAgent
 from vestige_analysis.results import former_names
 
 console = console_for(quiet=False, stderr=False)
@@ -17,25 +17,40 @@ console = console_for(quiet=False, stderr=False)
 def show_plan(agents: list[PlannedAgent]) -> None:
     table = Table("agent", "records", "most steps", "action", box=None)
     for agent in agents:
-        table.add_row(
-            agent.name,
-            str(agent.records),
-            f"{agent.max_frames:,}" * bool(agent.max_frames),
-            "stored" if agent.stored else "train",
-        )
+        steps = f"{agent.max_frames:,}" * bool(agent.max_frames)
+        table.add_row(agent.name, str(agent.records), steps, "stored" if agent.stored else "train")
     stored = sum(agent.stored for agent in agents)
     console.print(table, f"Would train {len(agents) - stored} and reuse {stored}.")
 
 
 def show_results(results: dict[str, Any], folder: Path) -> None:
-    shows = {
-        "sweep": _show_sweep,
-        "comparison": _show_differences,
-        "unlearning": _show_methods,
-        "deletion": _show_deletion,
-    }
+    shows = {"sweep": _show_sweep, "comparison": _show_differences}
+    shows |= {"unlearning": _show_methods, "deletion": _show_deletion}
     shows.get(results["kind"], _show_attacks)(former_names(results, listed=False))
     console.print(f"Report: {folder / 'report.html'}")
+
+
+def show_outcome(results: dict[str, Any], folder: Path) -> None:
+    """A dry run and a repeated request write no results."""
+    if "kind" in results:
+        show_results(results, folder)
+    elif "planned" in results:
+        show_plan(results["planned"])
+    else:
+        more = ". --method retrain, into a new --out, would make it exact" * (results["verdict"] != "exact")
+        console.print("Already removed: an earlier request covers all of this one. Nothing was written.")
+        console.print(f"Its verdict was {results['verdict']}{more}.")
+
+
+def show_purged(found: dict[str, list[str]], deleted: bool) -> None:
+    ours, title = found["files"] + found["entries"], "Derived from removed episodes, or of unknown origin"
+    console.print(f"{'Deleted' if deleted else title}: {len(ours):,}", *ours, sep="\n  ")
+    if found["yours"]:
+        console.print("Yours to delete, since Vestige never changes an input:", *found["yours"], sep="\n  ")
+    for store in found.get("versioned", ()):
+        console.print(f"{store} may keep old versions of what is deleted. Remove those with the bucket's own tools.")
+    if ours and not deleted:
+        console.print("Nothing was deleted. Pass --delete for that.")
 
 
 def show_dataset(about: dict[str, Any]) -> None:
@@ -69,9 +84,8 @@ def _show_sweep(results: dict[str, Any]) -> None:
     if failed := sum(bool(trial["error"]) for trial in results["trials"] + results["confirmations"]):
         console.print(f"Failed trials: {failed}. The report lists them.")
     if best:
-        console.print(
-            f"{conclusion(results)} (for a loss of at most {best['tolerated_loss']:.0%} of the return).", style="bold"
-        )
+        console.print(f"At most {best['tolerated_loss']:.0%} of the return may be lost.")
+        console.print(conclusion(results), style="bold")
 
 
 def _show_differences(results: dict[str, Any]) -> None:
@@ -92,11 +106,8 @@ def _show_methods(results: dict[str, Any]) -> None:
     if results["failed_controls"]:
         console.print(f"The audit cleared a control, so trust no approximate method: {results['failed_controls'][0]}")
     if poisoning := results["poisoning"]:
-        console.print(
-            "The poison cost {:.4g} of return ({:.4g} to {:.4g}).".format(
-                poisoning["harm"], *poisoning["harm_interval"]
-            )
-        )
+        low, high = poisoning["harm_interval"]
+        console.print(f"The poison cost {poisoning['harm']:.4g} of return ({low:.4g} to {high:.4g}).")
 
 
 def _show_deletion(results: dict[str, Any]) -> None:
@@ -133,9 +144,8 @@ def _show_attacks(results: dict[str, Any]) -> None:
 def _show_defence(results: dict[str, Any]) -> None:
     for name, arm in ("Defended", results), ("Undefended twin", results["twin"]):
         returns = "{member_return:.2f} on members and {non_member_return:.2f} elsewhere".format(**arm["utility"])
-        console.print(
-            f"{name}: return {returns}; {arm['strongest']} has AUC {arm['attacks'][arm['strongest']]['auc']:.2f}"
-        )
+        auc = arm["attacks"][arm["strongest"]]["auc"]
+        console.print(f"{name}: return {returns}; {arm['strongest']} has AUC {auc:.2f}")
     if results["defense"]["stops_learning"]:
         console.print("The defence stops the agent from learning, so a failed attack shows nothing.")
     if (privacy := results["privacy"]) and privacy["epsilon"]:

@@ -19,9 +19,8 @@ def fits(agent: Algo, trajectories: Trajectories) -> tuple[dict[str, np.ndarray]
     data = Transitions(agent, trajectories)
     chunks = [_per_step(agent, data[first : first + CHUNK]) for first in range(0, len(data), CHUNK)]
     steps = {name: torch.cat([chunk[name] for chunk in chunks]) for name in chunks[0]}
-    actions = (
-        agent.action_scaler.reverse_transform(steps.pop("actions")) if agent.action_scaler else steps.pop("actions")
-    )
+    actions = steps.pop("actions")
+    actions = agent.action_scaler.reverse_transform(actions) if agent.action_scaler else actions
     lengths = trajectories.lengths
     signals = {}
     for name, values in steps.items():
@@ -49,12 +48,8 @@ def _per_step(agent: Algo, batch: TorchMiniBatch) -> dict[str, torch.Tensor]:
         return signals | {"actions": best}
     value, logged_value = impl.inner_predict_value(states, best), impl.inner_predict_value(states, logged)
     target = batch.rewards.ravel() + agent.gamma * (1 - batch.terminals.ravel()) * impl.compute_target(batch).mean(1)
-    return signals | {
-        "td-fit": (logged_value - target).square(),
-        "q-gap": logged_value - value,
-        "value": value,
-        "actions": best,
-    }
+    errors = (logged_value - target).square()
+    return signals | {"td-fit": errors, "q-gap": logged_value - value, "value": value, "actions": best}
 
 
 def perturbed_values(critic: Algo, states: np.ndarray, actions: np.ndarray, noise: np.ndarray) -> np.ndarray:

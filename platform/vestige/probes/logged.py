@@ -33,11 +33,8 @@ def one_hot(actions: np.ndarray, choices: int) -> np.ndarray:
 
 def log_signals(trajectories: Trajectories, choices: int, gamma: float) -> Signals:
     """The fields that are the same for every agent."""
-    lengths, actions, rewards = (
-        trajectories.lengths,
-        trajectories.steps("actions"),
-        trajectories.steps("rewards").ravel(),
-    )
+    lengths, actions = trajectories.lengths, trajectories.steps("actions")
+    rewards = trajectories.steps("rewards").ravel()
     last, nothing = np.isin(np.arange(len(rewards)), lengths.cumsum() - 1), np.zeros(len(rewards))
     return Signals(
         logged=True,
@@ -59,8 +56,6 @@ def with_answers(log: Signals, fits: Mapping[str, np.ndarray], answers: Mapping[
         fields |= {"probabilities": odds, "log_probs": np.log(odds[np.arange(len(odds)), log.actions] + LEAST)}
     elif answers:
         means = answers["actions"]
-        fields |= {
-            "probabilities": np.hstack([means, 0 * means]),
-            "log_probs": -((means - log.actions) ** 2).sum(1) / 2,
-        }
+        fields["probabilities"] = np.hstack([means, 0 * means])
+        fields["log_probs"] = -((means - log.actions) ** 2).sum(1) / 2
     return Signals(**vars(log), **fields, **({"values": answers["values"]} if "values" in answers else {}))

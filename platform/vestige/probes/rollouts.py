@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from vestige.agents.agent import Agent, Arrays
 from vestige.records.environments import Environments, open_environments
@@ -21,7 +22,7 @@ SIMULATED_AT_ONCE = 4096
 
 
 def roll_out(
-    agent: Agent, starts: Starts, rollouts: int, rng: np.random.Generator, greedy: bool = False, log: bool = False
+    agent: Agent, starts: Starts, rollouts: int, rng: Generator, greedy: bool = False, log: bool = False
 ) -> Arrays:
     """Play each record `rollouts` times. The steps lie end to end, by record, under the names that `Signals` has.
 
@@ -39,22 +40,16 @@ def roll_out(
 
 def log_episodes(agent: Agent, task: Task, seeds: Sequence[int]) -> list[Trajectory]:
     """An episode for each seed, from an agent that chooses its own actions."""
-    steps = roll_out(
-        agent, Starts([Start("", seed) for seed in seeds], task=task), 1, np.random.default_rng(0), log=True
-    )
+    starts, played = Starts([Start("", seed) for seed in seeds], task=task), []
+    steps = roll_out(agent, starts, 1, np.random.default_rng(0), log=True)
     actions, rewards = (steps[name].astype(np.float32).reshape(len(steps[name]), -1) for name in ("actions", "rewards"))
-    return [
-        Trajectory(
-            np.vstack([steps["observations"][first:end], steps["reached"][end - 1]]),
-            *(actions[first:end], rewards[first:end, 0], bool(steps["terminated"][end - 1])),
-        )
-        for first, end in itertools.pairwise([0, *steps["lengths"].cumsum()])
-    ]
+    for first, end in itertools.pairwise([0, *steps["lengths"].cumsum()]):
+        seen = np.vstack([steps["observations"][first:end], steps["reached"][end - 1]])
+        played.append(Trajectory(seen, actions[first:end], rewards[first:end, 0], bool(steps["terminated"][end - 1])))
+    return played
 
 
-def _wave(
-    agent: Agent, envs: Environments, records: np.ndarray, rng: np.random.Generator, greedy: bool, log: bool
-) -> Arrays:
+def _wave(agent: Agent, envs: Environments, records: np.ndarray, rng: Generator, greedy: bool, log: bool) -> Arrays:
     """Episodes run side by side, so that the agent is asked in batches."""
     slots, steps, ask = np.arange(len(records)), [], partial(_ask, agent, log)
     now = ask(envs.reset(slots, records), agent.initial_state(len(slots)))
@@ -78,9 +73,8 @@ def _wave(
     found |= {"returns": np.bincount(episode[order], found["rewards"]), "lengths": np.bincount(episode)}
     if "after" in found:
         rewards, values = found["rewards"], found["values"]
-        found["rewards_to_go"] = (
-            agent.estimator.advantages(rewards, values, found.pop("after"), found.pop("last")) + values
-        )
+        advantages = agent.estimator.advantages(rewards, values, found.pop("after"), found.pop("last"))
+        found["rewards_to_go"] = advantages + values
     return found if log else agent.finish(found)
 
 

@@ -1,6 +1,6 @@
 """Batches of environments behind one interface: the compiled simulator, or Gymnasium itself."""
 
-from typing import Any, Protocol
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -11,24 +11,9 @@ from vestige.records.simulator import Simulator
 from vestige.records.starts import Starts
 
 
-class Environments(Protocol):
-    """Numbered slots that can be reset only to the records they were opened with."""
-
-    def reset(self, slots: np.ndarray, records: np.ndarray) -> np.ndarray:
-        """Start the record of each given index in its slot, and return the observations."""
-
-    def step(self, slots: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Observations, rewards, terminated and truncated for the given slots. None resets by itself."""
-
-    def close(self) -> None: ...
-
-
-def open_environments(starts: Starts, size: int, rng: np.random.Generator) -> Environments:
-    """`rng` seeds the episodes on records that are files."""
-    return Simulator(starts, size, starts.task.step_limit) if starts.task.family else GymnasiumBatch(starts, rng)
-
-
 class GymnasiumBatch:
+    """Numbered slots, as the simulator has them. Each plays the record of a given index, and none resets by itself."""
+
     def __init__(self, starts: Starts, rng: np.random.Generator) -> None:
         self._starts, self._rng, self._space = starts, rng, starts.task.action_space
         self._envs: dict[int, gym.Env] = {}
@@ -55,3 +40,11 @@ class GymnasiumBatch:
     def close(self) -> None:
         for env in self._envs.values():
             env.close()
+
+
+Environments = Simulator | GymnasiumBatch
+
+
+def open_environments(starts: Starts, size: int, rng: np.random.Generator) -> Environments:
+    """`rng` seeds the episodes on records that are files."""
+    return Simulator(starts, size, starts.task.step_limit) if starts.task.family else GymnasiumBatch(starts, rng)

@@ -74,9 +74,8 @@ def read_list(path: Path, of_files: bool) -> Listed:
 
     text = lists.read_text(path)
     if of_files:
-        names = (
-            (str(located(item)), owner) for item, owner in lists.parse(text, str(path), "file", FILE_COLUMNS, located)
-        )
+        rows = lists.parse(text, str(path), "file", FILE_COLUMNS, located)
+        names = ((str(located(item)), owner) for item, owner in rows)
     else:
         rows = lists.parse(text, str(path), "seed", SEED_COLUMNS, lists.NUMBERS.fullmatch)
         names = ((str(seed), owner) for item, owner in rows for seed in lists.numbers(item))

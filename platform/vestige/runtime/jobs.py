@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from vestige.runtime.store import Entry
+if TYPE_CHECKING:  # `vestige --help` must not wait for NumPy
+    from vestige.runtime.store import Entry
 
 
 @dataclass(frozen=True)
 class Progress:
     share: float  # of the most work that the job can take
     note: str = ""
-    snapshot: Callable[[], Entry] | None = None  # a job that offers one takes it back as `run(checkpoint)`
+    snapshot: "Callable[[], Entry] | None" = None  # a job that offers one takes it back as `run(checkpoint)`
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    entry: Entry
+    entry: "Entry"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,4 +26,14 @@ class Job:
 
     label: str
     key: str
-    run: Callable[..., Iterator[Progress | Entry]]  # yields any number of progress reports, and then the entry
+    run: "Callable[..., Iterator[Progress | Entry]]"  # yields any number of progress reports, and then the entry
+
+
+@dataclass(frozen=True)
+class PlannedAgent:
+    """An agent that a command needs, and whether the store already holds it."""
+
+    name: str
+    records: int
+    max_frames: int  # for an offline agent, its updates; 0 where a user's function decides
+    stored: bool

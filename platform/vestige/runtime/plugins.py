@@ -39,9 +39,8 @@ def pack(name: str) -> bytes:
     if package in SHIPPED:
         return cloudpickle.dumps(thing)
     # A notebook's `__main__` has no file.
-    project = (
-        Path(next(iter(top["__path__"])) if "__path__" in top else top.get("__file__", "notebook")).absolute().parent
-    )
+    source = next(iter(top["__path__"])) if "__path__" in top else top.get("__file__", "notebook")
+    project = Path(source).absolute().parent
     own = [
         module
         for known, module in list(sys.modules.items())

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from vestige.runtime.checkpoints import Checkpoints
 from vestige.runtime.jobs import Checkpoint, Job, Progress
+from vestige.runtime.settings import Study
 from vestige.runtime.store import Entry, Store
 from vestige_analysis.errors import Failure
 
@@ -28,11 +29,9 @@ Inbox = SimpleQueue[tuple[str, Progress | Done | Exception]]  # news of jobs, by
 class Pool(ExitStack):
     """Ray starts when `workers` is first used. Its processes end with the thread that did so."""
 
-    def __init__(
-        self, store: Store, address: str | None, workers: int | None, gpus: float, checkpoint_seconds: float
-    ) -> None:
+    def __init__(self, store: Store, address: str | None, resources: Study) -> None:
         super().__init__()
-        self.store, self._address, self._shape = store, address, (workers, gpus, checkpoint_seconds)
+        self.store, self._address, self._resources = store, address, resources
         self._askers: dict[str, list[Inbox]] = {}
         self._lock, self.stopped = threading.Lock(), False
 
@@ -41,8 +40,8 @@ class Pool(ExitStack):
         from vestige.runtime.cluster import connect
         from vestige.runtime.workers import Workers
 
-        self.enter_context(connect(self._address, self._shape[0]))
-        return self.enter_context(closing(Workers(*self._shape, self._handle, self._settle)))
+        self.enter_context(connect(self._address, self._resources.workers))
+        return self.enter_context(closing(Workers(self._resources, self._handle, self._settle)))
 
     def request(self, job: Job, inbox: Inbox) -> None:
         with self._lock:

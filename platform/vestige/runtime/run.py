@@ -37,7 +37,7 @@ class Run:
 
     def pool(self, resources: Study = DEFAULTS) -> Pool:
         self.store.prepare()
-        return Pool(self.store, self.address, resources.workers, resources.gpus, resources.checkpoint_seconds)
+        return Pool(self.store, self.address, resources)
 
     @contextmanager
     def scheduler(self, resources: Study = DEFAULTS) -> Iterator[Scheduler]:

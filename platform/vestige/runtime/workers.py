@@ -12,6 +12,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from vestige.runtime.jobs import Checkpoint, Job, Progress
+from vestige.runtime.settings import Study
 from vestige.runtime.store import Entry
 from vestige_analysis.errors import Failure, UserError
 
@@ -21,6 +22,7 @@ LIVES = 3  # for a job, and for a worker that fails to start
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 GO_ON = "What had finished is stored: run the command again to go on"
 
+Fail = Callable[[Job, Exception], None]
 Event = Progress | Checkpoint | Entry
 Execute = Callable[[Entry | None], Iterator[Event]]  # does a job on a worker, from a checkpoint if there is one
 
@@ -47,20 +49,14 @@ class Worker:
 class Workers:
     """Calls `handle` for each submitted job once a worker is free, and again if that worker dies; or else `fail`."""
 
-    def __init__(
-        self,
-        limit: int | None,
-        gpus: float,
-        checkpoint_seconds: float,
-        handle: Callable[[Job, Execute], None],
-        fail: Callable[[Job, Exception], None],
-    ) -> None:
-        self._limit, self._gpus, self._checkpoint_seconds = limit, gpus, checkpoint_seconds
+    def __init__(self, resources: Study, handle: Callable[[Job, Execute], None], fail: Fail) -> None:
+        self._limit, self._gpus = resources.workers, resources.gpus
+        self._checkpoint_seconds = resources.checkpoint_seconds
         self._handle, self._fail = handle, fail
         self._room, self._counted = 0, -float("inf")
         if not self.room():
             raise UserError(self._lack())
-        self._actor_class = ray.remote(num_cpus=1, num_gpus=gpus, runtime_env={"env_vars": ONE_THREAD})(Worker)
+        self._actor_class = ray.remote(num_cpus=1, num_gpus=self._gpus, runtime_env={"env_vars": ONE_THREAD})(Worker)
         self._queue: SimpleQueue[Job | None] = SimpleQueue()
         self._deaths: Counter[str] = Counter()
         self._actors: dict[threading.Thread, Any] = {}
@@ -71,9 +67,8 @@ class Workers:
         if time.monotonic() - self._counted > SECONDS_BETWEEN_CENSUSES:
             offers = [node["Resources"] for node in ray.nodes() if node["Alive"]]
             needs = {"CPU": 1, "GPU": self._gpus}
-            self._room = sum(
-                min(int(offer.get(name, 0) / need + 1e-6) for name, need in needs.items() if need) for offer in offers
-            )
+            fitting = [[int(one.get(name, 0) / need + 1e-6) for name, need in needs.items() if need] for one in offers]
+            self._room = sum(map(min, fitting))
             self._counted = time.monotonic()
         return self._room
 

@@ -38,13 +38,10 @@ class FunctionTrainer(Trainer):
     def key(self, spec: Spec) -> str:
         source, wrappers = self.pool.task.source, self.pool.task.wrappers
         code = [self.code, source if isinstance(source, bytes) else repr(source).encode(), *wrappers, *self.files]
-        return content_key(
-            "probes",
-            SHADOW_VERSION,
-            code=[PINNED.get(part) or hashlib.sha256(part).hexdigest() for part in code],
-            records=[[one.id, one.seed] for one in self.pool],
-            how=[self.member(spec).tolist(), self.rollouts, spec.seed, self.pool.task.imposed_limit],
-        )
+        hashes = [PINNED.get(part) or hashlib.sha256(part).hexdigest() for part in code]
+        how = [self.member(spec).tolist(), self.rollouts, spec.seed, self.pool.task.imposed_limit]
+        records = [[one.id, one.seed] for one in self.pool]
+        return content_key("probes", SHADOW_VERSION, code=hashes, records=records, how=how)
 
     def fit(self, spec: Spec) -> Iterator[Entry]:
         with tempfile.TemporaryDirectory() as scratch:

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from vestige.runtime.jobs import Job, Progress
-from vestige.runtime.planned import PlannedAgent
+from vestige.runtime.jobs import Job, PlannedAgent, Progress
 from vestige.runtime.store import Entry
 
 K = TypeVar("K")

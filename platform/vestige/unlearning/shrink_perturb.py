@@ -30,9 +30,8 @@ def shrink_perturb(request: Request, shrink: float, noise: float) -> Steps:
 
     # The recovery is a training in small: BEAR and PLAS warm up again, and DQN's target keeps up.
     share = min(1, request.steps / max(old.grad_step, 1))
-    scaled = {
-        name: max(1, round(share * value)) for name, value in vars(agent.impl).items() if name[1:] in COUNTED_IN_STEPS
-    }
+    counted = {name: value for name, value in vars(agent.impl).items() if name[1:] in COUNTED_IN_STEPS}
+    scaled = {name: max(1, round(share * value)) for name, value in counted.items()}
     groups = [(group, group["lr"]) for one in algos.optimisers(agent).values() for group in one.optim.param_groups]
     with overriding(agent.impl, **scaled):
         for _ in request.train(request.transitions(request.retained), request.steps):

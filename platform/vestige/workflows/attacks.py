@@ -64,7 +64,5 @@ class NamedAttack:
 
         code = self.code and hashlib.sha256(self.code).hexdigest()
         member = [np.packbits(shadow.member).tobytes().hex() for shadow in shadows]
-        key = content_key(
-            "attacks", ATTACKS_VERSION, name=self.name, code=code, probes=probes, member=member, seed=seed
-        )
-        return Job(self.name, key, run)
+        how = {"name": self.name, "code": code, "probes": probes, "member": member, "seed": seed}
+        return Job(self.name, content_key("attacks", ATTACKS_VERSION, **how), run)

@@ -93,9 +93,7 @@ def optimisers(agent: Algo) -> dict[str, OptimizerWrapper]:
 
 
 def pack(agent: Algo, **facts: Any) -> Entry:
-    tensors = {
-        f"{name}/{key}": value for name, net in networks(agent).items() for key, value in net.state_dict().items()
-    }
+    tensors = {f"{name}/{key}": one for name, net in networks(agent).items() for key, one in net.state_dict().items()}
     for name, wrapper in optimisers(agent).items():
         for number, moments in wrapper.optim.state_dict()["state"].items():
             tensors |= {f"{name}/{number}/{key}": value for key, value in moments.items() if value is not None}

@@ -17,9 +17,7 @@ from vestige_analysis.errors import UserError, check_format
 MAX_BYTES = 2_000_000_000
 MARK, FORMAT = "vestige", 1  # a key that d3rlpy ignores
 LEGACY_TORCH = 0x1950A86A20F9469CFC6C
-WEIGHTS_ONLY = (
-    "it holds weights alone, as `save_model` writes them. Load them in d3rlpy, and write it again with `save`"
-)
+WEIGHTS_ONLY = "it holds weights alone, as `save_model` writes them. Load them in d3rlpy, and write it with `save`"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +45,8 @@ def read(path: Path) -> D3File:
             raise UserError(WEIGHTS_ONLY)
         mark = content.get(MARK, {})
         check_format(mark.get("format", FORMAT), FORMAT)
-        return _built(
-            json.loads(content["config"]), torch.load(io.BytesIO(content["torch"]), "cpu", weights_only=True), mark
-        )
+        states = torch.load(io.BytesIO(content["torch"]), "cpu", weights_only=True)
+        return _built(json.loads(content["config"]), states, mark)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
     except OSError as error:
@@ -88,9 +85,6 @@ def _renumbered(state: dict[str, Any]) -> dict[int, Any]:
 
 def write(path: Path, agent: algos.Algo, **mark: Any) -> None:
     agent.impl.save_model(weights := io.BytesIO())
-    content = {
-        "torch": weights.getvalue(),
-        "config": json.dumps(algos.blueprint_of(agent)),
-        "version": version("d3rlpy"),
-    }
+    config = json.dumps(algos.blueprint_of(agent))
+    content = {"torch": weights.getvalue(), "config": config, "version": version("d3rlpy")}
     path.write_bytes(pickle.dumps(content | {MARK: {"format": FORMAT, **mark}}))

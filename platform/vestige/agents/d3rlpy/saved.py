@@ -65,20 +65,16 @@ class SavedAgent:
     def check_fit(self, dataset: Dataset, origin: object) -> None:
         agent, one = self.first.agent, dataset.trajectories[0]
         discrete, notes = algos.is_discrete(agent), "".join(f". {note.removesuffix('.')}" for note in dataset.notes)
+        width, size = one.actions.shape[1], agent.action_size
         if one.observations[0].size != math.prod(agent.observation_shape):
             raise UserError(
                 f"the observations of {origin} have the shape {one.observations.shape[1:]}, "
                 f"and the agent's {tuple(agent.observation_shape)}{notes}"
             )
-        if discrete and not dataset.chooses_among(agent.action_size):
-            raise UserError(
-                f"the agent's actions are whole numbers below {agent.action_size}, and those of {origin} are not{notes}"
-            )
-        if not discrete and one.actions.shape[1] != agent.action_size:
-            raise UserError(
-                f"the actions of {origin} have {one.actions.shape[1]} numbers, "
-                f"and the agent's {agent.action_size}{notes}"
-            )
+        if discrete and not dataset.chooses_among(size):
+            raise UserError(f"the agent's actions are whole numbers below {size}, and those of {origin} are not{notes}")
+        if not discrete and width != size:
+            raise UserError(f"the actions of {origin} have {width} numbers, and the agent's {size}{notes}")
 
 
 def open_saved(source: str | Path) -> SavedAgent:
@@ -105,9 +101,8 @@ def write_ensemble(
         else:
             d3_files.write(folder / name, algos.unpack(member))
     (folder / SHARDS).write_text(json.dumps({"format": FORMAT, "records": {name: records[name] for name in members}}))
-    (folder / ENSEMBLE).write_text(
-        json.dumps({"format": FORMAT, **ensemble, **mark, "members": sorted(members)}, indent=1)
-    )
+    content = {"format": FORMAT, **ensemble, **mark, "members": sorted(members)}
+    (folder / ENSEMBLE).write_text(json.dumps(content, indent=1))
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -84,9 +84,8 @@ class AgentSettings(Section):
         if self.options:
             from vestige.agents.d3rlpy.algos import config_class
 
-            known: dict[str, Any] = {
-                one.name: one.type for one in fields(config_class(ALGORITHMS[self.algorithm].type))
-            }
+            config = config_class(ALGORITHMS[self.algorithm].type)
+            known: dict[str, Any] = {one.name: one.type for one in fields(config)}
             numeric = [name for name, kind in known.items() if kind in (int, float, bool) and name != "compile_graph"]
             for name, value in self.options.items():
                 if name not in numeric:
@@ -110,11 +109,8 @@ class AgentSettings(Section):
         if isinstance(actions, spaces.Box) and ((actions.low != -1) | (actions.high != 1)).any():
             bounds = {"minimum": actions.low.ravel().tolist(), "maximum": actions.high.ravel().tolist()}
             params["action_scaler"] = {"type": "min_max", "params": bounds}
-        return {
-            "observation_shape": [observation_size],
-            "action_size": int(spaces.flatdim(actions)),
-            "config": {"type": algorithm.type, "params": params | self.options},
-        }
+        config = {"type": algorithm.type, "params": params | self.options}
+        return {"observation_shape": [observation_size], "action_size": int(spaces.flatdim(actions)), "config": config}
 
 
 def _letters(name: str) -> str:

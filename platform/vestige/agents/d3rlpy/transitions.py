@@ -23,9 +23,7 @@ class Transitions:
             seen, stop = one.observations[: one.transitions + (not one.terminated)], start + len(one)
             observations[start : start + len(seen)] = seen.reshape(-1, *agent.observation_shape)
             actions[start:stop], rewards[start:stop, 0], terminals[stop - 1] = one.actions, one.rewards, one.terminated
-        self._rows = np.concatenate(
-            [start + np.arange(one.transitions) for start, one in zip(starts, trajectories, strict=False)]
-        )
+        self._rows = np.concatenate([starts[n] + np.arange(one.transitions) for n, one in enumerate(trajectories)])
         self._observations = self._scaled(observations, agent.observation_scaler)
         self._actions = self._scaled(actions, agent.action_scaler)
         self._rewards = self._scaled(rewards, agent.reward_scaler)

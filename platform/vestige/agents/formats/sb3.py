@@ -5,6 +5,7 @@ import copy
 import io
 import json
 import pickle
+import re
 import warnings
 import zipfile
 from pathlib import Path
@@ -64,9 +65,8 @@ def read(path: Path, vecnormalize: Path | None = None) -> OutsideAgent:
     if (data.get("_last_original_obs") or data.get(NEEDS_NORM)) and not vecnormalize:
         raise UserError("it trained behind VecNormalize: pass that file as --vecnormalize")
     replaced = SCHEDULES | UNREAD
-    replaced |= {
-        key: _from_gym(data[key]) for key in ("observation_space", "action_space") if "'gym." in data[key][":type:"]
-    }
+    of_gym = [key for key in ("observation_space", "action_space") if "'gym." in data[key][":type:"]]
+    replaced |= {key: _from_gym(data[key]) for key in of_gym}
     with warnings.catch_warnings(action="ignore"):
         model = (PPO if "clip_range" in data else A2C).load(path, device="cpu", custom_objects=replaced)
     norm = vecnormalize and pickle.loads(vecnormalize.read_bytes())  # the user has passed --trust-pickle
@@ -115,9 +115,6 @@ def _from_gym(written: dict[str, Any]) -> spaces.Space:
     shape, dtype = written.get("_shape") or written["shape"], np.dtype(written["dtype"])
     if dtype == np.uint8:
         return spaces.Box(0, 255, shape, np.uint8)
-    ends = [
-        np.array(written[end].replace("[", " ").replace("]", " ").replace("...", " ").split(), dtype)
-        for end in ("low", "high")
-    ]
+    ends = [np.array(re.sub(r"[][]|\.\.\.", " ", written[end]).split(), dtype) for end in ("low", "high")]
     low, high = (end.reshape(shape) if end.size == np.prod(shape) else np.full(shape, end[0]) for end in ends)
     return spaces.Box(low, high, dtype=dtype.type)

@@ -61,10 +61,8 @@ def read(path: Path) -> OutsideAgent:
     side = 2 * round(weights["actor.0.weight"].shape[1] ** 0.5 / 8) + 5  # 7 cells give one position of 64 channels
     sees = spaces.Box(0, 255, (side, side, weights["image_conv.0.weight"].shape[1]), np.uint8)
     contents = ["the words of the training missions"] * bool(status.get("vocab"))
-    contents += ["entries that rl-starter-files does not write, which may hold observations"] * bool(
-        status.keys() - ORDINARY
-    )
+    if status.keys() - ORDINARY:
+        contents.append("entries that rl-starter-files does not write, which may hold observations")
     does: spaces.Space = spaces.Discrete(len(weights["actor.2.bias"]))
-    return OutsideAgent(
-        "rl-starter-files", Model(weights), sees, does, wrapper=ImgObsWrapper, contents=contents, export=export
-    )
+    model = Model(weights)
+    return OutsideAgent("rl-starter-files", model, sees, does, wrapper=ImgObsWrapper, contents=contents, export=export)

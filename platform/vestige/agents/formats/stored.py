@@ -23,10 +23,8 @@ class Model:
         self._module = module
 
     def policy(self, seen: np.ndarray) -> Any:
-        outputs, kind = (
-            self._module.forward_inference({"obs": torch.tensor(seen)})["action_dist_inputs"],
-            self._module.policy,
-        )
+        kind = self._module.policy
+        outputs = self._module.forward_inference({"obs": torch.tensor(seen)})["action_dist_inputs"]
         if not isinstance(kind, Categorical):
             means, log_spreads = outputs.chunk(2, 1)
             return means, log_spreads.exp()

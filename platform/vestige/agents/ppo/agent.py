@@ -35,8 +35,7 @@ class PPOAgent(Agent):
         return self._policy.for_task(actions)
 
     def finish(self, steps: Arrays) -> Arrays:
-        log_probs, _ = self._policy.log_prob_and_entropy(
-            *map(torch.from_numpy, (steps.pop("logits"), steps["actions"]))
-        )
+        logits, actions = map(torch.from_numpy, (steps.pop("logits"), steps["actions"]))
+        log_probs, _ = self._policy.log_prob_and_entropy(logits, actions)
         smaller = {name: steps[name].astype(np.float32) for name in ("rewards", "rewards_to_go")}
         return steps | smaller | {"actions": self.for_task(steps["actions"]), "log_probs": log_probs.numpy()}

@@ -19,11 +19,8 @@ FEATURES, VIEW_INDEX = "features", "view_index"
 class ActorCritic(TorchRLModule, ValueFunctionAPI):
     @classmethod
     def create(cls, task: Task, recipe: Recipe) -> "ActorCritic":
-        return cls(
-            observation_space=task.observation_space,
-            action_space=task.action_space,
-            model_config={"task": task, "recipe": recipe},
-        )
+        config = {"task": task, "recipe": recipe}
+        return cls(observation_space=task.observation_space, action_space=task.action_space, model_config=config)
 
     def setup(self) -> None:
         task, recipe = self.model_config["task"], self.model_config["recipe"]

@@ -1,5 +1,6 @@
 """A recipe is all that says how an agent trains: the paper's, or a default that learns the task."""
 
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -71,11 +72,7 @@ class Recipe(Section):
     def _fits_together(self) -> Self:
         if self.frames_per_round % self.envs:
             raise ValueError(f"frames_per_round ({self.frames_per_round}) is no multiple of envs ({self.envs})")
-        for small, large in (
-            ("minibatch", "frames_per_round"),
-            ("frames_per_round", "max_frames"),
-            ("min_frames", "max_frames"),
-        ):
+        for small, large in [*pairwise(("minibatch", "frames_per_round", "max_frames")), ("min_frames", "max_frames")]:
             if getattr(self, small) > getattr(self, large):
                 raise ValueError(f"{small} ({getattr(self, small)}) exceeds {large} ({getattr(self, large)})")
         return self

@@ -54,9 +54,8 @@ class Dataset:
 
     @cached_property
     def discrete(self) -> bool:
-        return all(
-            one.actions.shape[1] == 1 and (one.actions == np.abs(one.actions).round()).all() for one in self.distinct
-        )
+        each = (one.actions for one in self.distinct)
+        return all(actions.shape[1] == 1 and (actions == np.abs(actions).round()).all() for actions in each)
 
     @cached_property
     def usable(self) -> Trajectories:

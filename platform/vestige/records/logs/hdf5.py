@@ -42,18 +42,15 @@ class _Fields:
 
 def _by_episode(fields: _Fields) -> Dataset:
     def observations(episode: int) -> Any:
-        parts = itertools.takewhile(
-            fields.file.__contains__, (f"observations_{episode}_{n}" for n in itertools.count())
-        )
+        names = (f"observations_{episode}_{n}" for n in itertools.count())
+        parts = itertools.takewhile(fields.file.__contains__, names)
         return tuple(fields[part] for part in parts) or fields[f"observations_{episode}"]
 
     kept = json.loads(fields.file.attrs.get(KEPT, "{}"))
     check_format(kept.get("format", FORMAT), FORMAT)
     trajectories, count = [], int(fields["num_episodes"])
     if len(kept.get("ids", range(count))) != count:
-        raise UserError(
-            f"it has {count:,} episodes and ids for {len(kept['ids']):,}: it was changed by another program"
-        )
+        raise UserError(f"it has {count:,} episodes and ids for {len(kept['ids']):,}: another program changed it")
     for n in range(count):
         steps = slice(-1 if kept and kept["padded"][n] else None)
         actions, rewards = (np.atleast_1d(fields[f"{name}_{n}"])[steps] for name in ("actions", "rewards"))

@@ -58,9 +58,7 @@ def open_csv(path: Path, is_header: Callable[[list[str]], bool]) -> tuple[pd.Dat
             if is_header(header := next(csv.reader([line], **dialect), [])):
                 break
         else:
-            raise UserError(
-                "it has no header with the columns episode, obs_0, obs_1..., action_0..., reward and terminal"
-            )
+            raise UserError("it has no header with the columns episode, obs_0..., action_0..., reward and terminal")
         text: dict[str, Any] = {"dtype": str, "keep_default_na": False, "skip_blank_lines": False}
         frame = pd.read_csv(file, names=range(len(header)), **text, **dialect).fillna("").set_axis(header, axis=1)
     if not isinstance(frame.index, pd.RangeIndex):

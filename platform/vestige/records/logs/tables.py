@@ -102,9 +102,8 @@ def _columns(headers: list[str]) -> tuple[dict[str, list[str]], list[str]]:
     notes = [f"Columns that are not read: {', '.join(unread)}."] * bool(unread)
     for role in "observation", "action":  # such as `state` beside obs_0, which may be an address and no input
         if len({column_name(name).rstrip("0123456789") for name in columns[role]}) > 1:
-            notes.append(
-                f"These columns are all read as the {role}: {', '.join(columns[role])}. Rename any that is not."
-            )
+            listed = ", ".join(columns[role])
+            notes.append(f"These columns are all read as the {role}: {listed}. Rename any that is not.")
     return columns, notes
 
 
@@ -126,9 +125,7 @@ def _check_decimal_marks(table: pd.DataFrame) -> None:
         grouped = cells.str.fullmatch(THOUSANDS.replace("MARK", re.escape(mark)))
         shown[mark], doubtful[mark] = (cells.str.contains(mark, regex=False) & ~grouped).any(), cells[grouped]
     for (column, _), cell in doubtful["." if shown[","] and not shown["."] else ","].head(1).items():
-        raise UserError(
-            f"{column} holds {cell}, which may mean thousands or decimals: save it without a thousands mark"
-        )
+        raise UserError(f"{column} holds {cell}, which may mean thousands or decimals: leave thousands marks out")
 
 
 def _numbers(table: pd.DataFrame, columns: list[str]) -> np.ndarray:

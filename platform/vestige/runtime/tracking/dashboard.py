@@ -23,9 +23,5 @@ def workspace(entity: str, project: str) -> workspaces.Workspace:
             panels.WeavePanelSummaryTable(table_name="tables/trials"),
         ],
     }
-    return workspaces.Workspace(
-        entity=entity,
-        project=project,
-        name="Vestige",
-        sections=[workspaces.Section(name=name, panels=own, is_open=True) for name, own in sections.items()],
-    )
+    opened = [workspaces.Section(name=name, panels=own, is_open=True) for name, own in sections.items()]
+    return workspaces.Workspace(entity=entity, project=project, name="Vestige", sections=opened)

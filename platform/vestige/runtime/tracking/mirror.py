@@ -15,6 +15,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 from typing import Any, Self
 
 from rich.console import Console
@@ -37,9 +38,7 @@ def check_key() -> None:
     from wandb.sdk.lib.wbauth import read_netrc_auth
 
     host = os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")
-    if not (
-        os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE") or read_netrc_auth(host=host)
-    ):
+    if not (any(map(os.environ.get, ("WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE"))) or read_netrc_auth(host=host)):
         raise UserError("W&B has no key: run `wandb login`, set WANDB_API_KEY, or pass --wandb-offline")
 
 
@@ -88,15 +87,9 @@ class Mirror:
 
     def _call(self, module: list[str], seconds: float, text: str = "") -> str | None:
         own = {"WANDB_ERROR_REPORTING": "false", "WANDB_DATA_DIR": str(self._out / FOLDER)}  # artifacts wait there
-        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-        with subprocess.Popen(
-            [sys.executable, "-P", "-m", *module],  # without -P, the folder `wandb` would hide the package
-            cwd=self._out,
-            env=os.environ | own,
-            text=True,
-            start_new_session=True,
-            **pipes,
-        ) as process:
+        pipes: dict[str, Any] = {"stdin": PIPE, "stdout": DEVNULL, "stderr": PIPE, "text": True}
+        command = [sys.executable, "-P", "-m", *module]  # without -P, the folder `wandb` would hide the package
+        with subprocess.Popen(command, cwd=self._out, env=os.environ | own, start_new_session=True, **pipes) as process:
             try:
                 said = process.communicate(text, seconds)[1]
                 return said.strip().rpartition("\n")[2] or "no reason given" if process.returncode else None

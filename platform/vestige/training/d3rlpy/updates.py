@@ -43,13 +43,8 @@ def _quickened(agent: Algo) -> Iterator[None]:
             if type(wrapper.optim) is torch.optim.Adam:
                 stack.enter_context(overriding(wrapper, **_lean(wrapper)))
         if hasattr(impl, "update_critic_target"):
-            stack.enter_context(
-                overriding(
-                    impl,
-                    update_actor=_sparing_the_critics(agent),
-                    update_critic_target=_soft_sync(nets, ["q_funcs"], agent.config.tau),
-                )
-            )
+            sync, update = _soft_sync(nets, ["q_funcs"], agent.config.tau), _sparing_the_critics(agent)
+            stack.enter_context(overriding(impl, update_actor=update, update_critic_target=sync))
         if hasattr(impl, "update_actor_target"):
             sync = _soft_sync(nets, ["policy", "perturbation"], agent.config.tau)
             stack.enter_context(overriding(impl, update_actor_target=sync))

@@ -30,10 +30,8 @@ def ppo_loss_grads(
     index, value_clip = batch[VIEW_INDEX], recipe.value_clip or np.inf
     policy = batch[Columns.ACTIONS], batch[Columns.ACTION_LOGP], batch[Columns.ADVANTAGES]
     critic = batch[Columns.VF_PREDS], batch[Columns.VALUE_TARGETS]
-    return (
-        _logit_grads(logits, index, *policy, recipe.clip, recipe.entropy_weight),
-        _value_grads(values, index, *critic, value_clip, recipe.value_weight),
-    )
+    by_logit = _logit_grads(logits, index, *policy, recipe.clip, recipe.entropy_weight)
+    return by_logit, _value_grads(values, index, *critic, value_clip, recipe.value_weight)
 
 
 @njit(cache=True)

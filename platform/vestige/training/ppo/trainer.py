@@ -75,14 +75,9 @@ class PPOTrainer(Trainer):
         )
 
     def _facts(self, spec: Spec) -> dict:
-        return {
-            "task": spec.records.task.spec.id,
-            "step_limit": spec.records.task.step_limit,
-            "recipe": self.recipe.identity,
-            "seed": spec.seed,
-            "gpu": self.gpus > 0,
-            **self.defence.training_facts(),
-        }
+        task = spec.records.task
+        facts = {"task": task.spec.id, "step_limit": task.step_limit, "recipe": self.recipe.identity}
+        return facts | {"seed": spec.seed, "gpu": self.gpus > 0} | self.defence.training_facts()
 
     def _check(self, spec: Spec, returns: list[float]) -> None:
         task = spec.records.task.spec.id

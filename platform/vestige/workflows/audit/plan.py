@@ -97,9 +97,8 @@ def make_plan(options: Options) -> Plan:
     inside, outside = (read_list(path, of_files) if path else [] for path in (options.members, options.non_members))
     # Where the user says nothing, the agent's format may imply a wrapper and a step limit.
     wrappers = wrappers or [pickle.dumps(agent.wrapper)] * bool(agent.wrapper)
-    task = open_task(
-        source, options.step_limit or agent.step_limit, wrappers, file := Path(inside[0][0]) if of_files else None
-    )
+    file = Path(inside[0][0]) if of_files else None
+    task = open_task(source, options.step_limit or agent.step_limit, wrappers, file)
     with task.make(file) as env:
         agent.fit(task).answer(stacked([env.reset(seed=0)[0]] * 2))
     lists = membership(task, inside, outside, stream(options.seed, Stream.RECORDS))

@@ -43,9 +43,8 @@ def audit(options: Options, run: Run) -> Results:
     sample = Sample(lists.member, lists.unit, features)
     scores = _attack(plan, target, shadows, sample)
     noun = "owner" if lists.starts.owners else "map" if lists.starts.task.minigrid else "record"
-    findings = judge_own_agent(
-        scores, sample, target, shadows, at_random["returns"], options.max_auc, noun, agent.unchecked
-    )
+    chance = at_random["returns"]
+    findings = judge_own_agent(scores, sample, target, shadows, chance, options.max_auc, noun, agent.unchecked)
     public = _public(plan, findings, counts)
     if options.export_policy:
         _export(plan, options.export_policy)
@@ -66,9 +65,8 @@ def _attack(plan: Plan, target: Signals, shadows: list[Shadow], sample: Sample) 
         if not all(one.signals.shows(level) for one in shadows):
             raise UserError(f"the agent shows its {level}, and a shadow does not: --train must give its like")
     usual = [one for one in map(NamedAttack.find, WITH_SHADOWS) if shadows and target.shows(one.needs)]
-    found = {
-        one.name: one(shadows, [target], derived(plan.options.seed, Stream.ATTACKS)) for one in usual + plan.attacks
-    }
+    seed = derived(plan.options.seed, Stream.ATTACKS)
+    found = {one.name: one(shadows, [target], seed) for one in usual + plan.attacks}
     scores = {name: replace(one, values=sample.means(one.values)) for name, one in found.items()}
     return scores | without_shadows(target, sample.unit, sample.inside, stream(plan.options.seed, Stream.ATTACKS))
 

@@ -45,9 +45,8 @@ def examine(request: DeletionRequest, unlearned: SavedAgent, references: Sequenc
     pool = forgotten + others + Trajectories(sorted(request.retained, key=lambda one: one.id)[:RETAINED_SAMPLE])
     first, suspects = request.original.first.agent, {"original": request.original, "unlearned": unlearned}
     choices, states = first.action_size * algos.is_discrete(first), pool.steps("observations")
-    steps = LoggedSteps(
-        pool.lengths, len(forgotten), len(others), states, one_hot(pool.steps("actions"), choices), choices > 0
-    )
+    actions = one_hot(pool.steps("actions"), choices)
+    steps = LoggedSteps(pool.lengths, len(forgotten), len(others), states, actions, choices > 0)
 
     def opened(who: str | int) -> Ensemble:
         agent = suspects[who].acting if isinstance(who, str) else Ensemble([algos.unpack(references[who])])
@@ -62,12 +61,10 @@ def examine(request: DeletionRequest, unlearned: SavedAgent, references: Sequenc
         log = log_signals(pool, choices, first.gamma)
         signals = {who: with_answers(log, fits(opened(who).agents[0], pool)[0], answers[who]) for who in everyone}
         attacked = _attack(request, steps, signals, [np.isin(pool.ids, one.facts["saw"]) for one in references])
-    return judge_request(
-        *(steps, {who: answers[who] for who in suspects}, [answers[n] for n in range(len(references))], attacked),
-        matched=(units(request), (forgotten + others).features()) if others else None,
-        returns=returns,
-        kept_value=bool(forgotten) and holds_forgotten_value(unlearned.blueprint, forgotten, request.retained),
-    )
+    known = [answers.pop(number) for number in range(len(references))]
+    matched = (units(request), (forgotten + others).features()) if others else None
+    kept_value = bool(forgotten) and holds_forgotten_value(unlearned.blueprint, forgotten, request.retained)
+    return judge_request(steps, answers, known, attacked, matched, returns, kept_value)
 
 
 def _attack(
@@ -79,9 +76,8 @@ def _attack(
     for who, attack in itertools.product(found, request.attacks):
         shadows = [Shadow(signals[number], own) for number, own in enumerate(member) if number != who]
         (scores,), own = attack(shadows, [signals[who]], seed).values, retained if isinstance(who, str) else member[who]
-        found[who][attack.name] = (
-            scores[: steps.audited] if steps.held_out else among_members(scores, steps.forgotten, own)
-        )
+        ranks = scores[: steps.audited] if steps.held_out else among_members(scores, steps.forgotten, own)
+        found[who][attack.name] = ranks
     return found
 
 

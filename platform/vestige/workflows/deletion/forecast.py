@@ -39,9 +39,7 @@ def look_ahead(request: DeletionRequest, store: Store, removal: Removal | None, 
         *[f"Already removed by an earlier request: {len(selection.earlier):,} of the names."] * bool(selection.earlier),
     ]
     if not request.keeps_bounds:
-        lines.append(
-            "The action scaler may hold a removed value. Only retrain, sharded and shrink-perturb fit it anew."
-        )
+        lines.append("The action scaler may hold a removed value. Only retraining and shrink-perturb fit it anew.")
     if removal:
         cost = wall_time([job.steps for job in removal.jobs.values()], pace)
         lines.append(f"Method: {removal.method}, about {_duration(cost)} on two cores")
@@ -51,10 +49,8 @@ def look_ahead(request: DeletionRequest, store: Store, removal: Removal | None, 
     elif not len(references):
         unaudited = "The audit was skipped, so nothing shows whether the method worked."
         if references.seconds:
-            unaudited = (
-                f"No audit was run, since {COUNTS[-1]} references would take about {_duration(references.seconds)}. "
-                "`vestige verify` runs one."
-            )
+            cause = f"{COUNTS[-1]} references would take about {_duration(references.seconds)}"
+            unaudited = f"No audit was run, since {cause}. `vestige verify` runs one."
         lines.append(f"Within reach: inconclusive only. {unaudited}")
     else:
         against = f"{len(unit) - count:,} held-out episodes" if request.held_out else f"{len(references)} references"

@@ -10,7 +10,7 @@ from vestige.runtime.run import Run
 from vestige.runtime.scheduler import Scheduler
 from vestige.training.trainer import Training, planned
 from vestige.unlearning import sisa
-from vestige.workflows.deletion import evidence, folder, record
+from vestige.workflows.deletion import evidence, record
 from vestige.workflows.deletion.forecast import Forecast, look_ahead
 from vestige.workflows.deletion.ledger import CLEAN, LEDGER, place_beside, read_ledger
 from vestige.workflows.deletion.removal import EXACT_METHODS, plan_removal, shard_blueprint
@@ -33,19 +33,17 @@ def forget(request: DeletionRequest, method: str | None, settings: Unlearning, a
     run.console.print(forecast.text)
     if run.dry_run:
         return _planned([*removal.jobs.values(), *forecast.references.jobs], run)
-    with folder.drafted(out) as draft, run.scheduler() as scheduler:
+    with record.drafted(out) as draft, run.scheduler() as scheduler:
         made = scheduler.complete_each("Removing", removal.jobs)
         removal.write(draft, request, made)
-        retained, unlearned = (
-            folder.write_retained(draft, request),
-            open_saved(draft),
-        )  # the audit is of the file itself
+        retained = record.write_retained(draft, request)
+        unlearned = open_saved(draft)  # the audit is of the file itself
         public = _judged(request, unlearned, removal.method, removal.exact, forecast, scheduler)
         public["hashes"]["retained"] = file_hash(retained)
         public["outputs"] = {"agent": unlearned.files[0].name, "retained": str(retained.relative_to(draft))}
         public["seconds"] = sum(entry.facts["seconds"] for entry in made.values())
         ledger, entry = record.entry_for(request, public, removal)
-        folder.write_ledger(draft, out, ledger, entry, [*unlearned.files, retained], run.store.location)
+        record.write_ledger(draft, out, ledger, entry, [*unlearned.files, retained], run.store.location)
         run_folder.write_run(draft, public, {**public, **record.secrets(request)})
     return public
 
@@ -75,18 +73,17 @@ def shard(like: SavedAgent, dataset: Dataset, shards: int, steps: int | None, se
     ledger.check_nothing_returns(dataset)
     ensemble = sisa.new_ensemble(shard_blueprint(like, dataset, ledger), training_length(like, steps)["steps"], shards)
     jobs = sisa.shard_jobs(ensemble, parts := sisa.shard_files(dataset.usable, shards), seed)
-    run.console.print(
-        f"{like.algorithm}: {len(jobs)} shards of {ensemble['steps']:,} updates each", *dataset.notes, sep="\n"
-    )
+    summary = f"{like.algorithm}: {len(jobs)} shards of {ensemble['steps']:,} updates each"
+    run.console.print(summary, *dataset.notes, sep="\n")
     if run.dry_run:
         return _planned(jobs.values(), run)
-    with folder.drafted(out) as draft, run.scheduler() as scheduler:
+    with record.drafted(out) as draft, run.scheduler() as scheduler:
         records, requests = {name: own.ids for name, own in parts.items()}, len(ledger.requests) + bool(ledger.requests)
         write_ensemble(draft, ensemble, scheduler.complete_each("Training", jobs), records, requests=requests)
         if requests:  # the ensemble takes over the deletions that led to `like`
             made, entry = open_saved(draft), {"method": "sharded", "verdict": "exact", CLEAN: True, "inputs": []}
             entry |= {"original": like.sha256, "agent": made.sha256}
-            folder.write_ledger(draft, out, ledger, entry, made.files, run.store.location)
+            record.write_ledger(draft, out, ledger, entry, made.files, run.store.location)
     return {"shards": len(jobs), "steps": ensemble["steps"], "agents": scheduler.counts(Training)}
 
 
@@ -99,10 +96,8 @@ def _judged(
     scheduler: Scheduler,
 ) -> DeletionResult:
     stored, jobs = forecast.references.stored, forecast.references.jobs
-    references = [
-        *map(scheduler.store.get, stored),
-        *scheduler.complete_each("Training references", dict(enumerate(jobs))).values(),
-    ]
+    trained = scheduler.complete("Training references", jobs)
+    references = [*map(scheduler.store.get, stored), *(trained[job.key] for job in jobs)]
     if not all(references):
         raise Failure("a reference left the store during the run: run the command again")
     found, counts = evidence.examine(request, unlearned, [*filter(None, references)]), scheduler.counts(Training)
@@ -116,9 +111,8 @@ def _earlier_verdict(request: DeletionRequest, out: Path) -> str | None:
     """If the ledger holds every name, the weakest of their own verdicts. Or this very request is already in `out`."""
     if not request.removed:
         numbers = set(request.selection.earlier)
-        return min(
-            (request.ledger.verdict_of(n, request.original, request.dataset) for n in numbers), key=VERDICTS.index
-        )
+        verdicts = [request.ledger.verdict_of(number, request.original, request.dataset) for number in numbers]
+        return min(verdicts, key=VERDICTS.index)
     repeated = (out / LEDGER).exists() and read_ledger(out / LEDGER).requests[-1]["original"] == request.original.sha256
     return _recorded_verdict(request, open_saved(out)) if repeated else None
 

@@ -36,9 +36,8 @@ class Ledger:
 
     def may_keep_bounds(self, blueprint: Blueprint, removed: Sequence[Trajectory]) -> bool:
         """An earlier method may have left a removed action in the scaler, and no dataset would show that any more."""
-        clean = not self.requests or self.requests[-1].get(
-            CLEAN, all(one["verdict"] == "exact" for one in self.requests)
-        )
+        all_exact = all(one["verdict"] == "exact" for one in self.requests)
+        clean = self.requests[-1].get(CLEAN, all_exact) if self.requests else True
         return not bounds_of(blueprint).size or (clean and bounds_are_declared(blueprint, removed))
 
     def verdict_of(self, number: int, agent: SavedAgent, dataset: Dataset) -> str:

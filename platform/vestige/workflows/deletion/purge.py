@@ -26,11 +26,8 @@ def purge(ledger: Ledger, stores: list[str], delete: bool) -> dict[str, list[str
     present = {path: file_hash(path) for path in written if path.is_file()}
     files = [path for path, digest in present.items() if digest == written[path] and digest not in current]
     inputs = {Path(path) for request in ledger.requests if request["records"] for path in request["inputs"]}
-    yours = {
-        path
-        for path in inputs - written.keys()
-        if path.exists() and not (path.is_file() and file_hash(path) in current)
-    }
+    present_inputs = filter(Path.exists, inputs - written.keys())
+    yours = {path for path in present_inputs if not (path.is_file() and file_hash(path) in current)}
     yours |= {path for path, digest in present.items() if digest != written[path]}
 
     removed, entries, versioned = ledger.removed("records"), [], []

@@ -1,16 +1,20 @@
-"""The deletion record, apart by whether it names anyone."""
+"""What a deletion writes: its record, apart by whether it names anyone, its ledger and the retained data."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import compress
 from pathlib import Path
 
 from vestige.agents.d3rlpy.saved import SavedAgent, file_hash
-from vestige.records.logs import minari_format
+from vestige.records.logs import hdf5, minari_format
 from vestige.records.trajectories import Trajectories
+from vestige.runtime.new_folders import whole_or_nothing
 from vestige.workflows.deletion.forecast import Forecast
-from vestige.workflows.deletion.ledger import CLEAN, Ledger
+from vestige.workflows.deletion.ledger import CLEAN, LEDGER, Ledger
 from vestige.workflows.deletion.removal import Removal
 from vestige.workflows.deletion.request import DeletionRequest
+from vestige_analysis.reports.run_folder import PRIVATE
 from vestige_analysis.results import DeletionFindings, DeletionResult, Fields, Results, header
 
 
@@ -23,10 +27,8 @@ def results(
     counts: dict[str, int],
 ) -> DeletionResult:
     """It holds counts and the hashes of whole files. An episode's own hash would let anyone test for that episode."""
-    owners, file = (
-        {*map(request.forgotten.owners.get, request.forgotten.ids)} - {None},
-        Path(request.options.dataset).expanduser(),
-    )
+    owners = {*map(request.forgotten.owners.get, request.forgotten.ids)} - {None}
+    file = Path(request.options.dataset).expanduser()
     return {
         "kind": "deletion",
         **header("torch", "d3rlpy"),
@@ -85,3 +87,31 @@ def entry_for(request: DeletionRequest, public: Results, removal: Removal) -> tu
 
 def today() -> str:
     return datetime.now(UTC).date().isoformat()
+
+
+@contextmanager
+def drafted(out: Path) -> Iterator[Path]:
+    """There is never an agent without its ledger."""
+    with whole_or_nothing(out) as draft:
+        (draft / PRIVATE).mkdir(mode=0o700)
+        yield draft
+        for file in (draft / PRIVATE).iterdir():
+            file.chmod(0o600)
+
+
+def write_retained(folder: Path, request: DeletionRequest) -> Path:
+    dataset = request.dataset
+    path = folder / PRIVATE / f"retained.{dataset.format if dataset.write_part else 'h5'}"
+    if dataset.write_part:
+        dataset.write_part(path, request.kept)
+    else:
+        hdf5.write(path, dataset, request.kept)
+    return path
+
+
+def write_ledger(draft: Path, out: Path, ledger: Ledger, entry: Fields, files: list[Path], store: str) -> None:
+    """`ledger` has the ids from now on. `entry` names what went in, and `files` came out."""
+    entry = {"date": today(), "episodes": [], "records": [], "owners": [], "exact_owners": []} | entry
+    entry["outputs"] = {str(out / file.relative_to(draft)): file_hash(file) for file in files}
+    entry["store"] = store if "://" in store else str(Path(store).absolute())
+    (draft / LEDGER).write_text(Ledger([*ledger.requests, entry], ledger.ids).as_json())

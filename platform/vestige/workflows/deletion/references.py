@@ -59,15 +59,11 @@ def choose_references(request: DeletionRequest, store: Store, pace: float, at_an
         return References([], [], wall_time([steps] * COUNTS[-1], pace))
     recipe = content_key("recipe", TRAINING_VERSION, blueprint=request.blueprint, steps=steps)
     retained = set(request.retained.ids)
-    found = {
-        facts["number"]: key
-        for key, facts in store.facts()
-        if facts
-        and facts.get("reference") == recipe
-        and retained.issuperset(facts["saw"])
-        and len(facts["saw"]) >= LEAST_SHARE * len(retained)
-        and store.get(key)
-    }
+    found = {}
+    for key, facts in store.facts():
+        saw = facts["saw"] if facts and facts.get("reference") == recipe else ()
+        if facts and len(saw) >= LEAST_SHARE * len(retained) and retained.issuperset(saw) and store.get(key):
+            found[facts["number"]] = key
     stored = [found[number] for number in sorted(found)][:count]
     numbers = [number for number in range(2 * count) if number not in found][: count - len(stored)]
     specs = {number: _reference(request, number) for number in numbers}

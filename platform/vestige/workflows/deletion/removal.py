@@ -72,9 +72,7 @@ def plan_removal(request: DeletionRequest, written: str | None, settings: Unlear
         return Removal(name, OfflineTrainer(request.blueprint, steps).jobs({AGENT: Spec(name, request.retained, seed)}))
     agent = original.first.agent
     if name.startswith(("trajdeleter", "random-reward")) and not algos.has_critic(agent):
-        raise UserError(
-            f"{name} works through the critic, and {original.algorithm} has none: try shrink-perturb or retrain"
-        )
+        raise UserError(f"{name} needs a critic, and {original.algorithm} has none: try shrink-perturb or retrain")
     agent.set_grad_step(steps)  # d3rlpy's files lose it, which would send BEAR and PLAS back into their warm-ups
     saw = {one.id for one in request.dataset.trajectories} | request.ledger.removed("records")
     spec = Spec(name, request.retained, seed, parent=algos.pack(agent, saw=sorted(saw)), forgotten=request.forgotten)

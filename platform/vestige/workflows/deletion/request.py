@@ -127,7 +127,5 @@ def ledger_of(saved: SavedAgent, given: Path | None) -> Ledger:
         raise UserError(f"{saved.path} comes from an earlier request, whose ledger is not beside it: pass --ledger")
     ledger = read_ledger(place := given or place_beside(saved.path))
     if saved.sha256 != ledger.requests[-1]["agent"]:  # a ledger speaks only for the agent that it ends with
-        raise UserError(
-            f"the last request in {place} did not give {saved.path}: use its latest agent, or its own ledger"
-        )
+        raise UserError(f"the last request in {place} did not give {saved.path}: use its latest agent, or no ledger")
     return ledger

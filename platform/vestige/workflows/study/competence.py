@@ -24,11 +24,8 @@ def incompetent(plan: Plan, agents: Mapping[str, Entry], signals: list[Signals])
         first = 0 if plan.task.minigrid else curve[0, 1]  # in MiniGrid the lucky episodes are the first to end
         return seen.returns[member].mean() >= min(criterion, (first + criterion) / 2)
 
-    return [
-        label
-        for label, fit in zip(agents, map(competent, agents.values(), signals, plan.member), strict=True)
-        if not fit
-    ]
+    judged = map(competent, agents.values(), signals, plan.member)
+    return [label for label, learned in zip(agents, judged, strict=True) if not learned]
 
 
 def doubt(plan: Plan, agents: Mapping[str, Entry], signals: list[Signals]) -> str | None:
@@ -40,7 +37,5 @@ def doubt(plan: Plan, agents: Mapping[str, Entry], signals: list[Signals]) -> st
         return None
     who = " and ".join(failed).capitalize() if len(failed) < 3 else f"{len(failed)} of the {len(agents)} agents"
     advice = "weaken the defence" if plan.twin else "change the recipe"
-    return (
-        f"{who} never learned the task, so the attacks say nothing about a trained agent. "
-        f"Raise recipe.max_frames, or {advice}."
-    )
+    finding = f"{who} never learned the task, so the attacks say nothing about a trained agent"
+    return f"{finding}. Raise recipe.max_frames, or {advice}."

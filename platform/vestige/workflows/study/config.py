@@ -15,6 +15,7 @@ from vestige_analysis.errors import UserError
 from vestige_analysis.verdicts.release import TOLERATED_AUC
 
 MAX_PROBE_STEPS = 2_000_000_000
+USUAL_ATTACKS = [name for name, attack in ATTACKS.items() if not attack.repeats]
 
 
 class Records(Section):
@@ -50,11 +51,7 @@ class Config(Study):
     targets: Count = Field(1, le=1000, description="agents under audit, each with its own members")
     shadows: Count = Field(5, le=10_000, description="agents that the attacks learn from")
     rollouts: Count = Field(25, le=10_000, description="episodes of each agent on each record")
-    attacks: AttackNames = Field(
-        [name for name, attack in ATTACKS.items() if not attack.repeats],
-        min_length=1,
-        description="names, or `module:object`",
-    )
+    attacks: AttackNames = Field(USUAL_ATTACKS, min_length=1, description="names, or `module:object`")
     null_control: bool = Field(False, description="targets train on other records than those that count as members")
     tolerated_auc: Number = Field(
         TOLERATED_AUC, gt=0.5, lt=1, description="the leak that `no-leak-detected` must exclude"

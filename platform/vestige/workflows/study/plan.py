@@ -52,11 +52,8 @@ class Plan:
     def summary(self) -> str:
         path = "the compiled simulator" if self.task.family else "Gymnasium"
         goal = self.config.recipe.target_return
-        criterion = (
-            f"to a return of {goal:g}"
-            if goal is not None
-            else "to the cap on frames; set recipe.target_return, or the verdict will be inconclusive"
-        )
+        criterion = "to the cap on frames; set recipe.target_return, or the verdict will be inconclusive"
+        criterion = criterion if goal is None else f"to a return of {goal:g}"
         if self.twin and self.defence.changes_training:
             criterion = f"for {self.config.recipe.max_frames:,} frames, with {self.config.defense.kind} and without"
         sizes = f"targets {self.config.targets}, shadows {self.config.shadows}, records {len(self.pool)}"

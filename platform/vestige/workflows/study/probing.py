@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
@@ -17,18 +18,11 @@ from vestige.workflows.study.config import Config
 # Raise this when a change makes the same agent and records give other signals.
 PROBE_VERSION = 1
 QUERIES = 32
+Mode = Literal["once", "repeated", "returns"]  # ask for each value once or QUERIES times, or keep only the returns
 
 
-def probe_job(
-    label: str,
-    agent: Entry,
-    starts: Starts,
-    config: Config,
-    defence: Defence,
-    returns_only: bool = False,
-    repeated: bool = False,
-) -> Job:
-    """With `repeated`, the attacker asks for each value many times."""
+def probe_job(label: str, agent: Entry, starts: Starts, config: Config, defence: Defence, mode: Mode = "once") -> Job:
+    repeated, returns_only = mode == "repeated", mode == "returns"
     recipe, rollouts, noise_facts = config.recipe, config.rollouts, defence.release_facts()
     names = sorted(name for name in agent.arrays if name.startswith(WEIGHTS))
     digest = hashlib.sha256(b"".join(agent.arrays[name].tobytes() for name in names)).hexdigest()

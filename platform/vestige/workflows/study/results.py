@@ -1,5 +1,6 @@
 """What a study reports beside the audit, kept apart by whether it names a record."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,15 +12,17 @@ from vestige.runtime.store import Entry, Store
 from vestige.workflows.study.competence import incompetent
 from vestige.workflows.study.plan import Plan
 from vestige_analysis.reports.figures import png
-from vestige_analysis.results import Fields, ReleaseFindings, StudyResult, header
+from vestige_analysis.results import Fields, ReleaseFindings, Results, StudyResult, header
 from vestige_analysis.signals import Scores, Signals
 from vestige_analysis.stats.exposure import exposure_table
+from vestige_analysis.stats.intervals import mean_interval
 
 PACKAGES = ("ray", "torch", "gymnasium", "minigrid", "numba", "scikit-learn")
 MATCH = 0.05  # the paper's bound on the gap between a shadow's return and the target's
 CURVE_POINTS = 60
 MOST_EXPOSED = 8
 Attempts = Mapping[str, list[tuple[str, Entry]]]  # each agent's keys and entries. The study uses the last
+TWIN_KEYS = ("verdict", "reason", "strongest", "release", "utility", "critic", "training", "attacks")
 
 
 def public(
@@ -77,12 +80,9 @@ def pictures(table: list[dict[str, Any]], records: Starts) -> dict[str, str]:
 def shadow_match(targets: np.ndarray, shadows: np.ndarray) -> dict[str, Any]:
     """Compare mean returns on public records, which no agent trained on."""
     target, allowed = targets.mean(), MATCH * abs(targets.mean())
-    return {
-        "target_return": float(target),
-        "shadow_return": float(shadows.mean()),
-        "matched": bool(abs(shadows.mean() - target) <= allowed),
-        "shadows_within": int((abs(shadows - target) <= allowed).sum()),
-    }
+    means = {"target_return": float(target), "shadow_return": float(shadows.mean())}
+    matched, within = abs(shadows.mean() - target) <= allowed, abs(shadows - target) <= allowed
+    return means | {"matched": bool(matched), "shadows_within": int(within.sum())}
 
 
 def _training(attempts: Attempts, targets: int) -> Fields:
@@ -114,9 +114,27 @@ def _example(name: str, signals: Signals, member: np.ndarray) -> dict[str, Any]:
         rollouts = np.flatnonzero(np.broadcast_to(chosen[:, None], signals.lengths.shape))
         typical = rollouts[np.argsort(signals.correlations.flat[rollouts], kind="stable")[len(rollouts) // 2]]
         steps = slice(signals.starts[typical], signals.starts[typical] + signals.lengths.flat[typical])
-        example[side] = {
-            "values": signals.values[steps].astype(float).round(4).tolist(),
-            "rewards_to_go": signals.rewards_to_go[steps].astype(float).round(4).tolist(),
-            "correlation": float(signals.correlations.flat[typical]),
-        }
+        series = {name: getattr(signals, name)[steps].astype(float).round(4) for name in ("values", "rewards_to_go")}
+        example[side] = {name: own.tolist() for name, own in series.items()}
+        example[side]["correlation"] = float(signals.correlations.flat[typical])
     return example
+
+
+def beside_twin(plan: Plan, defended: Results, twin: Results) -> tuple[Fields, Fields]:
+    """The twin's findings, and what the defence did to them."""
+    ours, theirs = defended["utility"], twin["utility"]
+    return {key: twin[key] for key in TWIN_KEYS}, {
+        "description": " ".join(inspect.cleandoc(type(plan.defence).__doc__ or "").split()),
+        "performance_loss": loss(theirs["member_returns"], ours["member_returns"]),
+        "unseen_loss": loss(theirs["non_member_returns"], ours["non_member_returns"]),
+        "stops_learning": twin["training"]["competent"] and not defended["training"]["competent"],
+    }
+
+
+def loss(twin: list[float], defended: list[float]) -> Fields:
+    """The paper's (r − r′) / r. Each target is paired with its twin, so the interval needs two targets or more."""
+    scale, gaps = abs(np.mean(twin)), np.subtract(twin, defended)
+    if not scale:
+        return {"mean": None, "interval": None}
+    shares = gaps / scale
+    return {"mean": float(shares.mean()), "interval": list(mean_interval(shares[None])) if len(gaps) > 1 else None}

@@ -5,15 +5,15 @@ from functools import partial
 
 from vestige.probes.played import signals_in
 from vestige.records.starts import Starts
-from vestige.runtime.planned import PlannedAgent
+from vestige.runtime.jobs import PlannedAgent
 from vestige.runtime.scheduler import Scheduler
 from vestige.runtime.seeds import derived
 from vestige.training.trainer import Get, Training, planned
 from vestige.workflows.attacks import NamedAttack
-from vestige.workflows.study import results, twin
+from vestige.workflows.study import results
 from vestige.workflows.study.competence import doubt
 from vestige.workflows.study.plan import Plan, Stream
-from vestige.workflows.study.probing import probe_job
+from vestige.workflows.study.probing import Mode, probe_job
 from vestige_analysis.attacks import ATTACKS
 from vestige_analysis.results import Fields, Results, StudyResult
 from vestige_analysis.signals import Scores, Shadow, Signals
@@ -27,7 +27,7 @@ def run_study(plan: Plan, scheduler: Scheduler) -> tuple[StudyResult, Results]:
     privacy = plan.defence.privacy()
     public, secrets = _study(plan, scheduler, delta=(privacy and privacy["delta"]) or 0)
     if plan.twin:
-        public["twin"], public["defense"] = twin.compare(plan, public, _study(plan.twin, scheduler, delta=0)[0])
+        public["twin"], public["defense"] = results.beside_twin(plan, public, _study(plan.twin, scheduler, delta=0)[0])
         public["privacy"] = privacy
     public["agents"] = scheduler.counts(Training)
     return public, {**public, **secrets()}
@@ -39,14 +39,14 @@ def _study(plan: Plan, scheduler: Scheduler, delta: float) -> tuple[StudyResult,
     attempts = {label: job.attempts(trained.get)[0] for label, job in trainings.items()}
     agents = {label: own[-1][1] for label, own in attempts.items()}
 
-    def probe(title: str, starts: Starts, **how: bool) -> Probed:
-        jobs = [probe_job(label, agent, starts, config, plan.defence, **how) for label, agent in agents.items()]
+    def probe(title: str, starts: Starts, mode: Mode) -> Probed:
+        jobs = [probe_job(label, agent, starts, config, plan.defence, mode) for label, agent in agents.items()]
         entries = scheduler.complete(title, jobs)
         return [job.key for job in jobs], [signals_in(entries[job.key].arrays) for job in jobs]
 
-    keys, signals = probe("Probing the pool", plan.pool)
-    again = probe("Asking again", plan.pool, repeated=True) if _repeating(plan) else (keys, signals)
-    _, public = probe("Probing public records", plan.public, returns_only=True)
+    keys, signals = probe("Probing the pool", plan.pool, "once")
+    again = probe("Asking again", plan.pool, "repeated") if _repeating(plan) else (keys, signals)
+    _, public = probe("Probing public records", plan.public, "returns")
     scores = _attack(plan, (keys, signals), again, scheduler)
     findings = judge_release(  # only here do the targets' memberships meet the scores
         scores,

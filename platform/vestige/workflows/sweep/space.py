@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -95,9 +96,8 @@ class Space:
         if (trials := math.prod(grids) * samples * len(seeds)) > MAX_TRIALS:
             raise UserError(f"the sweep has {trials:,} trials, over the limit of {MAX_TRIALS:,}")
         base = Layers(*({key: value for key, value in layer.items() if key != "sweep"} for layer in layers))
-        return cls(
-            settings.model_copy(update={"space": space, "samples": samples}), base, shared, seeds, whole["sweep"]
-        )
+        settings = settings.model_copy(update={"space": space, "samples": samples})
+        return cls(settings, base, shared, seeds, whole["sweep"])
 
     def for_tune(self) -> dict[str, Any]:
         def domain(kind: str, values: list[Any]) -> Any:
@@ -115,11 +115,8 @@ class Space:
     def trials(self) -> list[Parameters]:
         """What Tune will ask for, each once."""
         rng, space = self.rng(), self.for_tune()
-        drawn = [
-            config
-            for _ in range(self.settings.samples)
-            for _, config in generate_variants(space, constant_grid_search=True, random_state=rng)
-        ]
+        variants = partial(generate_variants, space, constant_grid_search=True, random_state=rng)
+        drawn = [config for _ in range(self.settings.samples) for _, config in variants()]
         return list({identity(config): config for config in drawn}.values())
 
     def confirming(self, config: Parameters) -> "Space":

@@ -89,19 +89,11 @@ def run_trials(space: Space, start: Callable[[Parameters], Future[Metrics]], fol
         stack.enter_context(environment(**QUIET))
         stack.callback(logging.disable, logging.root.manager.disable)
         logging.disable(logging.ERROR)  # Tune would print a traceback for each failed trial, which we report ourselves
-        tune.Tuner(
-            tune.with_resources(trial, tune.PlacementGroupFactory([{"memory": 1 << 20, **_here()}])),
-            param_space=space.for_tune(),
-            tune_config=tune.TuneConfig(
-                search_alg=search,
-                num_samples=space.settings.samples,
-                reuse_actors=True,
-                trial_dirname_creator=lambda one: one.trial_id,
-            ),
-            run_config=tune.RunConfig(
-                name=folder.name, storage_path=str(folder.parent), verbose=0, callbacks=[Starter(start, desk)]
-            ),
-        ).fit()
+        trainable = tune.with_resources(trial, tune.PlacementGroupFactory([{"memory": 1 << 20, **_here()}]))
+        how = tune.TuneConfig(search_alg=search, num_samples=space.settings.samples, reuse_actors=True)
+        how.trial_dirname_creator = lambda one: one.trial_id
+        where = tune.RunConfig(folder.name, str(folder.parent), verbose=0, callbacks=[Starter(start, desk)])
+        tune.Tuner(trainable, param_space=space.for_tune(), tune_config=how, run_config=where).fit()
 
 
 def _here() -> dict[str, float]:

@@ -50,9 +50,8 @@ class StudyAgents:
             if "reseeded" in self.suspects:
                 data["reseeded", target] = data["none", target]
         data |= {(REFERENCE, number): split.pool.where(member) for number, member in enumerate(split.member)}
-        return self._from_scratch(
-            {agent: split.rest + own for agent, own in data.items()}, self.plan.config.agent.steps
-        )
+        whole = {agent: split.rest + own for agent, own in data.items()}
+        return self._from_scratch(whole, self.plan.config.agent.steps)
 
     @cached_property
     def shard_trainings(self) -> dict[AgentId, Training]:
@@ -73,12 +72,9 @@ class StudyAgents:
         return found
 
     def changes(self, trained: Mapping[AgentId, Entry]) -> dict[AgentId, Training]:
-        return {
-            (name, target): self._change((name, target), trained["none", target])
-            for target in range(self.plan.config.targets)
-            for name in self.suspects + self.shadows
-            if (name, target) not in self.trainings and name != SHARDED
-        }
+        every = [(name, target) for target in range(self.plan.config.targets) for name in self.suspects + self.shadows]
+        changed = [agent for agent in every if agent not in self.trainings and agent[0] != SHARDED]
+        return {agent: self._change(agent, trained["none", agent[1]]) for agent in changed}
 
     def _from_scratch(self, data: Mapping[AgentId, Trajectories], steps: int) -> dict[AgentId, Training]:
         specs = {agent: Spec(self.label(agent), own, self._seed(agent)) for agent, own in data.items()}

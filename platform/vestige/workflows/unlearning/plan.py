@@ -94,9 +94,8 @@ def make_plan(settings: Mapping[str, Any]) -> Plan:
     discrete = isinstance(task.action_space, spaces.Discrete)
     if ALGORITHMS[config.agent.algorithm].discrete != discrete:
         fitting = ", ".join(name for name, algorithm in ALGORITHMS.items() if algorithm.discrete == discrete)
-        raise UserError(
-            f"agent.algorithm: {config.agent.algorithm} cannot act in {task.spec.id}; choose from {fitting}"
-        )
+        mismatch = f"{config.agent.algorithm} cannot act in {task.spec.id}"
+        raise UserError(f"agent.algorithm: {mismatch}; choose from {fitting}")
     if data.poison and discrete:
         raise UserError(f"data.poison changes continuous actions, and those of {task.spec.id} are discrete")
     config = config.model_copy(update={"task": task.spec.id, "step_limit": task.step_limit})

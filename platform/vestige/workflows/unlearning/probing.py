@@ -52,11 +52,8 @@ def probe_job(
         arrays = {SIGNAL + name: np.mean([own[name] for own in each], 0) for name in each[0]}
         arrays["orl-auditor"] = orl_critic.values(critic[1], states, actions)[None]
         if judge:
-            judges, rng, scale = (
-                [*map(unpack, members(judge))],
-                np.random.default_rng(seed),
-                settings.noise * states.std(0),
-            )
+            judges = [*map(unpack, members(judge))]
+            rng, scale = np.random.default_rng(seed), settings.noise * states.std(0)
             draws = (rng.normal(0, scale, states.shape) for _ in range(settings.draws))  # the same for every agent
             values = [[fits.perturbed_values(one, states, actions, draw) for one in judges] for draw in draws]
             arrays["trajauditor"] = np.mean(values, 1)
@@ -75,9 +72,8 @@ def answers_job(label: str, agent: Entry, pool: Trajectories, seed: int, choices
     """What it answers at every step, which only attacks other than the calibrated one read."""
 
     def run() -> Iterator[Entry]:
-        yield Entry(
-            step_answers(_acting(agent, seed), pool, choices), {"saw": sorted({*agent.facts["saw"], *pool.ids})}
-        )
+        saw = sorted({*agent.facts["saw"], *pool.ids})
+        yield Entry(step_answers(_acting(agent, seed), pool, choices), {"saw": saw})
 
     how = {"answers_of": agent.facts["sha256"], "pool": pool.identity, "seed": seed}
     return Job(label, content_key("probes", PROBE_VERSION, **how), run)

@@ -11,8 +11,8 @@ from vestige.runtime.settings import UNPUBLISHED
 from vestige.runtime.store import Entry
 from vestige.unlearning import CONTROLS
 from vestige.workflows.unlearning.agents import REFERENCE, AgentId, StudyAgents
-from vestige_analysis.attacks import fingerprints
-from vestige_analysis.results import Results, UnlearningResult, former_names, header
+from vestige_analysis.attacks.fingerprints import orl_auditor, trajauditor
+from vestige_analysis.results import Fields, Results, UnlearningResult, former_names, header
 from vestige_analysis.signals import Scores
 from vestige_analysis.stats.exposure import exposure_table
 from vestige_analysis.verdicts.poisoning import recovery
@@ -69,12 +69,10 @@ def _calls(study: StudyAgents, name: str, probes: Entries) -> dict[str, np.ndarr
     for target in range(config.targets):
         own = probes[name, target].arrays
         tuned = np.array([probes[shadow, target].arrays["trajauditor"] for shadow in study.shadows])
-        calls["trajauditor"].append(
-            fingerprints.trajauditor(own["trajauditor"], tuned, lengths, config.agent.gamma, config.trajauditor.alpha)
-        )
-        calls["orl-auditor"].append(
-            fingerprints.orl_auditor(own["orl-auditor"], trained, study.split.member, lengths, config.orl_auditor.alpha)
-        )
+        called = trajauditor(own["trajauditor"], tuned, lengths, config.agent.gamma, config.trajauditor.alpha)
+        calls["trajauditor"].append(called)
+        called = orl_auditor(own["orl-auditor"], trained, study.split.member, lengths, config.orl_auditor.alpha)
+        calls["orl-auditor"].append(called)
     return {auditor: np.array(rows) for auditor, rows in calls.items()}
 
 
@@ -91,9 +89,7 @@ def _data(study: StudyAgents, trajectories: Sequence[Trajectory]) -> dict[str, A
     }
 
 
-def _records(
-    study: StudyAgents, suspects: Mapping[str, Suspect], trajectories: Sequence[Trajectory]
-) -> list[dict[str, Any]]:
+def _records(study: StudyAgents, suspects: Mapping[str, Suspect], trajectories: Sequence[Trajectory]) -> list[Fields]:
     """The forgotten and never-seen trajectories, by their exposure in the original. A poisoned copy has no number."""
     in_file = study.plan.dataset.trajectories if study.plan.dataset else trajectories
     numbers = {one.id: number for number, one in reversed(list(enumerate(in_file)))}

@@ -8,8 +8,7 @@ import numpy as np
 from vestige.agents.agent import Arrays
 from vestige.probes.logged import log_signals, with_answers
 from vestige.records.trajectories import Trajectory
-from vestige.runtime.jobs import Job
-from vestige.runtime.planned import PlannedAgent
+from vestige.runtime.jobs import Job, PlannedAgent
 from vestige.runtime.scheduler import Scheduler
 from vestige.runtime.store import Entry
 from vestige.training.trainer import Get, Training, planned
@@ -20,7 +19,7 @@ from vestige.workflows.unlearning.agents import REFERENCE, AgentId, StudyAgents
 from vestige.workflows.unlearning.plan import Plan, Stream
 from vestige.workflows.unlearning.results import Entries
 from vestige.workflows.unlearning.split import draw_split
-from vestige_analysis.attacks.residuals import residual_scores
+from vestige_analysis.attacks.calibrated import residual_scores
 from vestige_analysis.results import Results, UnlearningResult
 from vestige_analysis.signals import Shadow, Signals
 from vestige_analysis.verdicts.unlearning import CALIBRATED
@@ -38,13 +37,11 @@ def run_study(plan: Plan, scheduler: Scheduler) -> tuple[UnlearningResult, Resul
     agents |= complete("Unlearning", study.changes(agents))
 
     def each(title: str, names: Collection[str], job: Callable[..., Job], *arguments: Any) -> Entries:
-        return complete(
-            title, {one: job(study.label(one), agents[one], *arguments) for one in agents if one[0] in names}
-        )
+        jobs = {one: job(study.label(one), agents[one], *arguments) for one in agents if one[0] in names}
+        return complete(title, jobs)
 
-    probes = complete(
-        "Probing", {one: _probe(study, one, agents, (critic.key, trained[critic.label, 0])) for one in agents}
-    )
+    fitted = critic.key, trained[critic.label, 0]
+    probes = complete("Probing", {one: _probe(study, one, agents, fitted) for one in agents})
     asked = [*study.suspects, REFERENCE] if plan.attacks else []
     answers = each("Asking at every step", asked, probing.answers_job, split.pool, seed, plan.choices)
     returns = each("Playing", study.suspects, probing.returns_job, plan.task, config.rollouts, seed)
@@ -85,7 +82,6 @@ def _attack(study: StudyAgents, probes: Entries, answers: Entries) -> dict[str, 
     for name in study.suspects:
         targets = [signals(name, target) for target in range(plan.config.targets)]
         attacks = [NamedAttack.find(CALIBRATED), *plan.attacks]
-        found[name] = {one.name: one(references, targets, seed).values for one in attacks} | residual_scores(
-            references, targets
-        )
+        found[name] = {one.name: one(references, targets, seed).values for one in attacks}
+        found[name] |= residual_scores(references, targets)
     return found
