@@ -71,7 +71,7 @@ class Surer(Table):
 
 
 def sure_of(members, seed):
-    return Surer(members)
+    return Surer(int(Path(path).read_text()) for path in members)
 
 
 def sure_of_forty():

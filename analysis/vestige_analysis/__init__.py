@@ -14,11 +14,8 @@ if TYPE_CHECKING:
     from vestige_analysis.signals import Scores, Shadow, Signals
 
 __all__ = ["Scores", "Shadow", "Signals", "UserError", "analyse", "attack", "calibrate"]
-_HOMES = {
-    **dict.fromkeys(("analyse", "calibrate"), "arrays"),
-    **dict.fromkeys(("Scores", "Shadow", "Signals"), "signals"),
-    "attack": "attacks.declaration",
-}
+_HOMES = {"analyse": "arrays", "calibrate": "arrays", "attack": "attacks.declaration"}
+_HOMES |= dict.fromkeys(("Scores", "Shadow", "Signals"), "signals")
 
 
 def __getattr__(name: str) -> Any:

@@ -8,21 +8,6 @@ from vestige.api.studies import collect_dataset, compare, dataset_info, dry_run,
 from vestige.runtime.jobs import PlannedAgent
 from vestige_analysis.errors import UserError
 
-__all__ = [
-    "PlannedAgent",
-    "UserError",
-    "audit",
-    "collect_dataset",
-    "compare",
-    "dataset_info",
-    "dry_run",
-    "forget",
-    "load_agent",
-    "purge",
-    "report",
-    "run",
-    "save_dashboard",
-    "sweep",
-    "train_sharded",
-    "verify",
-]
+__all__ = ["PlannedAgent", "UserError"]
+__all__ += ["collect_dataset", "compare", "dataset_info", "dry_run", "report", "run", "save_dashboard", "sweep"]
+__all__ += ["audit", "forget", "load_agent", "purge", "train_sharded", "verify"]

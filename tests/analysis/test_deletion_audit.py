@@ -8,8 +8,7 @@ from vestige_analysis.attacks import ATTACKS, fingerprints
 from vestige_analysis.attacks.calibrated import residual_scores
 from vestige_analysis.signals import Shadow, Signals
 from vestige_analysis.stats import intervals
-from vestige_analysis.verdicts.poisoning import recovery
-from vestige_analysis.verdicts.unlearning import Role, Suspect, judge_methods
+from vestige_analysis.verdicts.unlearning import Role, Suspect, judge_methods, recovery
 
 
 class World:

@@ -14,8 +14,7 @@ from vestige.agents.d3rlpy import algos
 from vestige.agents.d3rlpy.settings import ALGORITHMS
 from vestige.agents.d3rlpy.transitions import Transitions
 from vestige.runtime.store import Store
-from vestige.training.d3rlpy.bear import constrained
-from vestige.training.d3rlpy.updates import updates
+from vestige.training.d3rlpy.updates import constrained, updates
 
 
 def rows_of(data):

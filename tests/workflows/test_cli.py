@@ -106,7 +106,10 @@ def test_a_killed_run_stayed_on_loopback_leaves_nothing_running_and_resumes(smok
     assert counts["cached"] >= 1
     assert counts["cached"] + counts["trained"] == 3
     assert findings(tmp_path / "runs/smoke") == findings(smoke / "run")
-    assert all(line.startswith(("MiniGrid-", "  target", "  shadow")) for line in resumed.stderr.splitlines())
+    assert all(
+        line.startswith(("Whoever guesses", "MiniGrid-", "  target", "  shadow"))
+        for line in resumed.stderr.splitlines()
+    )
     assert set((tmp_path / "hosts").read_text().split()) <= {"127.0.0.1", "::1", "localhost", "None"}
     assert {path.name for path in (tmp_path / "home").iterdir()} <= {".cache", ".config"}  # matplotlib's
 

@@ -9,6 +9,7 @@ import pytest
 import vestige
 from cases import SHORT_ROUNDS, planned
 from vestige import UserError
+from vestige.workflows.study.results import loss
 
 MAP = {"defense.kind": "dp-sgd", "defense.unit": "map"}
 CONFLICTS = [
@@ -65,7 +66,7 @@ def test_the_stored_config_of_a_defended_study_is_accepted_as_it_is(defense):
 
 def test_a_verdict_never_rests_on_the_attack_that_the_defence_was_made_for():
     attacks = planned({"defense.kind": "critic-noise", "attacks": "critic-lr"}).attacks
-    assert {"critic-lr", "repeat-query", "calibrated", "calibrated-policy"} <= set(attacks)
+    assert {"critic-lr", "repeat-query", "calibrated", "calibrated-policy"} <= {one.name for one in attacks}
 
 
 def test_the_loss_is_the_papers_also_for_negative_returns():

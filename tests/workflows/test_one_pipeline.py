@@ -30,9 +30,11 @@ def test_an_online_study(smoke):
 
 
 def test_an_audit(cluster):
-    Path("members.txt").write_text("0-39")
-    Path("others.txt").write_text("40-79")
-    options = {"env": "audit_cases:Corridor-v0", "members": "members.txt", "non_members": "others.txt", "shadows": 4}
+    for number in range(80):
+        Path(f"{number}.plan").write_text(str(number))
+    for name, numbers in ("members.txt", range(40)), ("others.txt", range(40, 80)):
+        Path(name).write_text("\n".join(f"{number}.plan" for number in numbers))
+    options = {"env": "audit_cases:from_file", "members": "members.txt", "non_members": "others.txt", "shadows": 4}
     results = vestige.audit(
         "audit_cases:sure_of_forty", train="audit_cases:sure_of", attacks=ATTACKS, out="out", quiet=True, **options
     )

@@ -14,7 +14,7 @@ from vestige.agents.agent import RandomAgent
 from vestige.probes import orl_critic
 from vestige.probes.rollouts import log_episodes
 from vestige.records.tasks import offline_task
-from vestige.records.trajectories import Trajectory
+from vestige.records.trajectories import Trajectories, Trajectory
 from vestige.runtime.settings import merged, presets, read_settings
 from vestige.runtime.store import Entry
 from vestige.unlearning import CONTROLS, METHODS
@@ -188,14 +188,14 @@ def test_orl_auditors_critic_learns_terminal_rewards_and_never_spans_episodes():
         return Trajectory(*(np.float32(column) for column in columns), terminated)
 
     data = [walk([0, 1], 2, True), walk([2, 3], -1, True), walk([4, 1, 2], 0, False)]
-    critic = next(orl_critic.fit(data, [32], choices=0, steps=1500, seed=0))
+    critic = next(orl_critic.fit(Trajectories(data), [32], choices=0, steps=1500, seed=0))
     values = orl_critic.values(critic, np.eye(5), np.zeros((5, 1)))
     np.testing.assert_allclose(values, [0.99, 1, -0.495, -0.5, 0.99], atol=0.05)
 
 
 def test_a_request_changes_only_the_shards_that_it_touches():
     study = study_of(**{"data.episodes": 60, "data.forget_share": 0.04, "unlearning.shards": 8})
-    held = [ids(job.trajectories) for job in study.shard_trainings.values()]
+    held = [ids(spec_of(job).records) for job in study.shard_trainings.values()]
     assert sum(map(len, held)) == len(set().union(*held)) == len(spec_of(study.trainings["retrain", 0]).records)
     facts = {"sha256": "", "saw": [], "diverged": False, "seconds": 1}
     (ensemble,) = study.ensembles(dict.fromkeys(study.shard_trainings, Entry({}, facts))).values()

@@ -13,11 +13,9 @@ from scipy import signal, stats
 WINDOW = 128
 
 
-def trajauditor(
-    suspect: np.ndarray, shadows: np.ndarray, lengths: np.ndarray, gamma: float, alpha: float
-) -> np.ndarray:
+def trajauditor(own: np.ndarray, shadows: np.ndarray, lengths: np.ndarray, gamma: float, alpha: float) -> np.ndarray:
     """`shadows` are fine-tuned copies of the original."""
-    return np.array([_fits(_summed(values, gamma), alpha) for values in _by_trajectory(suspect, shadows, lengths)])
+    return np.array([_fits(_summed(values, gamma), alpha) for values in _by_trajectory(own, shadows, lengths)])
 
 
 def orl_auditor(

@@ -22,17 +22,10 @@ SERIES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#00
 DASHES = {None: "-", "values": "-", "probabilities": "--", "actions": "-.", "returns": "-."}
 MARKERS = "osD^vP*X"
 WIDTH = 9
-STYLE: dict[Any, Any] = {
-    "font.size": 10,
-    "axes.titlesize": 10,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": GREY,
-    "legend.frameon": False,
-    "figure.constrained_layout.use": True,
-    "text.parse_math": False,  # a name with dollar signs is text
-    "svg.hashsalt": "vestige",  # equal results give equal files
-}
+STYLE: dict[Any, Any] = {"font.size": 10, "axes.titlesize": 10, "figure.constrained_layout.use": True}
+STYLE |= {"axes.spines.top": False, "axes.spines.right": False, "axes.edgecolor": GREY, "legend.frameon": False}
+STYLE["text.parse_math"] = False  # a name with dollar signs is text
+STYLE["svg.hashsalt"] = "vestige"  # equal results give equal files
 
 
 def series_style(number: int) -> Fields:

@@ -25,16 +25,10 @@ def render_report(results: Results) -> str:
     results = shown_once(results)
     loader = jinja2.PackageLoader("vestige_analysis.reports")
     pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    pages.filters |= {
-        "number": "{:.2f}".format,
-        "percent": "{:z.0%}".format,
-        "rate": lambda rate: f"{100 * rate:.2g}%",
-        "signed": lambda gap: f"{gap:+,.0f}" if abs(gap) >= 100 else f"{gap:+.2f}",
-        "count": "{:,}".format,
-        "amount": _amount,
-        "as_typed": _as_typed,
-        "label": sweep.label,
-    }
+    pages.filters |= {"number": "{:.2f}".format, "percent": "{:z.0%}".format, "count": "{:,}".format}
+    pages.filters |= {"amount": _amount, "as_typed": _as_typed, "label": sweep.label}
+    pages.filters["rate"] = lambda rate: f"{100 * rate:.2g}%"
+    pages.filters["signed"] = lambda gap: f"{gap:+,.0f}" if abs(gap) >= 100 else f"{gap:+.2f}"
 
     def figure(name: str) -> str:
         return base64.b64encode(figures.drawn(drawings(results)[name], results, "svg")).decode()

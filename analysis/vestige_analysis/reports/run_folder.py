@@ -33,12 +33,9 @@ def prepare(folder: Path) -> None:
 
 def write_run(folder: Path, public: Results, private: Results) -> Path | None:
     """Write a run. If another study's results are there they are moved first, and their new place is returned."""
-    files = {
-        Path(RESULTS): _json(public),
-        Path(REPORT): render_report(public),
-        Path(PRIVATE, RESULTS): _json(private),
-        Path(PRIVATE, REPORT): render_report(private),
-    }
+    files = {}
+    for place, results in (Path(), public), (Path(PRIVATE), private):
+        files |= {place / RESULTS: _json(results), place / REPORT: render_report(results)}
     if "records" in private:
         files[Path(PRIVATE, EXPOSURE)] = tables.exposure_csv(private["records"])
     if public["kind"] == "sweep":

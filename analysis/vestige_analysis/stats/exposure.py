@@ -1,16 +1,12 @@
 """How exposed each record is. All of this names records, and belongs in private/."""
 
-from collections.abc import Mapping, Sequence
-
 import numpy as np
 
 from vestige_analysis.results import Fields
 from vestige_analysis.signals import Scores
 
 
-def exposure_table(
-    names: Sequence[Fields], scores: Mapping[str, Scores], member: np.ndarray, strongest: str
-) -> list[Fields]:
+def exposure_table(names: list[Fields], scores: dict[str, Scores], member: np.ndarray, strongest: str) -> list[Fields]:
     """A row for each record, the most exposed first. `names` holds the fields that identify each.
 
     A member's exposure is the share of non-members that the strongest attack scores lower, ties counting half,
@@ -21,15 +17,12 @@ def exposure_table(
         others = np.sort(score[~inside])
         beaten[target] = sum(np.searchsorted(others, score, side) for side in ("left", "right")) / (2 * len(others))
     exposure, trained_on = _mean_as_member(beaten, member), member.sum(0) > 0
-    return [
-        {
-            **names[index],
-            "exposure": float(exposure[index]) if trained_on[index] else None,
-            "member": member[:, index].tolist(),
-            "scores": {name: attack.values[:, index].tolist() for name, attack in scores.items()},
-        }
-        for index in np.lexsort((-_mean_as_member(values, member), -exposure, ~trained_on))
-    ]
+    table = []
+    for index in np.lexsort((-_mean_as_member(values, member), -exposure, ~trained_on)):
+        row = {"exposure": float(exposure[index]) if trained_on[index] else None, "member": member[:, index].tolist()}
+        own = {name: attack.values[:, index].tolist() for name, attack in scores.items()}
+        table.append(names[index] | row | {"scores": own})
+    return table
 
 
 def _mean_as_member(values: np.ndarray, member: np.ndarray) -> np.ndarray:

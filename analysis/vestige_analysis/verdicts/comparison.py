@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vestige_analysis.results import FORMAT, ComparisonResult, Fields, Results, former_names
+from vestige_analysis.results import ComparisonResult, Fields, Results, former_names, header
 from vestige_analysis.stats import intervals
 
 COMPARED = {"study": "attacks", "audit": "attacks", "analysis": "attacks", "unlearning": "methods"}  # by kind
@@ -18,13 +18,8 @@ def comparable(runs: Mapping[str, Results]) -> bool:
 def compare(runs: Mapping[str, Results]) -> ComparisonResult:
     """Pairing takes a run's private results. The comparison itself names no record."""
     (baseline, first), *others = runs.items()
-    return {
-        "kind": "comparison",
-        "format": FORMAT,
-        "versions": first["versions"],
-        "baseline": baseline,
-        "differences": [row | {"run": name} for name, run in others for row in _differences(first, run)],
-    }
+    rows = [row | {"run": name} for name, run in others for row in _differences(first, run)]
+    return {"kind": "comparison", **header(), "baseline": baseline, "differences": rows}
 
 
 def _differences(first: Results, second: Results) -> list[Fields]:

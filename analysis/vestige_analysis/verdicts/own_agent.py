@@ -43,8 +43,8 @@ def judge_own_agent(
     control, doubt = agent_free_control(sample.means(sample.features.T).T, member)
 
     def audited(doubt: str | None) -> ReleaseFindings:
-        tolerated = max_auc or TOLERATED_AUC
-        return judge_release(scores, member, tolerated_auc=tolerated, doubt=doubt, access=target.access, noun=noun)
+
+        return judge_release(scores, member, max_auc or TOLERATED_AUC, doubt=doubt, access=target.access, noun=noun)
 
     findings, unfit = audited(doubt), _unfit(target, shadows, sample.member, random_returns) or unchecked
     # A leak is a leak, however badly the agent plays. Finding none, or a small one, says little if it was fed wrongly.

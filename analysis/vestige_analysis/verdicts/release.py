@@ -18,8 +18,8 @@ RELEASES: dict[str, Access] = {"critic": "values", "policy": "probabilities", "b
 def judge_release(
     scores: Mapping[str, Scores],
     member: np.ndarray,
-    *,
     tolerated_auc: float = TOLERATED_AUC,
+    *,
     doubt: str | None = None,
     fair_coins: bool = False,
     delta: float = 0,
@@ -35,6 +35,7 @@ def judge_release(
     declared = all(attack.needs for attack in scores.values())
     judged = _judge(attacks, tolerated_auc, doubt)
     releases = {name: level for name, level in RELEASES.items() if declared and within(level, access)}
+    sample = {"targets": len(member), "records": member.shape[1], "lowest_fpr": rates.lowest_rate(member)}
     return {
         "verdict": judged["verdict"],
         "reason": judged["reason"],
@@ -43,13 +44,7 @@ def judge_release(
         "release": {name: _release(attacks, level, tolerated_auc, doubt) for name, level in releases.items()} or None,
         "detectable_auc": intervals.detectable_auc(member, corrected_level),
         "epsilon_lower_bound": epsilon.strongest_bound(scores, member, delta, FALSE_ALARMS) if fair_coins else None,
-        "sample": {
-            "targets": len(member),
-            "records": member.shape[1],
-            "members": int(member.sum()),
-            "non_members": int((~member).sum()),
-            "lowest_fpr": rates.lowest_rate(member),
-        },
+        "sample": sample | {"members": int(member.sum()), "non_members": int((~member).sum())},
         "attacks": attacks,
     }
 
@@ -102,6 +97,7 @@ def _measure(scores: Scores, member: np.ndarray, corrected_level: float) -> Fiel
     called = cross_fitted_calls(values, member) if scores.threshold is None else values > scores.threshold
     auc, accuracy = intervals.auc(values, member), intervals.balanced_accuracy(called, member)
     edges = np.linspace(values.min(), values.max(), BINS + 1)
+    inside, outside = (np.histogram(values[side], edges)[0].tolist() for side in (member, ~member))
     return {
         "needs": scores.needs,
         "description": scores.description,
@@ -115,9 +111,5 @@ def _measure(scores: Scores, member: np.ndarray, corrected_level: float) -> Fiel
         "threshold": scores.threshold,
         "tpr_at_fpr": rates.at_low_rates(values, member),
         "roc": rates.curve(values, member),
-        "histogram": {
-            "edges": edges.tolist(),
-            "members": np.histogram(values[member], edges)[0].tolist(),
-            "non_members": np.histogram(values[~member], edges)[0].tolist(),
-        },
+        "histogram": {"edges": edges.tolist(), "members": inside, "non_members": outside},
     }

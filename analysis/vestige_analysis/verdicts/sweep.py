@@ -37,11 +37,9 @@ def summarise(trials: Sequence[Results], method: str, yardstick: float | None = 
     alone = [np.mean([_return(one, method)[0] for one in done]) for done in finished if _baseline(done[0]) is None]
     if yardstick is None and alone:
         yardstick = float(max(alone))
-    return {
-        "method": method if finished[0][0]["kind"] == "unlearning" else None,
-        "yardstick": yardstick,
-        "settings": [_setting(done, method, yardstick) for done in finished],
-    }
+    settings = [_setting(done, method, yardstick) for done in finished]
+    unlearning = finished[0][0]["kind"] == "unlearning"
+    return {"method": method if unlearning else None, "yardstick": yardstick, "settings": settings}
 
 
 def choose(summary: Results, tolerated_loss: float | None) -> Fields | None:
@@ -50,12 +48,9 @@ def choose(summary: Results, tolerated_loss: float | None) -> Fields | None:
         return None
     allowed = [one for one in summary["settings"] if one["learned"] and one["loss"]["mean"] <= tolerated_loss]
     best = min(allowed, key=lambda one: one["auc"]["mean"], default=None)
-    return {
-        "tolerated_loss": tolerated_loss,
-        "parameters": best and best["parameters"],
-        "status": ("leaks" if _leaks(best) else "unconfirmed") if best else "none-qualifies",
-        "fresh": None,
-    }
+    status = ("leaks" if _leaks(best) else "unconfirmed") if best else "none-qualifies"
+    parameters = best and best["parameters"]
+    return {"tolerated_loss": tolerated_loss, "parameters": parameters, "status": status, "fresh": None}
 
 
 def confirm(best: Results, trials: Sequence[Results], summary: Results) -> Fields:
@@ -159,16 +154,12 @@ def _panels(trial: Results) -> dict[str, dict[str, Measured]]:
     if trial["kind"] == "unlearning":
         methods = former_names(trial["methods"], listed=False).items()
         rates = {name: row["called_members"]["trajauditor"] for name, row in methods}
-        return {
-            "calibrated AUC": {name: _with_interval(row, "auc") for name, row in methods},
-            "return": {name: _with_interval(row, "return") for name, row in methods},
-            **{
-                f"TrajAuditor: {who} called members": {
-                    name: (rate[column]["rate"], rate[column]["interval"]) for name, rate in rates.items()
-                }
-                for who, column in [("forgotten", "unlearning"), ("retained", "remain")]
-            },
-        }
+        panels = {"calibrated AUC": {name: _with_interval(row, "auc") for name, row in methods}}
+        panels["return"] = {name: _with_interval(row, "return") for name, row in methods}
+        for who, column in ("forgotten", "unlearning"), ("retained", "remain"):
+            called = {name: (rate[column]["rate"], rate[column]["interval"]) for name, rate in rates.items()}
+            panels[f"TrajAuditor: {who} called members"] = called
+        return panels
     training, sides = trial["training"], {"members": "member", "non-members": "non_member"}
     frames = [found or cap for found, cap in zip(training["frames_to_converge"], training["frames"], strict=True)]
     attacks = [name for name in trial["attacks"] if name in PAPERS_ATTACKS] or [*trial["attacks"]][:3]

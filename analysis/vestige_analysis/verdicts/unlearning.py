@@ -3,11 +3,13 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
 from vestige_analysis.results import Fields, UnlearningFindings
 from vestige_analysis.stats import intervals, rates
+from vestige_analysis.stats.intervals import mean_interval
 from vestige_analysis.verdicts import deletion
 from vestige_analysis.verdicts.deletion import MARGIN, TOLERATED_LOSS
 from vestige_analysis.verdicts.release import FALSE_ALARMS
@@ -137,3 +139,15 @@ def _confusion(auditor: str, *known: Suspect) -> Fields:
         "members": int(member.sum()),
         "non_members": int((~member).sum()),
     }
+
+
+def recovery(returns: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """The poison's harm, and the share of it that each method undoes. `returns` are (targets, episodes)."""
+    harm = returns[RETRAINED] - returns[ORIGINAL]
+    interval = mean_interval(harm)
+    gains = {name: own - returns[ORIGINAL] for name, own in returns.items()}
+    shown, methods = interval[0] > 0, {}
+    for name, gain in gains.items():
+        share = float(gain.mean() / harm.mean()) if shown else None
+        methods[name] = {"gain": float(gain.mean()), "gain_interval": list(mean_interval(gain)), "recovery": share}
+    return {"harm": float(harm.mean()), "harm_interval": list(interval), "harm_shown": shown, "methods": methods}

@@ -38,11 +38,8 @@ def reach(forgotten: int, references: int, held_out: int) -> Fields:
         count, detects = max(references, 2), references > 0
         spread, quantile = np.sqrt((1 + 1 / count) / 12 / max(forgotten, 1)), stats.t.isf(FALSE_ALARMS / 2, count - 1)
     width = float(quantile * spread)
-    return {
-        "still-detectable": detects,
-        "not-detectable": detects and width < MARGIN,
-        "episodes_needed": ceil(forgotten * (2 * width / MARGIN) ** 2),  # to be cleared about as often as not, or more
-    }
+    needed = ceil(forgotten * (2 * width / MARGIN) ** 2)  # to be cleared about as often as not, or more
+    return {"still-detectable": detects, "not-detectable": detects and width < MARGIN, "episodes_needed": needed}
 
 
 def judge_request(

@@ -118,7 +118,8 @@ def forget(
 
     own = validated(Unlearning, {key.removeprefix("unlearning."): value for key, value in (settings or {}).items()})
     options = {"train_steps": train_steps, "references": references, "env": env, "ledger": ledger, "seed": seed}
-    request = _request(agent, dataset, held_out, episodes, owners, attacks, exact=exact, **options)
+    lists = {"episodes": episodes, "owners": owners, "attacks": attacks}
+    request = _request(agent, dataset, held_out, lists, exact=exact, **options)
     return dict(forget.forget(request, method, own, verify, run_in(out, store, address, quiet, dry_run)))
 
 
@@ -158,7 +159,8 @@ def verify(
     from vestige.workflows.deletion import forget
 
     options = {"train_steps": train_steps, "references": references, "env": env, "ledger": ledger, "seed": seed}
-    request = _request(original, dataset, held_out, episodes, owners, attacks, exact=exact, **options)
+    lists = {"episodes": episodes, "owners": owners, "attacks": attacks}
+    request = _request(original, dataset, held_out, lists, exact=exact, **options)
     return dict(forget.verify(request, open_saved(unlearned), run_in(out, store, address, quiet, dry_run)))
 
 
@@ -216,9 +218,7 @@ def load_agent(path: Place) -> "Ensemble":
     return open_saved(path).acting
 
 
-def purge(
-    agent: Place, *, stores: Sequence[Place] = (), ledger: Place | None = None, delete: bool = False
-) -> dict[str, list[str]]:
+def purge(agent: Place, *, stores: Sequence[Place] = (), ledger: Place | None = None, delete: bool = False) -> Fields:
     """List what still derives from the episodes that were removed on the way to `agent`.
 
     Args:
@@ -239,18 +239,9 @@ def purge(
     return purge.purge(read_ledger(Path(ledger) if ledger else place_beside(Path(agent))), several(stores), delete)
 
 
-def _request(
-    agent: Place,
-    dataset: Place,
-    held_out: Place | None,
-    episodes: Episodes,
-    owners: Sequence[str],
-    attacks: Sequence[str],
-    **options: Any,
-) -> "DeletionRequest":
+def _request(agent: Place, dataset: Place, held_out: Place | None, lists: Fields, **options: Any) -> "DeletionRequest":
     from vestige.runtime.settings import validated
     from vestige.workflows.deletion.request import Options, open_request
 
     options |= {"agent": agent, "dataset": str(dataset), "held_out": held_out and str(held_out)}
-    options |= {"episodes": several(episodes), "owners": several(owners), "attacks": several(attacks)}
-    return open_request(validated(Options, options))
+    return open_request(validated(Options, options | {name: several(one) for name, one in lists.items()}))

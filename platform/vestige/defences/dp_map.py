@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from vestige.training.ppo.learner import Gradients, PPOLearner
     from vestige.training.ppo.runner import ColumnRunner
 
+NOISE: dict[str, Any] = {"sigma": None, "epsilon": 8.0, "delta": 1e-5, "clip": 0.1, "repeatable": False}
 LEAST_MULTIPLIER = 0.05
 USUAL_STEPS = 128  # for each sampled map, unless its episodes are shorter
 
@@ -25,17 +26,7 @@ USUAL_STEPS = 128  # for each sampled map, unless its episodes are shorter
 class MapDP(Defence):
     """DP-SGD samples maps, clips each map's whole gradient, and takes one noisy step a round."""
 
-    defaults: ClassVar = {
-        "unit": "map",
-        "sigma": None,
-        "epsilon": 8.0,
-        "delta": 1e-5,
-        "clip": 0.1,
-        "maps_per_round": 128,
-        "steps_per_map": None,
-        "learning_rate": 0.02,
-        "repeatable": False,
-    }
+    defaults: ClassVar = NOISE | {"unit": "map", "maps_per_round": 128, "steps_per_map": None, "learning_rate": 0.02}
     prefers: ClassVar = {"records.membership": "coin"}  # for the lower bound beside the claimed ε
     why_fixed_frames = (
         "stopping at a return reads the members outside the clip, so training takes all of recipe.max_frames"

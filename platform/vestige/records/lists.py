@@ -18,6 +18,10 @@ NUMBERS = re.compile(r"(\d{1,39})(?:\.0+)?(?:[-–](\d{1,39}))?")
 COMMENT = re.compile(r"#(?!\d|N/A|[A-Z/0]+[!?])")  # #17 may be an item, and #REF! is a spreadsheet's error
 
 
+Lines = list[tuple[int, str]]  # each with its number
+IsItem = Callable[[str], object]
+
+
 class Row(NamedTuple):
     item: str
     owner: str | None = None
@@ -48,7 +52,7 @@ def read_text(path: Path) -> str:
 
 
 def parse(
-    text: str, origin: str, noun: str, columns: Collection[str], is_item: Callable[[str], object], wordy: bool = False
+    text: str, origin: str, noun: str, columns: Collection[str], is_item: IsItem, wordy: bool = False
 ) -> list[Row]:
     """A table under a header that names one of `columns`; or else items, or an item and its owner, on each line.
 
@@ -83,9 +87,7 @@ def _cells(line: str, separator: str | None = None) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
 
 
-def _table(
-    lines: list[tuple[int, str]], columns: Collection[str], is_item: Callable[[str], object]
-) -> list[Row] | None:
+def _table(lines: Lines, columns: Collection[str], is_item: IsItem) -> list[Row] | None:
     for place, (number, header) in enumerate(lines[:10]):
         names = [column_name(cell) for cell in _cells(header)]
         if any(map(is_item, _cells(header))):
@@ -109,7 +111,7 @@ def _table(
     return None
 
 
-def _bare(lines: list[tuple[int, str]], is_item: Callable[[str], object], wordy: bool) -> list[Row]:
+def _bare(lines: Lines, is_item: IsItem, wordy: bool) -> list[Row]:
     rows: list[Row] = []
     widths = []
     for number, line in lines:

@@ -31,12 +31,8 @@ FAMILIES = {
     envs.FourRoomsEnv: "FourRooms",
 }
 WALKING = (Actions.left, Actions.right, Actions.forward)
-USEFUL_ACTIONS = {
-    "FourRooms": WALKING,
-    "LavaCrossing": WALKING,
-    "MultiRoom": (*WALKING, Actions.toggle),
-    "DoorKey": (*WALKING, Actions.pickup, Actions.toggle),
-}
+USEFUL_ACTIONS: dict[str, tuple[int, ...]] = {"FourRooms": WALKING, "LavaCrossing": WALKING}
+USEFUL_ACTIONS |= {"MultiRoom": (*WALKING, Actions.toggle), "DoorKey": (*WALKING, Actions.pickup, Actions.toggle)}
 VIEW = 7  # the side of the square of cells that a MiniGrid agent sees
 SIMULATED_WRAPPERS = {OrderEnforcing, TimeLimit, ImgObsWrapper, FlattenObservation}
 DEFAULT_STEP_LIMIT = 1000  # for a task that registers none: every rollout must end

@@ -46,13 +46,8 @@ def _join(address: str) -> Iterator[None]:
 
 @contextmanager
 def _start(cpus: int | None) -> Iterator[None]:
-    private = {
-        # Without this Ray swaps 127.0.0.1 for the host's address, and listens there.
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": secrets.token_hex(32),
-    }
+    private = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    private["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # or Ray would swap 127.0.0.1 for the host's address
     with tempfile.TemporaryDirectory(prefix="vestige-") as home, environment(**private), ray_on_loopback():
         # A head node that finds no such file asks the cloud metadata services where it runs,
         # even with usage statistics and the dashboard off.

@@ -7,17 +7,9 @@ from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
+import pydantic
 import yaml
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from vestige_analysis.errors import UserError
 
@@ -47,8 +39,8 @@ Whole = Annotated[int, Field(ge=0), BeforeValidator(_not_a_switch), BeforeValida
 Count = Annotated[int, Field(ge=1), BeforeValidator(_not_a_switch), BeforeValidator(_whole)]
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+class Section(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
     @classmethod
@@ -130,7 +122,7 @@ def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
 def validated(model: type[S], settings: Mapping[str, Any]) -> S:
     try:
         return model.model_validate(settings)
-    except ValidationError as error:
+    except pydantic.ValidationError as error:
         # A mistyped key comes first: it often explains the rest.
         first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         raise UserError(_describe(model, first)) from None

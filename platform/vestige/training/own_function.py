@@ -12,7 +12,7 @@ import numpy as np
 from vestige.agents.formats import as_agent
 from vestige.probes.played import probe_starts, without_flat_critic
 from vestige.records.starts import Starts
-from vestige.records.tasks import with_array_observations
+from vestige.records.tasks import open_task, with_array_observations
 from vestige.runtime import plugins
 from vestige.runtime.store import Entry, content_key
 from vestige.training.trainer import Spec, Trainer
@@ -50,7 +50,8 @@ class FunctionTrainer(Trainer):
                 (file := Path(scratch, str(number), Path(str(copies[number].file)).name)).parent.mkdir()
                 file.write_bytes(content)
                 copies[number] = replace(copies[number], file=file)
-            pool = replace(self.pool, records=copies)
+            task = self.pool.task
+            pool = Starts(copies, task=open_task(task.source, task.imposed_limit, task.wrappers, copies[0].file))
             members = [str(one.file) if one.file else one.seed for one in pool.where(member)]
             try:
                 agent = as_agent(pickle.loads(self.code)(members, spec.seed)).fit(pool.task)  # packed by this driver

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from vestige.agents.d3rlpy.settings import COUNTED_IN_STEPS, Blueprint
+from vestige.agents.d3rlpy import Blueprint
+from vestige.agents.d3rlpy.settings import COUNTED_IN_STEPS
 from vestige.records.trajectories import Trajectories
 from vestige.runtime.seeds import derived
 from vestige.training.d3rlpy.trainer import OfflineTrainer

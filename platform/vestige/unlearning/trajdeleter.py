@@ -9,8 +9,7 @@ from d3rlpy.algos import BCQ, BEAR, IQL, DiscreteSAC, TD3PlusBC
 from d3rlpy.torch_utility import TorchMiniBatch
 
 from vestige.agents.d3rlpy.algos import Algo, is_discrete
-from vestige.unlearning.losses import changed
-from vestige.unlearning.request import Request, Steps
+from vestige.unlearning.request import Request, Steps, changed
 
 
 def trajdeleter(request: Request, forgetting_steps: int, strength: float, anchor: float) -> Steps:

@@ -8,8 +8,7 @@ import torch
 from d3rlpy.torch_utility import TorchMiniBatch
 
 from vestige.runtime.patches import overriding
-from vestige.unlearning.losses import changed, has_actor
-from vestige.unlearning.request import Request, Steps
+from vestige.unlearning.request import Request, Steps, changed, has_actor
 
 BLOCKS = 8  # four rounds: retained trajectories alone, then forgotten ones alone
 ORIGINAL_WEIGHT = 0.1

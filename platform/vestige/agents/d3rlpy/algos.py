@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from vestige.agents.d3rlpy import Blueprint
 from vestige.records.trajectories import Trajectories
 
 with contextlib.redirect_stderr(io.StringIO()):  # the old gym, which d3rlpy imports and we never use, prints a notice
@@ -20,7 +21,6 @@ with contextlib.redirect_stderr(io.StringIO()):  # the old gym, which d3rlpy imp
     from d3rlpy.optimizers import OptimizerWrapper
     from d3rlpy.preprocessing import StandardObservationScaler
 
-from vestige.agents.d3rlpy.settings import Blueprint
 from vestige.records.trajectories import Trajectory
 from vestige.runtime.store import Entry
 

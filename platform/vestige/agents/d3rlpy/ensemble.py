@@ -14,16 +14,10 @@ MEMBERS = "members"
 
 def join_members(members: Sequence[Entry], seconds: float) -> Entry:
     facts = [member.facts for member in members]
-    return Entry(
-        {f"{number}/{name}": array for number, member in enumerate(members) for name, array in member.arrays.items()},
-        {
-            MEMBERS: facts,
-            "sha256": hashlib.sha256("".join(one["sha256"] for one in facts).encode()).hexdigest(),
-            "saw": sorted({name for one in facts for name in one["saw"]}),
-            "diverged": any(one["diverged"] for one in facts),
-            "seconds": seconds,
-        },
-    )
+    arrays = {f"{number}/{name}": array for number, one in enumerate(members) for name, array in one.arrays.items()}
+    digest = hashlib.sha256("".join(one["sha256"] for one in facts).encode()).hexdigest()
+    saw, diverged = sorted({name for one in facts for name in one["saw"]}), any(one["diverged"] for one in facts)
+    return Entry(arrays, {MEMBERS: facts, "sha256": digest, "saw": saw, "diverged": diverged, "seconds": seconds})
 
 
 def members(entry: Entry) -> list[Entry]:

@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from vestige.agents.d3rlpy import algos, d3_files
+from vestige.agents.d3rlpy import Blueprint, algos, d3_files
 from vestige.agents.d3rlpy.ensemble import Ensemble
-from vestige.agents.d3rlpy.settings import Blueprint
 from vestige.records.logs.dataset import Dataset
 from vestige.runtime.store import Entry
 from vestige_analysis.errors import UserError, check_format

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vestige.agents.d3rlpy.settings import Blueprint
+from vestige.agents.d3rlpy import Blueprint
 from vestige.records.trajectories import Trajectory
 
 FITTED = ("mean", "std", "minimum", "maximum", "return_min", "return_max")  # what scalers take from the data

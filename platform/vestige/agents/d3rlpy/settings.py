@@ -1,4 +1,4 @@
-"""The algorithms, and the blueprint of an agent: d3rlpy's own serialised config, with its scalers unfitted."""
+"""The algorithms that a study can train, and their settings."""
 
 import re
 from dataclasses import dataclass, field, fields
@@ -7,12 +7,14 @@ from typing import Any, Self
 from gymnasium import spaces
 from pydantic import Field, StrictBool, StrictInt, field_validator, model_validator
 
+from vestige.agents.d3rlpy import Blueprint
 from vestige.runtime.settings import Count, Number, Section
 
-Blueprint = dict[str, Any]
 COUNTED_IN_STEPS = ("warmup_steps", "target_update_interval")  # a shorter training must shorten these too
 ACTOR_CRITIC = {"actor_encoder_factory": [256, 256], "critic_encoder_factory": [256, 256]}
-WITH_VAE = {name: [400, 300] for name in ACTOR_CRITIC} | {"imitator_encoder_factory": [750, 750]}
+VAE = {"imitator_encoder_factory": [750, 750]}
+WITH_VAE = {name: [400, 300] for name in ACTOR_CRITIC} | VAE
+BY_RETURN = {"type": "return", "params": {"multiplier": 1000.0}}
 
 
 @dataclass(frozen=True)
@@ -32,19 +34,10 @@ class Algorithm:
 
 ALGORITHMS = {
     "td3+bc": Algorithm("td3_plus_bc", ACTOR_CRITIC),
-    "iql": Algorithm(
-        "iql",
-        ACTOR_CRITIC | {"value_encoder_factory": [256, 256]},
-        {"reward_scaler": {"type": "return", "params": {"multiplier": 1000.0}}},
-    ),
+    "iql": Algorithm("iql", ACTOR_CRITIC | {"value_encoder_factory": [256, 256]}, {"reward_scaler": BY_RETURN}),
     "cql": Algorithm("cql", {name: [256] * 3 for name in ACTOR_CRITIC}, {"alpha_learning_rate": 0.0}),
     "bcq": Algorithm("bcq", WITH_VAE),
-    "bear": Algorithm(
-        "bear",
-        ACTOR_CRITIC | {"imitator_encoder_factory": [750, 750]},
-        {"temp_learning_rate": 0.0},
-        {"warmup_steps": 0.04},
-    ),
+    "bear": Algorithm("bear", ACTOR_CRITIC | VAE, {"temp_learning_rate": 0.0}, {"warmup_steps": 0.04}),
     "plas-p": Algorithm(
         "plas_with_perturbation", WITH_VAE, {"action_flexibility": 0.01, "lam": 1.0}, {"warmup_steps": 0.5}
     ),

@@ -3,6 +3,7 @@
 import json
 import pickle
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -70,15 +71,12 @@ def read(folder: Path) -> OutsideAgent:
         if config:  # which has passed the checks above
             (place / EXPORTED).write_text(json.dumps({key: config[key] for key in ("gamma", "normalize_actions")}))
 
-    return OutsideAgent(
-        *("RLlib", agent, module.observation_space, module.action_space),
-        estimator=Estimator(config.get("gamma", 0.99), bootstrap_timeouts=True),
-        unscale=_unsquashed if config.get("normalize_actions", True) else None,
-        contents=["the environment's config, which may list the training records"]
-        * bool(modules and config["env_config"]),
-        export=export,
-        unchecked=None if config else NO_CONFIG,
-    )
+    found = OutsideAgent("RLlib", agent, module.observation_space, module.action_space, export=export)
+    found.estimator = Estimator(config.get("gamma", 0.99), bootstrap_timeouts=True)
+    found.unscale = _unsquashed if config.get("normalize_actions", True) else None
+    if modules and config["env_config"]:
+        found.contents.append("the environment's config, which may list the training records")
+    return found if config else replace(found, unchecked=NO_CONFIG)
 
 
 def _config(folder: Path) -> dict[str, Any]:

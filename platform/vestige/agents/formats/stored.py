@@ -52,11 +52,8 @@ def read(folder: Path) -> OutsideAgent:
         kept = {name: array * (not name.startswith(f"{WEIGHTS}critic.")) for name, array in weights.items()}
         Store(place.parent).put(place.name, Entry(kept, facts))
 
-    return OutsideAgent(
-        *("Vestige", Model(module), task.observation_space, task.action_space),
-        estimator=Estimator(recipe.gamma, recipe.bootstrap_timeouts),
-        wrapper=ImgObsWrapper if task.minigrid else with_array_observations,
-        step_limit=task.step_limit,
-        contents=["the training seed and the learning curve"] * ("seed" in entry.facts),
-        export=export,
-    )
+    agent = OutsideAgent("Vestige", Model(module), task.observation_space, task.action_space, export=export)
+    agent.estimator, agent.step_limit = Estimator(recipe.gamma, recipe.bootstrap_timeouts), task.step_limit
+    agent.wrapper = ImgObsWrapper if task.minigrid else with_array_observations
+    agent.contents = ["the training seed and the learning curve"] * ("seed" in entry.facts)
+    return agent

@@ -101,13 +101,8 @@ class _Pooled(Layer):
         _unpool(by_cell, self.y, self._cells, self.grad)
 
 
-_BY_WHAT_FOLLOWS = {
-    nn.ReLU: _Rectified,
-    nn.Tanh: _Tanh,
-    nn.Sigmoid: _Sigmoid,
-    networks.Pool: _Pooled,
-    type(None): Layer,
-}
+_BY_WHAT_FOLLOWS: dict[type, type] = {nn.ReLU: _Rectified, nn.Tanh: _Tanh, nn.Sigmoid: _Sigmoid, type(None): Layer}
+_BY_WHAT_FOLLOWS[networks.Pool] = _Pooled
 
 
 def layers_of(stack: nn.Sequential, grads: Grads) -> list[Layer]:

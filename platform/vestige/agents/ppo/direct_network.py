@@ -21,9 +21,8 @@ class DirectNetwork:
         parts = np.split(self.gradient, np.cumsum(sizes)[:-1])
         grads = {owner: part.reshape(owner.shape) for owner, part in zip(parameters, parts, strict=True)}
         self.grads: Mapping[torch.Tensor, np.ndarray] = grads
-        self._trunk, self._actor, self._critic = (
-            layers_of(stack, grads) for stack in (module.trunk, module.actor, module.critic)
-        )
+        stacks = module.trunk, module.actor, module.critic
+        self._trunk, self._actor, self._critic = (layers_of(stack, grads) for stack in stacks)
         self._acting, self._layers = self._trunk + self._actor, self._trunk + self._actor + self._critic
 
     def actor_outputs(self, observations: np.ndarray) -> np.ndarray:

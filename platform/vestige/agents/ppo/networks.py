@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from vestige.agents.ppo.recipes import Recipe
 from vestige.records.tasks import VIEW, Task
 
+Stack = nn.Sequential
 HEAD = 64
 CHANNELS = (OBJECT_TO_IDX, COLOR_TO_IDX, STATE_TO_IDX)
 ROOM = ("unseen", "empty", "wall", "goal")
@@ -22,9 +23,7 @@ VOCABULARY = {
 }
 
 
-def build_network(
-    task: Task, recipe: Recipe, outputs: int
-) -> tuple[nn.Module, nn.Sequential, nn.Sequential, nn.Sequential]:
+def build_network(task: Task, recipe: Recipe, outputs: int) -> tuple[nn.Module, Stack, Stack, Stack]:
     """The encoder, which has no weights, the shared trunk, the actor and the critic."""
     encoder: nn.Module
     shape = task.observation_space.shape

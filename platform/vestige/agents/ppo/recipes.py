@@ -79,28 +79,10 @@ class Recipe(Section):
 
 
 # Advantages are not standardised: before the first reward they are noise, and scaled up they wreck the policy.
-GRID: dict[str, Any] = {
-    "network": "one-hot",
-    "actions": "useful",
-    "bounded_critic": True,
-    "envs": 128,
-    "frames_per_round": 4096,
-    "minibatch": 1024,
-    "learning_rate": 2e-3,
-    "entropy_weight": 0.003,
-    "l2": 0.0,
-}
-OPAQUE: dict[str, Any] = {
-    "network": "mlp",
-    "width": 64,
-    "gamma": 0.95,
-    "bootstrap_timeouts": True,
-    "standardise_advantages": True,
-    "epochs": 10,
-    "value_clip": None,
-    "entropy_weight": 0.0,
-    "l2": 0.0,
-}
+GRID: dict[str, Any] = {"network": "one-hot", "actions": "useful", "bounded_critic": True, "l2": 0.0}
+GRID |= {"envs": 128, "frames_per_round": 4096, "minibatch": 1024, "learning_rate": 2e-3, "entropy_weight": 0.003}
+OPAQUE: dict[str, Any] = {"network": "mlp", "width": 64, "gamma": 0.95, "bootstrap_timeouts": True, "l2": 0.0}
+OPAQUE |= {"standardise_advantages": True, "epochs": 10, "value_clip": None, "entropy_weight": 0.0}
 # A little under what a memoryless agent reaches on MultiRoom-N2-S4, DoorKey-8x8, LavaCrossingS9N2 and FourRooms.
 TARGET_RETURNS = {"MultiRoom": 0.75, "DoorKey": 0.9, "LavaCrossing": 0.9, "FourRooms": 0.65}
 

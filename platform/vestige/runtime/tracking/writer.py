@@ -16,13 +16,9 @@ from vestige_analysis.reports.run_folder import REPORT, RESULTS, TRIALS
 from vestige_analysis.results import Fields, Results, flattened
 
 # By default W&B records the command line, which may hold the seed, and the host, the code and the terminal.
-RETICENT: dict[str, Any] = {
-    **dict.fromkeys(("x_disable_meta", "x_disable_stats", "x_disable_machine_info"), True),
-    **dict.fromkeys(("disable_git", "disable_code", "silent"), True),
-    **dict.fromkeys(("save_code", "x_save_requirements"), False),
-    **dict.fromkeys(("host", "program"), "vestige"),
-    "console": "off",
-}
+RETICENT: dict[str, Any] = dict.fromkeys(("x_disable_meta", "x_disable_stats", "x_disable_machine_info"), True)
+RETICENT |= {"disable_git": True, "disable_code": True, "save_code": False, "x_save_requirements": False}
+RETICENT |= {"host": "vestige", "program": "vestige", "silent": True, "console": "off"}
 
 
 def write(run: dict[str, Any], results: Results, whole: bool) -> None:
@@ -69,11 +65,9 @@ def metrics(results: Results) -> dict[str, Any]:
 
 
 def _roc(results: Results) -> dict[str, list[Fields]]:
-    rows = [
-        {"attack": name, "fpr": fpr, "tpr": tpr}
-        for name, attack in results.get("attacks", {}).items()
-        for fpr, tpr in zip(attack["roc"]["fpr"], attack["roc"]["tpr"], strict=True)
-    ]
+    rocs = {name: attack["roc"] for name, attack in results.get("attacks", {}).items()}
+    curves = {name: zip(roc["fpr"], roc["tpr"], strict=True) for name, roc in rocs.items()}
+    rows = [{"attack": name, "fpr": fpr, "tpr": tpr} for name, curve in curves.items() for fpr, tpr in curve]
     return {"roc": rows} if rows else {}
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from vestige.agents.d3rlpy.settings import Blueprint
+from vestige.agents.d3rlpy import Blueprint
 from vestige.runtime.jobs import Progress
 from vestige.runtime.store import Entry, content_key
 from vestige.training.trainer import Spec, Trainer

@@ -1,7 +1,7 @@
-"""d3rlpy's own update, with its losses as they are, less the work that changes no result."""
+"""d3rlpy's own update, less the work that changes no result, and with one fault of BEAR's mended."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,6 @@ from vestige.agents.d3rlpy.algos import Algo, networks, optimisers
 from vestige.agents.d3rlpy.transitions import Transitions
 from vestige.runtime.patches import overriding
 from vestige.training.adam import fused_step
-from vestige.training.d3rlpy.bear import constrained
 
 PIECE = 512  # rows
 
@@ -58,9 +57,7 @@ def _can_split(net: torch.nn.Module) -> bool:
     return on_cpu and not any(isinstance(part, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d) for part in net.modules())
 
 
-def _in_pieces(
-    decode: Callable[..., torch.Tensor], states: torch.Tensor, latent: torch.Tensor, *rest: Any
-) -> torch.Tensor:
+def _in_pieces(decode: Callable, states: torch.Tensor, latent: torch.Tensor, *rest: Any) -> torch.Tensor:
     """BCQ decodes 100 candidates for each state. All at once, their activations overflow the processor's cache."""
     return torch.cat([decode(*piece, *rest) for piece in zip(states.split(PIECE), latent.split(PIECE), strict=True)])
 
@@ -103,3 +100,22 @@ def _soft_sync(nets: dict[str, torch.nn.Module], names: list[str], tau: float) -
         for prefix in ("targ_", "")
     )
     return lambda: torch._foreach_lerp_(targets, sources, tau)
+
+
+def constrained(agent: Algo) -> AbstractContextManager[Any]:
+    """Make BEAR's constraint take effect.
+
+    d3rlpy 2.8.0 steps the Lagrange weight α by back-propagating the negated MMD loss, into the policy's gradients too.
+    That cancels the MMD term of the actor's loss, so after the warm-up nothing holds the policy near the data.
+    It also gives α the actor's learning rate.
+    """
+    modules = agent.impl.modules
+    (log_alpha,) = modules.log_alpha.parameters()
+
+    def update_alpha(mmd_loss: torch.Tensor) -> None:
+        log_alpha.grad = -mmd_loss.detach().reshape_as(log_alpha)  # the loss is exp(log α)·x, its own derivative
+        modules.alpha_optim.optim.param_groups[0]["lr"] = agent.config.alpha_learning_rate
+        modules.alpha_optim.step()
+        log_alpha.data.clamp_(-5, 10)
+
+    return overriding(agent.impl, update_alpha=update_alpha)

@@ -122,17 +122,13 @@ class ColumnRunner(EnvRunner, Checkpointable):
 
     def episodes(self) -> dict[str, np.ndarray]:
         """The running episodes, as their records and actions: that way any environment can be restored."""
-        return {
-            "playing": self._playing.copy(),
-            "ages": self._ages.copy(),
-            "history": np.array(list(self._history)[len(self._history) - self._ages.max() :]),
-            "running_returns": self._running_returns.copy(),
-        }
+        history = np.array(list(self._history)[len(self._history) - self._ages.max() :])
+        running = {"playing": self._playing, "ages": self._ages, "running_returns": self._running_returns}
+        return {name: array.copy() for name, array in running.items()} | {"history": history}
 
     def replay(self, episodes: dict[str, np.ndarray]) -> None:
-        self._playing, self._ages, self._running_returns = (
-            episodes[name].copy() for name in ("playing", "ages", "running_returns")
-        )
+        running = (episodes[name].copy() for name in ("playing", "ages", "running_returns"))
+        self._playing, self._ages, self._running_returns = running
         self._observations = self._envs.reset(self._slots, self._playing)
         self._history.extend(episodes["history"])
         for ago, actions in zip(range(len(self._history), 0, -1), self._history, strict=True):

@@ -1,7 +1,7 @@
 """Check an audit's arguments, agent and lists against each other, before any work starts."""
 
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from pathlib import Path
 
@@ -134,14 +134,16 @@ def _source(name: str) -> EnvSpec | bytes:
 def _shadows(options: Options, lists: Membership, rollouts: int) -> list[tuple[Training, np.ndarray]]:
     """Each takes as many units as the agent did, in turn from shuffles, so records are members equally often."""
     size, rng = len(set(lists.unit[lists.member])), stream(options.seed, Stream.SHADOWS)
+    # A space may refer to the user's own module, which a worker cannot import.
+    pool = replace(lists.starts, task=replace(lists.starts.task, observation_space=None, action_space=None))
     waiting, specs = list[int](), {}
     for number in range(options.shadows):
         if len(waiting) < size:
             waiting = list(dict.fromkeys([*waiting, *rng.permutation(lists.unit.max() + 1)]))
-        members, waiting = lists.starts.where(np.isin(lists.unit, waiting[:size])), waiting[size:]
+        members, waiting = pool.where(np.isin(lists.unit, waiting[:size])), waiting[size:]
         specs[number] = Spec(f"shadow {number + 1}", members, int(rng.integers(2**31)))
-    files = [one.file.read_bytes() for one in lists.starts if one.file]
-    trainer = FunctionTrainer(plugins.pack(str(options.train)), lists.starts, files, rollouts)
+    files = [one.file.read_bytes() for one in pool if one.file]
+    trainer = FunctionTrainer(plugins.pack(str(options.train)), pool, files, rollouts)
     return [(job, trainer.member(specs[number])) for number, job in trainer.jobs(specs).items()]
 
 

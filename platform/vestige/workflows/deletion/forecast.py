@@ -15,6 +15,8 @@ NO_REFERENCES = References([], [], 0)
 
 @dataclass(frozen=True)
 class Forecast:
+    method: str | None  # None for `verify`
+    exact: bool
     references: References
     reach: dict[str, Any]
     unaudited: str | None  # why there will be no audit
@@ -62,7 +64,7 @@ def look_ahead(request: DeletionRequest, store: Store, removal: Removal | None, 
             lines.append(f"Expect inconclusive: not-detectable takes about {within['episodes_needed']:,} episodes.")
     if not exact:
         lines.append(f"--method retrain would give exact, in about {_duration(request.training['steps'] * pace)}.")
-    return Forecast(references, within, unaudited, "\n".join(lines))
+    return Forecast(removal.method if removal else None, exact, references, within, unaudited, "\n".join(lines))
 
 
 def _duration(seconds: float) -> str:

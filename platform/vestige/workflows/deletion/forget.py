@@ -38,7 +38,7 @@ def forget(request: DeletionRequest, method: str | None, settings: Unlearning, a
         removal.write(draft, request, made)
         retained = record.write_retained(draft, request)
         unlearned = open_saved(draft)  # the audit is of the file itself
-        public = _judged(request, unlearned, removal.method, removal.exact, forecast, scheduler)
+        public = _judged(request, unlearned, forecast, scheduler)
         public["hashes"]["retained"] = file_hash(retained)
         public["outputs"] = {"agent": unlearned.files[0].name, "retained": str(retained.relative_to(draft))}
         public["seconds"] = sum(entry.facts["seconds"] for entry in made.values())
@@ -62,7 +62,7 @@ def verify(request: DeletionRequest, unlearned: SavedAgent, run: Run) -> Results
         return _planned(forecast.references.jobs, run)
     run_folder.prepare(run.out)
     with run.scheduler() as scheduler:
-        public = _judged(request, unlearned, None, exact, forecast, scheduler)
+        public = _judged(request, unlearned, forecast, scheduler)
     run.write(public, {**public, **record.secrets(request)})
     return public
 
@@ -87,24 +87,17 @@ def shard(like: SavedAgent, dataset: Dataset, shards: int, steps: int | None, se
     return {"shards": len(jobs), "steps": ensemble["steps"], "agents": scheduler.counts(Training)}
 
 
-def _judged(
-    request: DeletionRequest,
-    unlearned: SavedAgent,
-    method: str | None,
-    exact: bool,
-    forecast: Forecast,
-    scheduler: Scheduler,
-) -> DeletionResult:
+def _judged(request: DeletionRequest, made: SavedAgent, forecast: Forecast, scheduler: Scheduler) -> DeletionResult:
     stored, jobs = forecast.references.stored, forecast.references.jobs
     trained = scheduler.complete("Training references", jobs)
     references = [*map(scheduler.store.get, stored), *(trained[job.key] for job in jobs)]
     if not all(references):
         raise Failure("a reference left the store during the run: run the command again")
-    found, counts = evidence.examine(request, unlearned, [*filter(None, references)]), scheduler.counts(Training)
-    if exact or forecast.unaudited:
+    found, counts = evidence.examine(request, made, [*filter(None, references)]), scheduler.counts(Training)
+    if (exact := forecast.exact) or forecast.unaudited:
         found["verdict"], found["reason"] = ("exact", EXACT) if exact else ("inconclusive", str(forecast.unaudited))
     counts["cached"] += len(stored)
-    return record.results(request, unlearned, method, forecast, found, counts)
+    return record.results(request, made, forecast, found, counts)
 
 
 def _earlier_verdict(request: DeletionRequest, out: Path) -> str | None:

@@ -7,9 +7,9 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+from vestige.agents.d3rlpy import Blueprint
 from vestige.agents.d3rlpy.saved import SavedAgent
 from vestige.agents.d3rlpy.scalers import bounds_are_declared, bounds_of, exceeds
-from vestige.agents.d3rlpy.settings import Blueprint
 from vestige.records.lists import plain_name
 from vestige.records.logs.dataset import Dataset
 from vestige.records.trajectories import Trajectory

@@ -14,14 +14,13 @@ def purge(ledger: Ledger, stores: list[str], delete: bool) -> dict[str, list[str
     An entry without a manifest is listed too, since nothing shows what it derives from.
     """
     *earlier, last = ledger.requests
-    written = {
-        Path(path): digest
-        for number, request in enumerate(earlier, 1)
-        for path, digest in request["outputs"].items()
+    written = {}
+    for number, request in enumerate(earlier, 1):
         # It held episodes that were removed later, or it is an agent that descends from one that did.
-        if any(later["records"] for later in ledger.requests[number:])
-        or (request["verdict"] != "exact" and path.endswith(".d3"))
-    }
+        stale = any(later["records"] for later in ledger.requests[number:])
+        for name, digest in request["outputs"].items():
+            if stale or (request["verdict"] != "exact" and name.endswith(".d3")):
+                written[Path(name)] = digest
     current = set(last["outputs"].values())  # such as a shard that no later request touched
     present = {path: file_hash(path) for path in written if path.is_file()}
     files = [path for path, digest in present.items() if digest == written[path] and digest not in current]

@@ -19,24 +19,17 @@ from vestige_analysis.results import DeletionFindings, DeletionResult, Fields, R
 
 
 def results(
-    request: DeletionRequest,
-    unlearned: SavedAgent,
-    method: str | None,
-    forecast: Forecast,
-    found: DeletionFindings,
-    counts: dict[str, int],
+    request: DeletionRequest, unlearned: SavedAgent, forecast: Forecast, found: DeletionFindings, counts: Fields
 ) -> DeletionResult:
     """It holds counts and the hashes of whole files. An episode's own hash would let anyone test for that episode."""
     owners = {*map(request.forgotten.owners.get, request.forgotten.ids)} - {None}
+    method = "your own" if ":" in str(forecast.method) else forecast.method
     file = Path(request.options.dataset).expanduser()
     return {
         "kind": "deletion",
         **header("torch", "d3rlpy"),
         **found,
-        "config": {
-            "method": method and ("your own" if ":" in method else method),
-            "references": len(forecast.references),
-        },
+        "config": {"method": method, "references": len(forecast.references)},
         "agents": counts,
         "request": {
             "date": today(),

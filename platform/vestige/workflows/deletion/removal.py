@@ -5,10 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from vestige.agents.d3rlpy import algos, d3_files
+from vestige.agents.d3rlpy import Blueprint, algos, d3_files
 from vestige.agents.d3rlpy.saved import AGENT, SavedAgent, write_ensemble
 from vestige.agents.d3rlpy.scalers import unfitted
-from vestige.agents.d3rlpy.settings import Blueprint
 from vestige.records.logs.dataset import Dataset
 from vestige.records.trajectories import Trajectories
 from vestige.runtime.seeds import derived

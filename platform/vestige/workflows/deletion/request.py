@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import Field
 
+from vestige.agents.d3rlpy import Blueprint
 from vestige.agents.d3rlpy.saved import SavedAgent, open_saved
 from vestige.agents.d3rlpy.scalers import unfitted
-from vestige.agents.d3rlpy.settings import Blueprint
 from vestige.records.logs import open_dataset
 from vestige.records.logs.dataset import Dataset
 from vestige.records.tasks import Task, offline_task

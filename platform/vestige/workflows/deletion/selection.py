@@ -45,9 +45,7 @@ def _episodes(written: str, known: dict[str, str]) -> set[str]:
         raise UserError(f"--episodes {written}: there is no such file")
     text, origin = (lists.read_text(path), written) if in_file else (written, "--episodes")
     wordy = not in_file or any(" " in name or ":" in name for name in known)
-    rows = lists.parse(
-        text, origin, "episode", COLUMNS, lambda item: item in known or lists.NUMBERS.fullmatch(item), wordy
-    )
+    rows = lists.parse(text, origin, "episode", COLUMNS, lambda id: id in known or lists.NUMBERS.fullmatch(id), wordy)
     named: set[str] = set()
     for item, owner in rows:
         if owner and not in_file:

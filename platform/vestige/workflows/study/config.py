@@ -53,9 +53,7 @@ class Config(Study):
     rollouts: Count = Field(25, le=10_000, description="episodes of each agent on each record")
     attacks: AttackNames = Field(USUAL_ATTACKS, min_length=1, description="names, or `module:object`")
     null_control: bool = Field(False, description="targets train on other records than those that count as members")
-    tolerated_auc: Number = Field(
-        TOLERATED_AUC, gt=0.5, lt=1, description="the leak that `no-leak-detected` must exclude"
-    )
+    tolerated_auc: Number = Field(TOLERATED_AUC, gt=0.5, lt=1, description="what `no-leak-detected` must exclude")
     recipe: Recipe = Recipe()
     defense: Defense = Defense()
 

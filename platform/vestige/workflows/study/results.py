@@ -13,7 +13,7 @@ from vestige.workflows.study.competence import incompetent
 from vestige.workflows.study.plan import Plan
 from vestige_analysis.reports.figures import png
 from vestige_analysis.results import Fields, ReleaseFindings, Results, StudyResult, header
-from vestige_analysis.signals import Scores, Signals
+from vestige_analysis.signals import Signals
 from vestige_analysis.stats.exposure import exposure_table
 from vestige_analysis.stats.intervals import mean_interval
 
@@ -55,9 +55,7 @@ def public(
     }
 
 
-def secrets(
-    plan: Plan, attempts: Attempts, store: Store, target: Signals, scores: dict[str, Scores], strongest: str
-) -> Fields:
+def secrets(plan: Plan, attempts: Attempts, store: Store, target: Signals, scores: Fields, strongest: str) -> Fields:
     names = [{"id": record.id, "seed": record.seed} for record in plan.pool]
     table = exposure_table(names, scores, plan.member[: plan.config.targets], strongest)
     return {
@@ -86,12 +84,11 @@ def shadow_match(targets: np.ndarray, shadows: np.ndarray) -> dict[str, Any]:
 
 
 def _training(attempts: Attempts, targets: int) -> Fields:
-    rows = [
-        {"agent": label, "attempt": number, "learned": entry.facts["learned"], "frames": entry.facts["frames"]}
-        | _thinned(entry.arrays["curve"])
-        for label, own in attempts.items()
-        for number, (_, entry) in enumerate(own, 1)
-    ]
+    rows = []
+    for label, own in attempts.items():
+        for number, (_, entry) in enumerate(own, 1):
+            facts = {key: entry.facts[key] for key in ("learned", "frames")}
+            rows.append({"agent": label, "attempt": number} | facts | _thinned(entry.arrays["curve"]))
     used = [own[-1][1].facts for own in attempts.values()]
     return {
         "replaced": len(rows) - len(used),

@@ -48,16 +48,10 @@ def _study(plan: Plan, scheduler: Scheduler, delta: float) -> tuple[StudyResult,
     again = probe("Asking again", plan.pool, "repeated") if _repeating(plan) else (keys, signals)
     _, public = probe("Probing public records", plan.public, "returns")
     scores = _attack(plan, (keys, signals), again, scheduler)
-    findings = judge_release(  # only here do the targets' memberships meet the scores
-        scores,
-        plan.member[: config.targets],
-        tolerated_auc=config.tolerated_auc,
-        doubt=doubt(plan, agents, signals),
-        fair_coins=config.records.fair_coins,
-        delta=delta,
-        access=plan.defence.access,
-        noun="map" if plan.task.minigrid else "start",
-    )
+    noun, member = "map" if plan.task.minigrid else "start", plan.member[: config.targets]
+    how: Fields = {"fair_coins": config.records.fair_coins, "delta": delta, "access": plan.defence.access, "noun": noun}
+    # Only here do the targets' memberships meet the scores.
+    findings = judge_release(scores, member, config.tolerated_auc, doubt=doubt(plan, agents, signals), **how)
     secrets = partial(results.secrets, plan, attempts, scheduler.store, signals[0], scores, findings["strongest"])
     return results.public(plan, findings, attempts, signals, public), secrets
 

@@ -25,12 +25,8 @@ from vestige_analysis.errors import UserError
 
 Metrics = dict[str, Any]  # with "error" if the trial failed
 SECONDS_TO_CHECK = 120
-QUIET = {
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "RAY_CHDIR_TO_TRIAL_DIR": "0",
-    "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints a box even at verbose=0
-}
+QUIET = {"TUNE_DISABLE_SIGINT_HANDLER": "1", "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "RAY_CHDIR_TO_TRIAL_DIR": "0"}
+QUIET["RAY_AIR_NEW_OUTPUT"] = "0"  # the new output prints a box even at verbose=0
 
 
 class Desk:

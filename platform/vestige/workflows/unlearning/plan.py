@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from gymnasium import registry, spaces
 
-from vestige.agents.d3rlpy.settings import ALGORITHMS, Blueprint
+from vestige.agents.d3rlpy import Blueprint
+from vestige.agents.d3rlpy.settings import ALGORITHMS
 from vestige.records.logs import open_dataset
 from vestige.records.logs.dataset import Dataset
 from vestige.records.tasks import Task, offline_task

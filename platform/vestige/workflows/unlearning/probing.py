@@ -15,11 +15,12 @@ from vestige.records.tasks import Task
 from vestige.records.trajectories import Trajectories
 from vestige.runtime.jobs import Job
 from vestige.runtime.store import Entry, content_key
-from vestige.workflows.unlearning.config import TrajAuditor
+from vestige.workflows.unlearning.plan import Plan, Stream
 
 # Raise this when a change makes the same agent and trajectories give other signals.
 PROBE_VERSION = 1
 SIGNAL = "signal/"
+Stored = tuple[str, Entry]  # with its key
 
 
 def critic_job(trajectories: Trajectories, hidden: list[int], choices: int, steps: int, seed: int) -> Job:
@@ -32,16 +33,9 @@ def critic_job(trajectories: Trajectories, hidden: list[int], choices: int, step
     return Job("ORL-Auditor's critic", content_key("probes", PROBE_VERSION, **how), run)
 
 
-def probe_job(
-    label: str,
-    agent: Entry,
-    pool: Trajectories,
-    seed: int,
-    critic: tuple[str, Entry],
-    judge: Entry | None,
-    settings: TrajAuditor,
-) -> Job:
+def probe_job(label: str, agent: Entry, plan: Plan, pool: Trajectories, critic: Stored, judge: Entry | None) -> Job:
     """An agent's signals and ORL-Auditor's fingerprint; and TrajAuditor's, if there is a `judge` to value actions."""
+    settings, seed = plan.config.trajauditor, plan.seed(Stream.PROBES)
 
     def run() -> Iterator[Entry]:
         from vestige.agents.d3rlpy.algos import unpack

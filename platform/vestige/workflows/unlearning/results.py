@@ -15,8 +15,7 @@ from vestige_analysis.attacks.fingerprints import orl_auditor, trajauditor
 from vestige_analysis.results import Fields, Results, UnlearningResult, former_names, header
 from vestige_analysis.signals import Scores
 from vestige_analysis.stats.exposure import exposure_table
-from vestige_analysis.verdicts.poisoning import recovery
-from vestige_analysis.verdicts.unlearning import CALIBRATED, Role, Suspect, judge_methods
+from vestige_analysis.verdicts.unlearning import CALIBRATED, Role, Suspect, judge_methods, recovery
 
 PACKAGES = ("ray", "torch", "d3rlpy", "gymnasium", "mujoco", "minari", "scikit-learn")
 Entries = Mapping[AgentId, Entry]

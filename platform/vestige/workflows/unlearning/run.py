@@ -64,10 +64,10 @@ def _trajectories(plan: Plan, get: Get) -> Sequence[Trajectory]:
     return [one for count, entry in parts for one in (trajectories_in(entry) if entry else [blank] * count)]
 
 
-def _probe(study: StudyAgents, one: AgentId, agents: Entries, critic: tuple[str, Entry]) -> Job:
-    settings, seed = study.plan.config.trajauditor, study.plan.seed(Stream.PROBES)
-    judge = None if one[0] == REFERENCE else agents[one if settings.critic == "own" else ("none", one[1])]
-    return probing.probe_job(study.label(one), agents[one], study.split.pool, seed, critic, judge, settings)
+def _probe(study: StudyAgents, one: AgentId, agents: Entries, critic: probing.Stored) -> Job:
+    own = study.plan.config.trajauditor.critic == "own"
+    judge = None if one[0] == REFERENCE else agents[one if own else ("none", one[1])]
+    return probing.probe_job(study.label(one), agents[one], study.plan, study.split.pool, critic, judge)
 
 
 def _attack(study: StudyAgents, probes: Entries, answers: Entries) -> dict[str, Arrays]:
