@@ -72,7 +72,7 @@ def test_verify(cluster, held_out):
         "original": "agent.d3",
         "dataset": "log.csv",
         "episodes": "100-119",
-        "references": 5,
+        "references": 10,
         "held_out": held_out,
     }
     results = vestige.verify("agent.d3", attacks=ATTACKS, out="out", quiet=True, **request)
