@@ -1,15 +1,14 @@
 """The agent-free control: if members and non-members differ without the agent, an attack's success proves nothing."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
+from vestige_analysis.results import Fields
 from vestige_analysis.stats import intervals
 
 
-def agent_free_control(features: np.ndarray, member: np.ndarray) -> tuple[dict[str, Any], str | None]:
+def agent_free_control(features: np.ndarray, member: np.ndarray) -> tuple[Fields, str | None]:
     """The control's AUC, and the doubt that it raises, if any."""
     forest, guesses = RandomForestClassifier(50, min_samples_leaf=3, random_state=0), []
     for inside in member:

@@ -43,7 +43,6 @@ def judge_own_agent(
     control, doubt = agent_free_control(sample.means(sample.features.T).T, member)
 
     def audited(doubt: str | None) -> ReleaseFindings:
-
         return judge_release(scores, member, max_auc or TOLERATED_AUC, doubt=doubt, access=target.access, noun=noun)
 
     findings, unfit = audited(doubt), _unfit(target, shadows, sample.member, random_returns) or unchecked

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 
@@ -141,7 +140,7 @@ def _confusion(auditor: str, *known: Suspect) -> Fields:
     }
 
 
-def recovery(returns: Mapping[str, np.ndarray]) -> dict[str, Any]:
+def recovery(returns: Mapping[str, np.ndarray]) -> Fields:
     """The poison's harm, and the share of it that each method undoes. `returns` are (targets, episodes)."""
     harm = returns[RETRAINED] - returns[ORIGINAL]
     interval = mean_interval(harm)

@@ -3,13 +3,12 @@
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
 
 from rich.table import Table
 
 from vestige.api.context import console_for
 from vestige.runtime.jobs import PlannedAgent
-from vestige_analysis.results import former_names
+from vestige_analysis.results import Fields, former_names
 
 console = console_for(quiet=False, stderr=False)
 
@@ -23,14 +22,14 @@ def show_plan(agents: list[PlannedAgent]) -> None:
     console.print(table, f"Would train {len(agents) - stored} and reuse {stored}.")
 
 
-def show_results(results: dict[str, Any], folder: Path) -> None:
+def show_results(results: Fields, folder: Path) -> None:
     shows = {"sweep": _show_sweep, "comparison": _show_differences}
     shows |= {"unlearning": _show_methods, "deletion": _show_deletion}
     shows.get(results["kind"], _show_attacks)(former_names(results, listed=False))
     console.print(f"Report: {folder / 'report.html'}")
 
 
-def show_outcome(results: dict[str, Any], folder: Path) -> None:
+def show_outcome(results: Fields, folder: Path) -> None:
     """A dry run and a repeated request write no results."""
     if "kind" in results:
         show_results(results, folder)
@@ -53,7 +52,7 @@ def show_purged(found: dict[str, list[str]], deleted: bool) -> None:
         console.print("Nothing was deleted. Pass --delete for that.")
 
 
-def show_dataset(about: dict[str, Any]) -> None:
+def show_dataset(about: Fields) -> None:
     actions = "discrete" if about["discrete"] else f"of shape {tuple(about['action_shape'])}"
     lines = [
         "{format} dataset of {episodes:,} episodes and {steps:,} steps".format(**about),
@@ -68,10 +67,10 @@ def show_dataset(about: dict[str, Any]) -> None:
     console.print("\n".join(lines + about["notes"]))
 
 
-def _show_sweep(results: dict[str, Any]) -> None:
+def _show_sweep(results: Fields) -> None:
     from vestige_analysis.verdicts.sweep import conclusion, label
 
-    def row(name: str, setting: dict[str, Any]) -> None:
+    def row(name: str, setting: Fields) -> None:
         auc, returned, loss = (setting[key]["mean"] for key in ("auc", "return", "loss"))
         table.add_row(name, setting["strongest"], f"{auc:.2f}", f"{returned:.4g}", f"{loss:z.0%}")
 
@@ -88,7 +87,7 @@ def _show_sweep(results: dict[str, Any]) -> None:
         console.print(conclusion(results), style="bold")
 
 
-def _show_differences(results: dict[str, Any]) -> None:
+def _show_differences(results: Fields) -> None:
     for run, rows in groupby(results["differences"], itemgetter("run")):
         table = Table("measure", "difference", "95% interval", "paired", box=None)
         for row in rows:
@@ -97,7 +96,7 @@ def _show_differences(results: dict[str, Any]) -> None:
         console.print("", f"{run} less {results['baseline']}", table, "", sep="\n")
 
 
-def _show_methods(results: dict[str, Any]) -> None:
+def _show_methods(results: Fields) -> None:
     table = Table("method", "verdict", "AUC", "95% interval", "return", "time", box=None)
     for name, method in results["methods"].items():
         auc, interval = f"{method['auc']:.2f}", "{:.2f} to {:.2f}".format(*method["auc_interval"])
@@ -110,7 +109,7 @@ def _show_methods(results: dict[str, Any]) -> None:
         console.print(f"The poison cost {poisoning['harm']:.4g} of return ({low:.4g} to {high:.4g}).")
 
 
-def _show_deletion(results: dict[str, Any]) -> None:
+def _show_deletion(results: Fields) -> None:
     console.print(f"Verdict: {results['verdict']}", style="bold")
     console.print(results["reason"])
     console.print(f"Agreement with the original: {results['utility']['agreement']:.0%}. That is no measure of return.")
@@ -120,7 +119,7 @@ def _show_deletion(results: dict[str, Any]) -> None:
         console.print("Wrote {agent} and {retained}. Use those two for the next request.".format(**results["outputs"]))
 
 
-def _show_attacks(results: dict[str, Any]) -> None:
+def _show_attacks(results: Fields) -> None:
     table = Table("attack", "needs", "AUC", "95% interval", "accuracy", box=None)
     for name, attack in results["attacks"].items():
         interval = "{:.2f} to {:.2f}".format(*attack["auc_interval"])
@@ -141,7 +140,7 @@ def _show_attacks(results: dict[str, Any]) -> None:
         _show_defence(results)
 
 
-def _show_defence(results: dict[str, Any]) -> None:
+def _show_defence(results: Fields) -> None:
     for name, arm in ("Defended", results), ("Undefended twin", results["twin"]):
         returns = "{member_return:.2f} on members and {non_member_return:.2f} elsewhere".format(**arm["utility"])
         auc = arm["attacks"][arm["strongest"]]["auc"]
