@@ -19,15 +19,19 @@ def gigabytes(driver):
     return total / 1e9
 
 
-def main():
+def measured(*arguments, pause=2):
     start, peak = time.perf_counter(), 0
-    driver = psutil.Popen([sys.executable, "-m", "vestige", "run", *sys.argv[1:]], stdout=sys.stderr)
+    driver = psutil.Popen([sys.executable, "-m", "vestige", *arguments], stdout=sys.stderr)
     while driver.poll() is None:
         peak = max(peak, gigabytes(driver))
-        time.sleep(2)
-    measured = {"seconds": round(time.perf_counter() - start), "peak_gigabytes": round(peak, 1)}
-    print(json.dumps({"run": " ".join(sys.argv[1:]), **measured}))
-    sys.exit(driver.returncode)
+        time.sleep(pause)
+    if driver.returncode:
+        sys.exit(driver.returncode)
+    return {"seconds": round(time.perf_counter() - start, 1), "peak_gigabytes": round(peak, 1)}
+
+
+def main():
+    print(json.dumps({"run": " ".join(sys.argv[1:]), **measured("run", *sys.argv[1:])}))
 
 
 if __name__ == "__main__":

@@ -12,7 +12,6 @@ import os
 import sys
 import time
 import warnings
-from contextlib import redirect_stderr
 from functools import partial
 
 import numpy as np
@@ -26,8 +25,7 @@ from vestige.workflows.study.config import configure
 from vestige.workflows.study.defended import defended
 from vestige.workflows.study.plan import make_plan
 
-with open(os.devnull, "w") as nowhere, redirect_stderr(nowhere):  # noqa: PTH123
-    import stock  # Stable-Baselines3 imports the old Gym if it is installed, and that prints a notice
+import stock  # isort: skip (after Vestige, which silences the notice of the old Gym)
 
 SPEED_TASK, LEARNING_TASK = "MiniGrid-FourRooms-v0", "MiniGrid-MultiRoom-N2-S4-v0"
 FRAMES_PER_ROUND = 2048

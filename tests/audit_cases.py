@@ -1,5 +1,6 @@
 """A task that is quick to memorise: each record is a corridor whose right turns follow no rule."""
 
+import pickle
 from pathlib import Path
 
 import gymnasium as gym
@@ -35,6 +36,46 @@ class OnSeeds(gym.Wrapper):
 
     def reset(self, **ignored):
         return self.env.reset(seed=int(self.rng.choice(self.seeds)))
+
+
+class Cluttered(gym.Env):
+    """Dict observations, MultiDiscrete actions and masks."""
+
+    observation_space = gym.spaces.Dict(near=gym.spaces.Box(-9, 9, (3,)), room=gym.spaces.Discrete(4))
+    action_space = gym.spaces.MultiDiscrete([3, 2])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = 0
+        return self._view(), {}
+
+    def action_masks(self):
+        return np.array([*(np.arange(3) != self.room % 3), True, True])
+
+    def step(self, action):
+        reward, self.place = float(action[1] == self.room % 2) - 5 * (action[0] == self.room % 3), self.place + 1
+        return self._view(), reward, self.place == LENGTH, False, {}
+
+    def _view(self):
+        self.room = self.np_random.integers(4)
+        return {"near": self.np_random.normal(size=3).astype("float32"), "room": self.room}
+
+
+def played(path, env, seeds, hints=None, vecnormalize=None):
+    """An agent, and its greedy actions as the environment gets them, with all its other steps."""
+    from vestige.agents.formats import open_agent
+    from vestige.agents.model import Hints
+    from vestige.probes.rollouts import roll_out
+    from vestige.records.masks import WithActionMasks
+    from vestige.records.starts import Start, Starts
+    from vestige.records.tasks import open_task
+
+    agent = open_agent(str(path), vecnormalize, trust_pickle=True)
+    task = open_task(gym.spec(env), 5 if env.endswith("v1") else None, [pickle.dumps(WithActionMasks)] * agent.masked)
+    starts = Starts([Start("", seed) for seed in seeds], task=task)
+    steps = roll_out(agent.fit(task, Hints(**hints or {})), starts, 1, np.random.default_rng(0), greedy=True)
+    actions, space = agent.for_task(steps["actions"]), task.action_space
+    return agent, steps | {"actions": actions.clip(space.low, space.high) if hasattr(space, "low") else actions}
 
 
 def from_file(path):
@@ -111,3 +152,4 @@ def train_on_files(members, seed):
 if "Corridor-v0" not in gym.registry:
     gym.register("Corridor-v0", Corridor)
     gym.register("Steered-v0", Corridor, kwargs={"continuous": True})
+    gym.register("Cluttered-v0", Cluttered)

@@ -52,17 +52,22 @@ class StudyResult(Trained, ReleaseFindings):
     privacy: NotRequired[Fields | None]
 
 
-class AuditFindings(ReleaseFindings):
-    agent_free_control: Fields
+class GatedFindings(ReleaseFindings):
     gate: Fields | None
+
+
+class AuditFindings(GatedFindings):
+    agent_free_control: Fields
     utility: Fields
+    by_episode: NotRequired[Fields | None]  # of a log
 
 
 class AuditResult(Trained, AuditFindings):
     kind: Literal["audit"]
-    simulator: str
+    simulator: str | None  # None for a log
     lists: dict[str, int]
     subject: Fields
+    references: NotRequired[Fields]  # of a log
 
 
 class UnlearningFindings(TypedDict):

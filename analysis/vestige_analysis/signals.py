@@ -1,6 +1,6 @@
 """What an attack may see, in every workflow. A target comes as `Signals`, which have no place for its memberships."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, get_args
@@ -14,7 +14,7 @@ Access = Literal["returns", "actions", "probabilities", "values"]
 LEVELS: tuple[Access, ...] = get_args(Access)  # each includes those before it
 NEEDS: dict[str, Access] = {
     **dict.fromkeys(("returns", "logged"), "returns"),
-    **dict.fromkeys(("lengths", "rewards", "views", "actions"), "actions"),
+    **dict.fromkeys(("lengths", "rewards", "views", "actions", "behaviour"), "actions"),
     **dict.fromkeys(("probabilities", "log_probs", "policy"), "probabilities"),
     **dict.fromkeys(("values", "rewards_to_go", "critic"), "values"),
 }
@@ -42,6 +42,7 @@ class Signals:
     values: np.ndarray  # (steps,)
     rewards_to_go: np.ndarray  # (steps,)
     # Named signals of shape (records,): means over a log's steps, or over all states of a simulated map.
+    behaviour: dict[str, np.ndarray]  # only in the audit of a log: from the actions that the agent chooses there
     policy: dict[str, np.ndarray]
     critic: dict[str, np.ndarray]
 
@@ -109,6 +110,24 @@ class Signals:
         centred = series - np.repeat(mean, lengths)
         spread = np.sqrt(self.sums(centred**2).ravel() / lengths)
         return centred / np.repeat(np.where(spread > FLAT * np.abs(mean), spread, np.nan), lengths)
+
+
+def in_common(agents: Sequence[Signals]) -> list[Signals]:
+    """Each with only what all of them give, so that agents of different kinds can be held against each other."""
+    fields = [{name: one for name, one in vars(agent).items() if name in NEEDS} for agent in agents]
+    names = [name for name in fields[0] if all(name in own for own in fields)]
+    if "probabilities" in names and len({own["probabilities"].shape[1] for own in fields}) > 1:
+        names = [name for name in names if NEEDS[name] != "probabilities"]
+    items = {
+        name: [key for key in fields[0][name] if all(key in own[name] for own in fields)]
+        for name in {"behaviour", "policy", "critic"}.intersection(names)
+    }
+    kept = [
+        {name: own[name] for name in names}
+        | {name: {key: own[name][key] for key in keys} for name, keys in items.items()}
+        for own in fields
+    ]
+    return [Signals(**{"policy": {}, "critic": {}} | own) for own in kept]
 
 
 Features = Callable[[Signals], np.ndarray]

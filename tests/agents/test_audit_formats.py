@@ -3,7 +3,6 @@
 import json
 import pickle
 import re
-import shutil
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -12,9 +11,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from ray.rllib.algorithms.ppo import PPOConfig
-from ray.rllib.connectors.env_to_module import MeanStdFilter
-from stable_baselines3 import A2C, DQN, PPO
+from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 from torch import nn
 
@@ -89,12 +86,6 @@ def test_a_mismatch_is_named_before_any_work(memoriser, options, message):
         audit(memoriser, **{"trust_pickle": True} | options)
 
 
-def test_other_algorithms_of_sb3_are_refused():
-    DQN("MlpPolicy", OnSeeds(MEMBERS), buffer_size=10).save("dqn.zip")
-    with pytest.raises(UserError, match="only PPO and A2C"):
-        audit("dqn.zip", trust_pickle=True)
-
-
 @pytest.mark.parametrize("squashed", [False, True])
 def test_a2c_with_continuous_actions_behind_vecnormalize(squashed):
     env = VecNormalize(DummyVecEnv([lambda: OnSeeds(MEMBERS, continuous=True)]))
@@ -113,59 +104,11 @@ def test_a2c_with_continuous_actions_behind_vecnormalize(squashed):
     assert not len(VecNormalize.load("policy.vecnormalize.pkl", env.venv).old_obs)
 
 
-TAKEN = []
-
-
-class Watched(OnSeeds):
-    def __init__(self, config):
-        super().__init__(MEMBERS, config["continuous"])
-
-    def step(self, action):
-        TAKEN.append((self.env.views[self.env.place], action))
-        return super().step(action)
-
-
-@pytest.mark.parametrize("continuous", [False, True])
-def test_an_rllib_checkpoint_acts_as_rllibs_own_runner_does(cluster, tmp_path, continuous):
-    config = (
-        PPOConfig()
-        .environment(Watched, env_config={"continuous": continuous})
-        .env_runners(num_env_runners=0)
-        .debugging(seed=0)
-    )
-    algorithm = config.training(train_batch_size_per_learner=64, minibatch_size=32, num_epochs=2, lr=0.01).build_algo()
-    algorithm.train()
-    algorithm.save_to_path(str(tmp_path / "checkpoint"))
-    TAKEN.clear()
-    algorithm.env_runner.sample(num_episodes=3, explore=False)
-    algorithm.stop()
-    env = STEERED if continuous else CORRIDOR
-    with pytest.raises(UserError, match="--trust-pickle"):
-        audit("checkpoint", env)
-    assert "critic" in audit("checkpoint", env, trust_pickle=True, export_policy="policy")["release"]
-    seen, actions = map(np.array, zip(*TAKEN, strict=True))
-    for path in "checkpoint", "policy":
-        np.testing.assert_allclose(greedy(path, env, seen=seen), actions, atol=1e-5)
-
-
-def test_a_module_is_held_to_its_checkpoints_connectors_and_alone_is_never_cleared(cluster, tmp_path):
-    config = PPOConfig().environment(Watched, env_config={"continuous": False})
-    config.env_runners(num_env_runners=0, env_to_module_connector=lambda env, spaces, device: MeanStdFilter())
-    (algorithm := config.build_algo()).save_to_path(str(tmp_path / "checkpoint"))
-    algorithm.stop()
-    (module,) = (one for one in Path("checkpoint/learner_group/learner/rl_module").iterdir() if one.is_dir())
-    for path in "checkpoint", module:
-        with pytest.raises(UserError, match="connectors of its own"):
-            audit(path, trust_pickle=True)
-    shutil.copytree(module, "alone")
-    assert "behind connectors" in open_agent("alone", None, trust_pickle=True).unchecked
-
-
 def test_an_agent_that_may_be_fed_wrongly_is_cleared_only_by_its_expected_return(monkeypatch):
     def unchecked(*arguments):
         return replace(open_agent(*arguments), unchecked="It may be fed wrongly.")
 
-    monkeypatch.setattr("vestige.workflows.audit.plan.open_agent", unchecked)
+    monkeypatch.setattr("vestige.workflows.audit.run.open_agent", unchecked)
     assert audit("audit_cases:by_rule", members=range(400))["reason"] == "It may be fed wrongly."
     assert audit("audit_cases:by_rule", members=range(400), expected_return=1.9)["verdict"] == "no-leak-detected"
 
@@ -173,22 +116,46 @@ def test_an_agent_that_may_be_fed_wrongly_is_cleared_only_by_its_expected_return
 class Starter(nn.Module):
     """The layout of rl-starter-files' model, which is no package."""
 
-    def __init__(self):
+    def __init__(self, memory=False, text=False):
         super().__init__()
         layers = nn.Conv2d(3, 16, 2), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(16, 32, 2), nn.ReLU(), nn.Conv2d(32, 64, 2)
-        self.image_conv = nn.Sequential(*layers, nn.ReLU(), nn.Flatten())
-        self.actor, self.critic = (nn.Sequential(nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, n)) for n in (7, 1))
+        self.image_conv, width = nn.Sequential(*layers, nn.ReLU(), nn.Flatten()), 64 + 128 * text
+        self.memory_rnn = nn.LSTMCell(64, 64) if memory else None
+        if text:
+            self.word_embedding, self.text_rnn = nn.Embedding(100, 32), nn.GRU(32, 128, batch_first=True)
+        self.actor, self.critic = (nn.Sequential(nn.Linear(width, 64), nn.Tanh(), nn.Linear(64, n)) for n in (7, 1))
+
+    def forward(self, views, words, memory):
+        features = self.image_conv(torch.tensor(views).float().transpose(1, 3).transpose(2, 3))
+        if self.memory_rnn:
+            features = (memory := self.memory_rnn(features, memory))[0]
+        if hasattr(self, "text_rnn"):
+            features = torch.hstack([features, self.text_rnn(self.word_embedding(words))[1][-1]])
+        return self.actor(features).softmax(1), self.critic(features).ravel(), memory
+
+
+@pytest.mark.parametrize(("memory", "text"), [(False, False), (True, False), (True, True)])
+@torch.no_grad()
+def test_a_status_pt_answers_as_its_model_does(memory, text):
+    model, vocabulary = Starter(memory, text), {"go": 1, "to": 2, "the": 3, "ball": 4}
+    torch.save({"model_state": model.state_dict(), "vocab": vocabulary}, "status.pt")
+    agent = open_agent("status.pt", None, trust_pickle=False)
+    agent.fit(open_task(gym.spec("MiniGrid-GoToObject-6x6-N2-v0"), None, [pickle.dumps(agent.wrapper)] * (not text)))
+    state, own = agent.initial_state(2), None
+    for views in np.random.default_rng(0).integers(9, size=(3, 2, 7, 7, 3), dtype=np.uint8):
+        seen = {"image": views, "mission": np.array(["Go to the ball", "go to the key"])} if text else views
+        state = (answers := agent.answer(seen, state)).get("state")
+        chances, values, own = model(views, torch.tensor([[1, 2, 3, 4], [1, 2, 3, 5]]), own)
+        np.testing.assert_allclose(answers["probabilities"], chances, atol=1e-5)
+        np.testing.assert_allclose(answers["values"], values, atol=1e-5)
+    assert (
+        "critic" in audit("status.pt", "MiniGrid-GoToObject-6x6-N2-v0", range(3), step_limit=3, rollouts=1)["release"]
+    )
 
 
 def test_a_status_pt_is_read_as_weights_alone():
-    model, views = Starter(), np.random.default_rng(0).integers(9, size=(5, 7, 7, 3), dtype=np.uint8)
-    status = {"num_frames": np.int64(5), "model_state": model.state_dict(), "goals": [views]}
+    status = {"num_frames": np.int64(5), "model_state": Starter().state_dict(), "goals": [np.zeros((7, 7, 3))]}
     torch.save(status, "status.pt", _use_new_zipfile_serialization=False)
-    features = model.image_conv(torch.tensor(views).float().transpose(1, 3).transpose(2, 3))
-    agent = open_agent("status.pt", None, trust_pickle=False).model
-    torch.testing.assert_close(
-        (agent.policy(views), agent.value(views)), (model.actor(features).softmax(1), model.critic(features))
-    )
     results = audit("status.pt", "MiniGrid-LavaGapS7-v0", range(3), step_limit=5, export_policy="policy.pt")
     assert "may hold observations" in results["subject"]["contents"][0]
     Starter().load_state_dict(torch.load("policy.pt")["model_state"])

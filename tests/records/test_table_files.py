@@ -72,7 +72,9 @@ def test_a_mark_that_may_mean_thousands_is_read_only_if_the_file_settles_it(
     if read:
         assert open_dataset(path).trajectories[0].total_reward == pytest.approx(read)
     else:
-        with pytest.raises(UserError, match=r"reward holds 1[.,]200, which may mean thousands"):
+        with pytest.raises(
+            UserError, match=r"line 2, column reward: the cell holds '1[.,]200', which may mean thousands"
+        ):
             open_dataset(path)
 
 

@@ -48,11 +48,14 @@ def figures(results, path=""):
 def test_every_signature_option_key_and_preset_still_stands():
     signatures = interface.signatures()
     for name, parameters in RELEASED["signatures"].items():
-        added = [one for one in signatures[name] if one not in parameters]
-        assert [one for one in signatures[name] if one in parameters] == parameters, name
+        required = {one[0] for one in parameters if one[2] is None}  # it may have become optional
+        now = [[own, kind, None if own in required else default] for own, kind, default in signatures[name]]
+        added = [one for one in now if one not in parameters]
+        assert [one for one in now if one in parameters] == parameters, name
         assert all(kind == "KEYWORD_ONLY" and default for _, kind, default in added), name
     options = interface.options()
-    assert {name: options.get(name) for name in RELEASED["options"]} == RELEASED["options"]
+    for name, (required, *rest) in RELEASED["options"].items():
+        assert (options[name][0] <= required, options[name][1:]) == (True, rest), name
     assert not any(options[name][0] for name in options.keys() - RELEASED["options"].keys())
     for kind, model in ("study", StudyConfig), ("unlearning", UnlearningConfig), ("sweep", Sweep):
         assert set(RELEASED["keys"][kind]) <= set(all_keys(model))

@@ -15,6 +15,7 @@ from audit_cases import Corridor
 from cases import LAVA, commands_in, python_in
 from vestige import UserError
 from vestige.agents.advantages import Estimator
+from vestige.agents.formats.own import Methods
 from vestige.agents.outside import OutsideAgent
 from vestige.cli import app
 from vestige.probes.rollouts import roll_out
@@ -168,7 +169,7 @@ def test_the_simulator_plays_as_gymnasium_does():
             return views.mean((1, 2, 3))
 
     def played(task):
-        agent = OutsideAgent("test", Walker(), estimator=Estimator(bootstrap_timeouts=True)).fit(task)
+        agent = OutsideAgent("test", Methods(Walker()), estimator=Estimator(bootstrap_timeouts=True)).fit(task)
         return roll_out(agent, replace(starts, task=task), 2, np.random.default_rng(0))
 
     starts = draw_starts(online_task(LAVA, 30), 12, np.random.default_rng(0))

@@ -9,7 +9,7 @@ from vestige_analysis.signals import Signals
 
 Columns = dict[str, np.ndarray]
 LOWER_FOR_MEMBERS = ("spread", "surprise", "entropy", "regret", "error", "td")
-EITHER_WAY = ("length", "rarity", "novelty")
+EITHER_WAY = ("length", "rarity", "novelty", "sensitivity", "action_change")
 
 
 def sign_of(name: str) -> int:
@@ -24,8 +24,12 @@ def signal_table(agents: Sequence[Signals]) -> np.ndarray:
 
 def named_signals(signals: Signals) -> Columns:
     """All that the agent's answers allow. A log's own returns and lengths say nothing about an agent."""
-    if signals.logged and signals.shows("probabilities"):
-        return signals.policy | (signals.critic if signals.shows("values") else {})
+    if signals.logged and (signals.shows("probabilities") or "behaviour" in vars(signals)):
+        return {
+            name: one
+            for group in ("behaviour", "policy", "critic")
+            for name, one in vars(signals).get(group, {}).items()
+        }
     columns = _behaviour(signals)
     if signals.shows("probabilities"):
         columns["log_prob"] = signals.means(signals.log_probs)

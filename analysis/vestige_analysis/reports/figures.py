@@ -138,7 +138,7 @@ def forgetting_against_return(results: Results) -> Figure:
     axes.axhline(floor, color=INK, linestyle="--", linewidth=0.8, label="the least return that holds")
     for number, (name, method) in enumerate(results["methods"].items()):
         x, y = (np.abs(np.subtract(method[f"{key}_interval"], method[key]))[:, None] for key in ("auc", "return"))
-        style = series_style(number) | {"linestyle": ""}
+        style: Fields = series_style(number) | {"linestyle": ""}
         axes.errorbar(method["auc"], method["return"], y, x, label=name, elinewidth=1, markersize=7, **style)
     axes.set(xlabel="calibrated AUC, forgotten against never seen (0.5 leaves no trace)", ylabel="return")
     figure.legend(loc="outside right center", fontsize=9)

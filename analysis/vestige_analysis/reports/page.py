@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from vestige_analysis.reports import figures, sweep_figures
+from vestige_analysis.reports import figures, sweep_figures, wording
 from vestige_analysis.reports.tables import shown_once
 from vestige_analysis.results import Results, flattened
 from vestige_analysis.verdicts import sweep
@@ -34,7 +34,9 @@ def render_report(results: Results) -> str:
         return base64.b64encode(figures.drawn(drawings(results)[name], results, "svg")).decode()
 
     page = pages.get_template(f"{'study' if results['kind'] == 'analysis' else results['kind']}.html")
-    return page.render(results, headlines=HEADLINES, figure=figure, conclusion=partial(sweep.conclusion, results))
+    return page.render(
+        results, headlines=HEADLINES, wording=wording, figure=figure, conclusion=partial(sweep.conclusion, results)
+    )
 
 
 def drawings(results: Results) -> dict[str, Callable[[Results], Figure]]:

@@ -33,7 +33,7 @@ def prepare(folder: Path) -> None:
 
 def write_run(folder: Path, public: Results, private: Results) -> Path | None:
     """Write a run. If another study's results are there they are moved first, and their new place is returned."""
-    files = {}
+    files: dict[Path, str] = {}
     for place, results in (Path(), public), (Path(PRIVATE), private):
         files |= {place / RESULTS: _json(results), place / REPORT: render_report(results)}
     if "records" in private:

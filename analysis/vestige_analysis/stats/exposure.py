@@ -1,9 +1,11 @@
 """How exposed each record is. All of this names records, and belongs in private/."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from vestige_analysis.results import Fields
-from vestige_analysis.signals import Scores
+from vestige_analysis.signals import Scores, Shadow, Signals
 
 
 def exposure_table(names: list[Fields], scores: dict[str, Scores], member: np.ndarray, strongest: str) -> list[Fields]:
@@ -23,6 +25,25 @@ def exposure_table(names: list[Fields], scores: dict[str, Scores], member: np.nd
         own = {name: attack.values[:, index].tolist() for name, attack in scores.items()}
         table.append(names[index] | row | {"scores": own})
     return table
+
+
+def exposed_steps(target: Signals, shadows: Sequence[Shadow], member: np.ndarray, count: int) -> list[Fields]:
+    """The members' logged steps that the agent repeats best, against the references that never saw them.
+
+    Without references, it is held against its own mean error on the non-members' steps.
+    """
+    record = np.repeat(np.arange(len(member)), target.lengths.ravel())
+    unseen = np.array([~one.member[record] for one in shadows], bool).reshape(-1, len(record))
+    usual = np.array([one.signals.errors for one in shadows]).reshape(unseen.shape).sum(0, where=unseen)
+    usual = np.where(unseen.any(0), usual / np.maximum(unseen.sum(0), 1), target.errors[~member[record]].mean())
+    # The gap alone would list steps that no agent comes near.
+    gain = np.where(member[record], (usual - target.errors) * (usual / (usual + 4 * target.errors + 1e-12)), 0)
+    return [
+        {"record": int(record[step]), "step": int(step - target.starts[record[step]])}
+        | {"error": float(target.errors[step]), "usual_error": float(usual[step])}
+        for step in np.argsort(-gain, kind="stable")[:count]
+        if gain[step] > 0
+    ]
 
 
 def _mean_as_member(values: np.ndarray, member: np.ndarray) -> np.ndarray:

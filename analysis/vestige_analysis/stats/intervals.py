@@ -27,6 +27,7 @@ class Estimate:
     member: np.ndarray
     model: Variance
     scores: np.ndarray
+    freedom: float = np.inf  # of the variance's estimate, where records come in clusters
 
     @property
     def mean(self) -> float:
@@ -38,7 +39,7 @@ class Estimate:
         return float(self.per_target.std(ddof=1)) if len(self.per_target) > 1 else None
 
     def interval(self, level: float = 0.95) -> Interval:
-        z, (independent, observed) = stats.norm.ppf((1 + level) / 2), _sampling_variances(self.influence)
+        z, (independent, observed) = stats.t.ppf((1 + level) / 2, self.freedom), _sampling_variances(self.influence)
         expected = float(_modelled(self.model, np.array([self.mean]), self.member)[0])
         excess = max(1, observed / expected) if expected > 0 else 1
         squared_width = z**2 * excess * _modelled(self.model, CANDIDATES, self.member)
@@ -48,15 +49,26 @@ class Estimate:
         return float(kept.min()), float(kept.max())
 
 
-def auc(scores: np.ndarray, member: np.ndarray) -> Estimate:
-    """The chance that a member outscores a non-member, ties counting half."""
+def auc(scores: np.ndarray, member: np.ndarray, cluster: np.ndarray | None = None) -> Estimate:
+    """The chance that a member outscores a non-member, ties counting half.
+
+    With one target, `cluster` may number the groups, such as owners, whose records are not independent.
+    """
     right = np.empty(scores.shape)  # for each record, the share of the other side that it is ranked rightly against
     for row, (score, inside) in enumerate(zip(scores, member, strict=True)):
         ranks = stats.rankdata(score)
         right[row, inside] = (ranks[inside] - stats.rankdata(score[inside])) / (~inside).sum()
         right[row, ~inside] = 1 - (ranks[~inside] - stats.rankdata(score[~inside])) / inside.sum()
     per_target = right.mean(1, where=member)
-    return Estimate(per_target, _influence(right, member), member, _auc_variance, scores)
+    influence = _influence(right, member)
+    if cluster is None:
+        return Estimate(per_target, influence, member, _auc_variance, scores)
+    sizes, inside = np.bincount(cluster), np.bincount(cluster, member[0]) > 0
+    shares = sizes / np.where(inside, member.sum(), (~member).sum())
+    # A large cluster draws the mean towards itself, which hides its own deviation. Few large ones say little.
+    summed = np.bincount(cluster, influence[0]) / (1 - shares)
+    effective = min(1 / (shares[side] ** 2).sum() for side in (inside, ~inside))
+    return Estimate(per_target, summed[None], member, _auc_variance, scores, max(effective - 1, 1))
 
 
 def balanced_accuracy(called: np.ndarray, member: np.ndarray) -> Estimate:

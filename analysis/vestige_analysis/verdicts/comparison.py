@@ -33,7 +33,8 @@ def _differences(first: Results, second: Results) -> list[Fields]:
         rows.append(_row(f"AUC of {name}", aucs[0], aucs[1], gap))
         if "return_interval" in one and "return_interval" in other:
             rows.append(_row(f"return of {name}", *((row["return"], row["return_interval"]) for row in (one, other))))
-    for side in ("member", "non_member") if {first["kind"], second["kind"]} <= {"study", "audit"} else ():
+    played = all(run.get("simulator") for run in (first, second))  # only then does an agent have returns
+    for side in ("member", "non_member") if played else ():
         returns = [_returns(run, side) for run in (first, second)]
         both = [(float(one.mean()), intervals.mean_interval(one) if one.size > 1 else None) for one in returns]
         gap = intervals.mean_interval(returns[1] - returns[0]) if paired and returns[0].size > 1 else None
@@ -59,7 +60,7 @@ def _returns(run: Results, side: str) -> np.ndarray:
 
 
 def _records(run: Results) -> list[Results]:
-    return sorted(run.get("records", []), key=lambda record: record["id"])
+    return sorted(run.get("records", []), key=lambda record: (record["id"], record["member"]))
 
 
 def _auc(records: list[Results], name: str) -> intervals.Estimate:

@@ -1,6 +1,7 @@
-"""An agent that was trained elsewhere, in any format, with its answers checked."""
+"""An agent that was trained elsewhere, in any format, fed as it was in training and with its answers checked."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -11,64 +12,112 @@ from gymnasium import spaces
 
 from vestige.agents.advantages import Estimator
 from vestige.agents.agent import Agent, Arrays
-from vestige.records.observations import rows_in
+from vestige.agents.d3rlpy import Blueprint
+from vestige.agents.frames import FrameStack, frames_for, outline
+from vestige.agents.model import Hints, Model, Outputs, checked_answers
+from vestige.records.logs.dataset import Dataset
+from vestige.records.masks import MASK, OBSERVATION
+from vestige.records.observations import numbers_in, rows_in, stacked, unjoined
 from vestige.records.tasks import Task
+from vestige.records.trajectories import Trajectories
 from vestige.runtime import plugins
 from vestige_analysis.errors import UserError
 
 NORM_SUFFIX = ".vecnormalize.pkl"  # of the file beside an export
-LEAST = 1e-8  # of a probability or a spread, before its log is taken
+NO_HINTS, EXAMPLES = Hints(), 8
+ANY_COUNT = 2**31  # of discrete actions, for an agent that does not show how many it has
+NUDGE = 0.01  # of each number of an observation, to see how sharply a deterministic policy reacts
+NO_MASKS = "The agent trained with action masks, which a log does not hold, so it was asked as if all were allowed."
 
 
 @dataclass(eq=False)
 class OutsideAgent(Agent):
     format: str
-    model: Any  # it has `policy` or `act`, and may have `value`: docs/audit.md has the protocol
-    observation_space: Any = None  # where the file says, until `fit` puts the environment's in their place
+    model: Model
+    observation_space: Any = None  # where the file says, until a `fit` puts that of the records in their place
     action_space: Any = None
     estimator: Estimator = Agent.estimator
     unscale: Callable[[np.ndarray, spaces.Box], np.ndarray] | None = None  # from the policy's actions to the task's
+    normalise: Callable[[Any], Any] | None = None  # for each frame, before frames are stacked
+    stack: FrameStack | None = None
+    masked: bool = False  # it needs the environment's action masks
     wrapper: Any = None
     step_limit: int | None = None
+    training: tuple[Blueprint, int] | None = None  # its config and its updates, if the like of it can be trained
     contents: list[str] = field(default_factory=list)  # training data in the file itself
     export: Callable[[Path], None] | None = None  # takes the critic out of `model`, and saves the rest
+    notes: list[str] = field(default_factory=list)  # what was assumed about it
     unchecked: str | None = None  # why its file cannot show that it is fed as it was in training
 
-    def fit(self, task: Task) -> Self:
+    def fit(self, task: Task, hints: Hints = NO_HINTS, file: Path | None = None) -> Self:
+        """Get ready to play this task."""
         sees, does = task.observation_space, task.action_space
-        if (own := self.action_space) is not None and _outline(own) != _outline(does):
-            raise UserError(f"the agent's actions are {_outline(own)}, and the environment's {_outline(does)}")
-        if (own := self.observation_space) is not None and _outline(own) not in (_outline(sees), _outline(sees, True)):
-            raise UserError(
-                f"the agent's observations are {_outline(own)}, and the environment's {_outline(sees)}. "
-                "If it trained behind wrappers, name them, as in --wrapper minigrid.wrappers:ImgObsWrapper"
-            )
-        self.observation_space, self.action_space, self._simulated = sees, does, bool(task.family)
-        self.provides = ["policy" if hasattr(self.model, "policy") else "action"]
-        self.provides += ["value"] * hasattr(self.model, "value")
-        self.shares_answers = self._simulated and "policy" in self.provides  # `act` may sample
+        if (own := self.action_space) is not None and outline(own) != outline(does):
+            raise UserError(f"the agent's actions are {outline(own)}, and the environment's {outline(does)}")
+        sees = sees[OBSERVATION] if self.masked else sees
+        self._take_frames(frames_for(self.observation_space, sees, hints.frame_stack, task.minigrid))
+        self.observation_space, self.action_space, self._plays = sees, does, True
+        self._shaped = (lambda seen: seen.reshape(len(seen), *sees.shape)) if task.family else (lambda seen: seen)
+        with task.make(file) as env:
+            self._try(stacked([env.reset(seed=seed)[0] for seed in range(2)]), hints)
+        stateless = self.initial_state(1) is None
+        self.shares_answers = bool(task.family) and stateless and "action" not in self.provides  # `act` may sample
         return self
 
-    def answer(self, observations: Any, state: np.ndarray | None = None) -> Arrays:
-        count, width = rows_in(observations), spaces.flatdim(self.action_space)
-        seen = observations.reshape(count, *self.observation_space.shape) if self._simulated else observations
-        discrete = isinstance(self.action_space, spaces.Discrete)
-        if "action" in self.provides:
-            actions = _checked("act", self._call("act", seen), count, 1 if discrete else width)
-            if discrete and not np.isin(actions := actions.ravel() - self.action_space.start, range(width)).all():
-                raise UserError(f"the agent's act gave actions outside {self.action_space}")
-            answers = {"actions": actions.astype(int) if discrete else actions}
-        elif discrete:
-            answers = {"probabilities": (odds := _checked("policy", self._call("policy", seen), count, width))}
-            if odds.min() < 0 or not np.allclose(odds.sum(1), 1, atol=1e-3):
-                raise UserError("the agent's policy must give probabilities that sum to 1, not logits")
-        else:
-            if not (isinstance(pair := self._call("policy", seen), tuple) and len(pair) == 2):
-                raise UserError("the actions are continuous, so the agent's policy must give (means, spreads)")
-            means, spreads = (_checked("policy", part, count, width) for part in pair)
-            answers = {"probabilities": np.hstack([means, np.log(spreads.clip(LEAST))])}
-        if "value" in self.provides:
-            answers["values"] = _checked("value", self._call("value", seen), count, 1).ravel()
+    def fit_log(self, dataset: Dataset, hints: Hints = NO_HINTS) -> Self:
+        """Get ready to be asked about this log's steps, each as a flat row."""
+        own, first, frames = self.observation_space, dataset.trajectories[0], hints.frame_stack or 1
+        logged = spaces.Box(-np.inf, np.inf, first.observations.shape[1:], np.float32)
+        given, taken = first.observations[0].size, 0 if own is None else numbers_in(own)
+        if own is not None and taken != given * frames:
+            advice = f". If it takes a stack of frames, pass --frame-stack {taken // given}" * (taken % given == 0)
+            problem = f"the agent's observations have {taken} numbers, and the dataset's {given}{advice}"
+            raise UserError(". ".join([problem, *dataset.notes]))
+        self._take_frames(frames_for(own, logged, frames, False) if frames > 1 else None)
+        turned = isinstance(own, spaces.Box) and len(logged.shape) == 3  # the model itself turns pictures round
+        self.observation_space, self._plays = logged if own is None or self.stack or turned else own, False
+        self._shaped = lambda rows: unjoined(rows, self.observation_space)
+        if self.masked:
+            self.masked, self.unchecked = False, NO_MASKS
+        declared, self.action_space = self.action_space is not None, _logged_actions(self.action_space, dataset)
+        self._try(dataset.usable[:EXAMPLES].steps("observations")[:EXAMPLES], hints, None if declared else dataset)
+        return self
+
+    def initial_state(self, episodes: int) -> Any:
+        memory = self.model.initial_state(episodes)
+        return {"memory": memory} if memory is not None else {} if self.stack else None
+
+    def answer(self, observations: Any, state: Any = None) -> Arrays:
+        seen, allowed, frames = self._fed(observations, state)
+        outputs = self._guarded(self.model, seen, (state or {}).get("memory"))
+        answers: dict[str, Any] = self._answers(outputs, rows_in(observations), allowed)
+        if self._plays and self._acts_alone(answers) and isinstance(seen, np.ndarray) and "state" not in outputs:
+            signs = np.random.default_rng(0).choice([-1, 1], seen.shape[1:])
+            moved = self._guarded(self.model, (seen * (1 + NUDGE * signs)).astype(np.float32), None)["action"]
+            answers["sensitivity"] = np.abs(np.asarray(moved).reshape(len(seen), -1) - answers["actions"]).mean(1)
+        answers |= {"inputs": outputs["inputs"]} if "inputs" in outputs else {}
+        memory = {"memory": outputs["state"]} if "state" in outputs else {}
+        if state is not None:
+            answers["state"] = memory | frames
+        return answers
+
+    def on_log(self, trajectories: Trajectories, seen: np.ndarray) -> Arrays | None:
+        outputs = self._guarded(self.model.on_log, trajectories, seen)
+        return outputs and self._answers(outputs, trajectories.lengths.sum(), None)
+
+    def observe(self, state: Any, actions: np.ndarray, rewards: np.ndarray) -> Any:
+        if "memory" not in state:
+            return state
+        return state | {"memory": self._guarded(self.model.observe, state["memory"], actions, rewards)}
+
+    def taken(self, answers: Arrays, actions: np.ndarray) -> Arrays:
+        answers = dict(answers)
+        if "q_values" in answers:
+            answers["q_taken"] = answers["q_values"][np.arange(len(actions)), actions]
+        elif "inputs" in answers:
+            within = actions.reshape(-1, *self.action_space.shape).clip(self.action_space.low, self.action_space.high)
+            values = self._guarded(self.model.action_value, answers.pop("inputs"), within.astype(np.float32))
+            answers["q_taken"] = np.asarray(values, np.float32).ravel()
         return answers
 
     def for_task(self, actions: np.ndarray) -> np.ndarray:
@@ -76,45 +125,74 @@ class OutsideAgent(Agent):
             return self.unscale(actions.reshape(-1, *self.action_space.shape), self.action_space)
         return actions
 
+    def _take_frames(self, stack: FrameStack | None) -> None:
+        self.stack = stack
+        if stack:
+            self.notes.append(f"The agent is fed a stack of its last {stack.count} observations.")
+        elif self.normalise:
+            raise UserError("its VecNormalize file is for single frames of a stack, or belongs to another agent")
+
+    def _try(self, example: Any, hints: Hints, dataset: Dataset | None = None) -> None:
+        """Ask it once. With a `dataset`, its outputs show what kind of actions it takes."""
+        seen = self._fed(example, self.initial_state(count := rows_in(example)))[0]
+        self.notes += self._guarded(self.model.adapt, seen, self.action_space, hints)
+        self.estimator = self.estimator._replace(gamma=hints.gamma or self.estimator.gamma)
+        outputs = self._guarded(self.model, seen, self.model.initial_state(count))
+        if dataset:
+            self.action_space = _logged_actions(_actions_shown(outputs, dataset), dataset)
+        roles = {"action": {"action"}, "policy": {"policy", "logits"}, "value": {"value", "q"}, "q": {"q", "inputs"}}
+        self.provides = [name for name, own in roles.items() if own & outputs.keys()]
+        self.provides += ["action"] * (not {"action", "policy"} & {*self.provides})
+        self.answer(example, self.initial_state(count))
+
+    def _fed(self, observations: Any, state: Any) -> tuple[Any, np.ndarray | None, dict[str, Any]]:
+        seen, allowed = (observations[OBSERVATION], observations[MASK]) if self.masked else (observations, None)
+        seen = self._shaped(seen)
+        if not self.stack:
+            return seen, allowed, {}
+        seen, frames = self.stack.push(self.normalise(seen) if self.normalise else seen, (state or {}).get("frames"))
+        return seen, allowed, {"frames": frames}
+
+    def _answers(self, outputs: Outputs, count: int, allowed: np.ndarray | None) -> Arrays:
+        answers = checked_answers(outputs, self.action_space, count, allowed)
+        if self._acts_alone(answers):  # as the mean of a Gaussian with a spread of 1
+            answers["probabilities"] = np.hstack([answers["actions"], np.zeros_like(answers["actions"])])
+        return answers
+
+    def _acts_alone(self, answers: Arrays) -> bool:
+        return self.model.deterministic and "actions" in answers and isinstance(self.action_space, spaces.Box)
+
     @torch.no_grad()
-    def _call(self, name: str, seen: Any) -> Any:
+    def _guarded(self, function: Callable[..., Any], *arguments: Any) -> Any:
         try:
-            return getattr(self.model, name)(seen)
+            return function(*arguments)
+        except UserError:
+            raise
         except Exception as error:
-            raise UserError(f"the agent's {name} failed on the observations: {plugins.describe(error)}") from error
+            raise UserError(f"the agent failed on the observations: {plugins.describe(error)}") from error
 
 
-def from_unit_box(actions: np.ndarray, space: spaces.Box) -> np.ndarray:
-    return space.low + (actions + 1) / 2 * (space.high - space.low)
+def _actions_shown(outputs: Outputs, dataset: Dataset) -> spaces.Space | None:
+    """For an agent whose file names no space. Whole numbers in a log may also be the doses of a continuous policy."""
+    scores = next((outputs[role] for role in ("q", "logits", "policy") if role in outputs), None)
+    if not dataset.discrete:
+        return None
+    if scores is None:
+        whole = not (np.asarray(outputs.get("action", 0)) % 1).any()
+        return spaces.Discrete(ANY_COUNT) if whole else spaces.Box(-np.inf, np.inf, (1,))
+    return spaces.Box(-np.inf, np.inf, (1,)) if isinstance(scores, tuple) else spaces.Discrete(np.shape(scores)[-1])
 
 
-def zero_unused(parameters: Iterable[torch.nn.Parameter], outputs: Any) -> None:
-    """Whatever the policy's outputs do not depend on is the critic's."""
-    weights = [one.requires_grad_() for one in parameters]
-    total = torch.stack(outputs if isinstance(outputs, tuple) else [outputs]).sum()
-    for weight, gradient in zip(weights, torch.autograd.grad(total, weights, allow_unused=True), strict=True):
-        if gradient is None:
-            weight.data.zero_()
-
-
-def _checked(name: str, answer: Any, count: int, width: int) -> np.ndarray:
-    try:
-        array = np.asarray(answer, np.float32)
-    except (TypeError, ValueError):
-        raise UserError(f"the agent's {name} must give an array of numbers, not {type(answer).__name__}") from None
-    if array.shape[:1] != (count,) or array.size != count * width:
-        raise UserError(f"the agent's {name} gave the shape {array.shape} for {count} observations, not {count, width}")
-    if not np.isfinite(array).all():
-        raise UserError(f"the agent's {name} gave numbers that are not finite")
-    return array.reshape(count, width)
-
-
-def _outline(space: spaces.Space, channels_first: bool = False) -> str:
-    if isinstance(space, spaces.Dict):
-        return "a dict of " + ", ".join(f"{key}: {_outline(part, channels_first)}" for key, part in space.items())
-    if isinstance(space, spaces.Discrete):
-        return f"discrete, {space.n} of them"
-    if isinstance(space, spaces.Box):  # Stable-Baselines3 turns pictures round by itself
-        shape = space.shape[2:] + space.shape[:2] if channels_first and len(space.shape) == 3 else space.shape
-        return f"continuous, of shape {shape}"
-    return type(space).__name__ + str(space.shape or "")
+def _logged_actions(own: Any, dataset: Dataset) -> spaces.Space:
+    """The agent's own space if the log's actions lie in it, or without one, the space that the log suggests."""
+    actions = np.concatenate([one.actions for one in dataset.trajectories])
+    if own is None:
+        unbounded = spaces.Box(-np.inf, np.inf, actions.shape[1:])
+        return spaces.Discrete(int(actions.max()) + 1) if dataset.discrete else unbounded
+    problem = f"the agent's actions are {outline(own)}, and the dataset's"
+    if actions.shape[1] != math.prod(own.shape):
+        raise UserError(". ".join([f"{problem} have {actions.shape[1]} numbers", *dataset.notes]))
+    counts = getattr(own, "n", getattr(own, "nvec", None))
+    if counts is not None and ((actions % 1).any() or (actions < 0).any() or (actions >= counts).any()):
+        raise UserError(f"{problem} are not all among them: they run from {actions.min():g} to {actions.max():g}")
+    return own

@@ -1,6 +1,6 @@
 """What the public functions share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 DEFAULT_STORE = "vestige-store"
 Place = str | Path
+ColumnRoles = Mapping[str, str | Sequence[str]] | Sequence[str] | Place | None
 
 
 def console_for(quiet: bool, stderr: bool = True) -> Console:

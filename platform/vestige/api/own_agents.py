@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vestige.api.context import DEFAULT_STORE, Place, callers_random_state, run_in, several
+from vestige.api.context import DEFAULT_STORE, ColumnRoles, Place, callers_random_state, run_in, several
 from vestige_analysis.results import Fields
 
 if TYPE_CHECKING:
@@ -18,17 +18,25 @@ Episodes = str | Path | Sequence[int | str] | None
 def audit(
     agent: Place,
     *,
-    env: str,
-    members: Place,
+    env: str | None = None,
+    members: Place | None = None,
     out: Place,
+    dataset: Place | None = None,
+    held_out: Place | None = None,
+    columns: ColumnRoles = None,
     non_members: Place | None = None,
     wrappers: Sequence[str] = (),
     step_limit: int | None = None,
     vecnormalize: Place | None = None,
     trust_pickle: bool = False,
+    outputs: Mapping[str, str | int] | Sequence[str] = (),
+    frame_stack: int | None = None,
+    gamma: float | None = None,
+    rescale_actions: bool | None = None,
     expected_return: float | None = None,
     max_auc: float | None = None,
     train: str | None = None,
+    train_steps: int | None = None,
     shadows: int = 8,
     rollouts: int | None = None,
     export_policy: Place | None = None,
@@ -42,9 +50,13 @@ def audit(
     """Find out whether an agent that was trained elsewhere reveals its training records, and write the folder `out`.
 
     Args:
-        agent: A Stable-Baselines3 zip, an RLlib checkpoint, a status.pt, a stored agent, or `module:function`.
-        env: A Gymnasium id, or `module:factory` if the records are files.
-        members: A list of the seeds or files that it trained on. `non_members` lists others, or else seeds are drawn.
+        agent: A file or folder in any format of docs/agents.md, or `module:object`.
+        env: A Gymnasium id or `module:Class`, or `module:factory` if the records are files. Or else:
+        dataset: The log that it trained on. `held_out` is another like it that it never saw.
+        members: A list of what it trained on: the seeds or files of `env`, or the episodes or owners of `dataset`.
+        non_members: A list of other seeds or files. Without it, seeds are drawn.
+        columns: A table's columns by role, as for `dataset_info`.
+        outputs: A network's outputs by role, such as `{"logits": "output_0"}`.
         train: A `module:function` that trains the `shadows` from which the strongest attacks learn.
         attacks: Further attacks, each a name or `module:object`.
         max_auc: The leak that the `gate` in the result must exclude.
@@ -55,16 +67,22 @@ def audit(
         What results.json holds, with the `kind` "audit". A dry run returns only `planned`, a list of `PlannedAgent`.
 
     Example:
-        audit("status.pt", env="MiniGrid-FourRooms-v0", members="seeds.txt", out="runs/audit")["verdict"]
+        audit("agent.onnx", dataset="train.csv", held_out="other.csv", out="runs/audit")["verdict"]
     """
+    from vestige.agents.formats.network import parse_outputs
+    from vestige.records.logs.columns import parse_mapping
     from vestige.runtime.settings import validated
-    from vestige.workflows.audit import plan, run
+    from vestige.workflows.audit import run
+    from vestige.workflows.audit.options import Options
 
     options: Fields = {"agent": str(agent), "vecnormalize": vecnormalize, "trust_pickle": trust_pickle, "seed": seed}
+    options |= {"outputs": parse_outputs(outputs if isinstance(outputs, Mapping) else several(outputs)), "gamma": gamma}
+    options |= {"frame_stack": frame_stack, "rescale_actions": rescale_actions, "export_policy": export_policy}
     options |= {"env": env, "wrappers": several(wrappers), "step_limit": step_limit, "rollouts": rollouts}
-    options |= {"members": members, "non_members": non_members, "train": train, "shadows": shadows}
-    options |= {"attacks": several(attacks), "expected_return": expected_return, "max_auc": max_auc}
-    checked = validated(plan.Options, options | {"export_policy": export_policy})
+    options |= {"dataset": dataset and str(dataset), "held_out": held_out and str(held_out), "members": members}
+    options |= {"columns": parse_mapping(columns), "non_members": non_members, "attacks": several(attacks)}
+    options |= {"train": train, "train_steps": train_steps, "shadows": shadows}
+    checked = validated(Options, options | {"expected_return": expected_return, "max_auc": max_auc})
     return dict(run.audit(checked, run_in(out, store, address, quiet, dry_run)))
 
 
@@ -74,6 +92,7 @@ def forget(
     *,
     dataset: Place,
     out: Place,
+    columns: ColumnRoles = None,
     episodes: Episodes = None,
     owners: Sequence[str] = (),
     exact: bool = False,
@@ -96,7 +115,7 @@ def forget(
 
     Args:
         agent: A .d3 file, or a sharded agent's folder.
-        dataset: What it trained on.
+        dataset: What it trained on. `columns` gives a table's columns their roles, as for `dataset_info`.
         episodes: Ids to remove, such as "3,17,40-45", or a file of them.
         owners: People to remove. A name matches in any letter case, and commas part names, unless `exact` is set.
         method: "retrain" by default, or such as "shrink-perturb", "sharded" or `module:object`.
@@ -119,7 +138,7 @@ def forget(
     own = validated(Unlearning, {key.removeprefix("unlearning."): value for key, value in (settings or {}).items()})
     options = {"train_steps": train_steps, "references": references, "env": env, "ledger": ledger, "seed": seed}
     lists = {"episodes": episodes, "owners": owners, "attacks": attacks}
-    request = _request(agent, dataset, held_out, lists, exact=exact, **options)
+    request = _request(agent, dataset, held_out, lists, exact=exact, columns=columns, **options)
     return dict(forget.forget(request, method, own, verify, run_in(out, store, address, quiet, dry_run)))
 
 
@@ -130,6 +149,7 @@ def verify(
     original: Place,
     dataset: Place,
     out: Place,
+    columns: ColumnRoles = None,
     episodes: Episodes = None,
     owners: Sequence[str] = (),
     exact: bool = False,
@@ -160,7 +180,7 @@ def verify(
 
     options = {"train_steps": train_steps, "references": references, "env": env, "ledger": ledger, "seed": seed}
     lists = {"episodes": episodes, "owners": owners, "attacks": attacks}
-    request = _request(original, dataset, held_out, lists, exact=exact, **options)
+    request = _request(original, dataset, held_out, lists, exact=exact, columns=columns, **options)
     return dict(forget.verify(request, open_saved(unlearned), run_in(out, store, address, quiet, dry_run)))
 
 
@@ -170,6 +190,7 @@ def train_sharded(
     *,
     dataset: Place,
     out: Place,
+    columns: ColumnRoles = None,
     shards: int = 4,
     train_steps: int | None = None,
     seed: int = 0,
@@ -193,12 +214,13 @@ def train_sharded(
     """
     from vestige.agents.d3rlpy.saved import open_saved
     from vestige.records.logs import open_dataset
+    from vestige.records.logs.columns import parse_mapping
     from vestige.runtime.settings import Study, validated
     from vestige.workflows.deletion import forget
     from vestige.workflows.unlearning.config import Unlearning
 
     own, seed = validated(Unlearning, {"shards": shards, "steps": train_steps}), validated(Study, {"seed": seed}).seed
-    template, data = open_saved(like), open_dataset(dataset)
+    template, data = open_saved(like), open_dataset(dataset, mapping=parse_mapping(columns))
     template.check_fit(data, dataset)
     return dict(forget.shard(template, data, own.shards, own.steps, seed, run_in(out, store, address, quiet, dry_run)))
 
@@ -240,8 +262,10 @@ def purge(agent: Place, *, stores: Sequence[Place] = (), ledger: Place | None = 
 
 
 def _request(agent: Place, dataset: Place, held_out: Place | None, lists: Fields, **options: Any) -> "DeletionRequest":
+    from vestige.records.logs.columns import parse_mapping
     from vestige.runtime.settings import validated
     from vestige.workflows.deletion.request import Options, open_request
 
     options |= {"agent": agent, "dataset": str(dataset), "held_out": held_out and str(held_out)}
+    options["columns"] = parse_mapping(options["columns"])
     return open_request(validated(Options, options | {name: several(one) for name, one in lists.items()}))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vestige.api.context import DEFAULT_STORE, Place, console_for, run_in
+from vestige.api.context import DEFAULT_STORE, ColumnRoles, Place, console_for, run_in
 from vestige.runtime.jobs import PlannedAgent
 from vestige_analysis.errors import Failure, UserError
 from vestige_analysis.results import Fields
@@ -189,12 +189,13 @@ def save_dashboard(project: str) -> str:
         raise Failure(f"W&B did not save the dashboard: {error}") from None
 
 
-def dataset_info(source: str | Path, *, step_limit: int | None = None) -> dict[str, Any]:
+def dataset_info(source: str | Path, *, step_limit: int | None = None, columns: ColumnRoles = None) -> dict[str, Any]:
     """Check a dataset and describe it.
 
     Args:
-        source: A D4RL, d3rlpy, CSV or Parquet file, or a Minari folder or local id.
+        source: A file or folder in any format of docs/datasets.md, or a local Minari id.
         step_limit: Where episodes end in a file that marks no time-outs.
+        columns: A table's columns by role, such as `{"episode": "stay", "action": ["a", "b"]}`, or a YAML file of them.
 
     Returns:
         Its counts, shapes and hash, and `notes` on how it was read.
@@ -203,8 +204,9 @@ def dataset_info(source: str | Path, *, step_limit: int | None = None) -> dict[s
         dataset_info("log.csv")["episodes"]
     """
     from vestige.records.logs import open_dataset
+    from vestige.records.logs.columns import parse_mapping
 
-    return open_dataset(source, step_limit).summary()
+    return open_dataset(source, step_limit, parse_mapping(columns)).summary()
 
 
 def collect_dataset(

@@ -19,7 +19,7 @@ from vestige_analysis.results import Fields
 GATE_FAILED = 3
 PLAIN: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None}
 ABOUT = "Measure what a reinforcement-learning agent reveals about its training data, and remove data from it."
-FORMATS = "A Stable-Baselines3 zip, an RLlib checkpoint, a status.pt, a stored agent, or module:function."
+FORMATS = "An agent of Stable-Baselines3, RLlib, d3rlpy or rl-starter-files, an ONNX or .pt2 file, or module:object."
 NEW_FOLDER = option(Path, "DIR", "A new folder.")
 UNDER_RUNS = option(Path | None, "DIR", "Where the results go.  [default: under runs/]")
 
@@ -49,10 +49,13 @@ _study_command(vestige.sweep, "Run a study over many settings with Ray Tune, suc
     vestige.audit,
     {"out": Path("runs/audit")},
     agent=argument(str, "AGENT", FORMATS),
-    env=option(str, "ID|module:factory", "A Gymnasium id, or a function from a file to an environment."),
+    env=option(str | None, "ID|module:object", "A Gymnasium id, or what makes the environment, perhaps from a file."),
+    dataset=option(str | None, "PATH", "In place of --env: the log that it trained on."),
+    held_out=option(str | None, "PATH", "A log like it, on which it did not train."),
+    train_steps=option(int | None, "N", "Updates of each reference.  [default: the agent's, within about 3 minutes]"),
 )
 def audit(**given: Any) -> None:
-    """Find out whether your agent reveals the maps that it trained on."""
+    """Find out whether your agent reveals the maps or the logged episodes that it trained on."""
     show_outcome(results := vestige.audit(**given), given["out"])
     if (gate := results.get("gate")) and not gate["passed"]:
         raise typer.Exit(GATE_FAILED)
@@ -116,7 +119,7 @@ def dashboard(project: str) -> None:
 @options_of(
     vestige.dataset_info,
     {"as_json": False},
-    source=argument(str, "PATH", "A D4RL, d3rlpy, CSV or Parquet file, or a Minari folder or id."),
+    source=argument(str, "PATH", "A CSV, Parquet or HDF5 file, a dataset's folder, or a Minari id."),
     step_limit=option(int | None, "N", "Where episodes end in a file that marks no time-outs.", min=1),
     as_json=switch("--json", "Print JSON."),
 )

@@ -22,6 +22,10 @@ def switch(name: str, text: str) -> Any:
     return option(bool, None, text, name)
 
 
+COLUMNS = (
+    "Say which columns of a table are the episode, owner, step, observation, action, reward, terminal or timeout. "
+    "* matches any text. Repeatable, or name a YAML file of them."
+)
 OPTIONS = {
     "out": option(Path | None, "DIR", "Where the results go."),
     "store": option(str, "DIR|URI", "Where agents are kept for reuse.", envvar="VESTIGE_STORE"),
@@ -32,20 +36,25 @@ OPTIONS = {
     **dict.fromkeys(("overrides", "settings"), option(Names, "KEY=VALUE", "Change one setting. Repeatable.", "--set")),
     "wandb": option(str | None, "[ENTITY/]PROJECT", "Mirror the public results in W&B."),
     "wandb_offline": switch("--wandb-offline", "Write W&B's files, and upload nothing."),
-    "members": option(Path, "FILE", "A list of the seeds or files that it trained on."),
+    "members": option(Path | None, "FILE", "A list of the seeds, files, episodes or owners that it trained on."),
     "non_members": option(Path | None, "FILE", "Others like them.  [default: fresh seeds]"),
     "wrappers": option(Names, "module:Class", "Innermost first. Repeatable.", "--wrapper"),
     "step_limit": option(int | None, "N", "Steps in an episode.  [default: the task's]"),
     "vecnormalize": option(Path | None, "FILE", "The zip's VecNormalize file."),
     "trust_pickle": switch("--trust-pickle", "Load a format that can run code."),
+    "outputs": option(Names, "ROLE=NAME", "Which output is the action, logits, value or q. Repeatable.", "--output"),
+    "frame_stack": option(int | None, "N", "Feed it its last N observations."),
+    "gamma": option(float | None, "X", "Its discount.  [default: the agent's own, or 0.99]"),
+    "rescale_actions": option(bool | None, None, "Whether a network's actions run from -1 to 1, not over the task's."),
     "expected_return": option(float | None, "R", "Stop if it returns clearly less on its members."),
     "max_auc": option(float | None, "X", "Exit with 3 unless every attack's AUC is shown to be under X."),
-    "train": option(str | None, "module:function", "Trains an agent on given members, for shadows."),
-    "shadows": option(int, "N", "How many, with --train."),
+    "train": option(str | None, "module:function", "Trains a shadow or reference agent.", "--train", "--trainer"),
+    "shadows": option(int, "N", "How many agents to train: with --train, or for a log."),
     "rollouts": option(int | None, "N", "Episodes on each record.  [default: 3, or 10 if simulated]"),
     "export_policy": option(Path | None, "PATH", "Write the policy alone there."),
     "attacks": option(Names, "NAME", "A further attack, such as rmia or module:object. Repeatable.", "--attack"),
-    "dataset": option(str, "PATH", "The agent's training data: D4RL, Minari, d3rlpy, CSV or Parquet."),
+    "dataset": option(str, "PATH", "The agent's training data: a table, an HDF5 file or a dataset's folder."),
+    "columns": option(Names, "ROLE=NAME,...|FILE", COLUMNS, "--column", "--columns"),
     "episodes": option(Names, "LIST|FILE", "Episodes to remove, such as 3,17,40-45. Repeatable."),
     "owners": option(Names, "ID", "Remove all of this owner's episodes. Repeatable.", "--owner"),
     "exact": switch("--exact", "Take each --owner as one name, as typed."),

@@ -8,6 +8,7 @@ from rich.table import Table
 
 from vestige.api.context import console_for
 from vestige.runtime.jobs import PlannedAgent
+from vestige_analysis.reports.wording import next_step
 from vestige_analysis.results import Fields, former_names
 
 console = console_for(quiet=False, stderr=False)
@@ -27,6 +28,13 @@ def show_results(results: Fields, folder: Path) -> None:
     shows |= {"unlearning": _show_methods, "deletion": _show_deletion}
     shows.get(results["kind"], _show_attacks)(former_names(results, listed=False))
     console.print(f"Report: {folder / 'report.html'}")
+    if results["kind"] == "audit":
+        console.print(f"It and {folder / 'results.json'} name no record, and can be passed on.")
+        if (private := folder / "private").is_dir():
+            console.print(
+                f"Keep secret: {private / 'report.html'} and {private / 'exposure.csv'}, which list the most exposed."
+            )
+        console.print(f"Next: {next_step(results)}")
 
 
 def show_outcome(results: Fields, folder: Path) -> None:
@@ -125,6 +133,10 @@ def _show_attacks(results: Fields) -> None:
         interval = "{:.2f} to {:.2f}".format(*attack["auc_interval"])
         table.add_row(name, attack["needs"], f"{attack['auc']:.2f}", interval, f"{attack['accuracy']:.0%}")
     console.print("", table, "", sep="\n")
+    if episodes := results.get("by_episode"):
+        best = episodes["attacks"][episodes["strongest"]]
+        figure = "{:.2f} ({:.2f} to {:.2f})".format(best["auc"], *best["auc_interval"])
+        console.print(f"These figures are by owner. By episode, {episodes['strongest']} has an AUC of {figure}.")
     console.print(f"Verdict: {results['verdict']}", style="bold")
     console.print(results["reason"])
     if release := results["release"]:

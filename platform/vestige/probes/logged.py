@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from vestige.agents.advantages import Estimator
 from vestige.agents.agent import Agent, Arrays
+from vestige.records.observations import rows_of
 from vestige.records.trajectories import Trajectories
 from vestige.records.views import view_hashes
 from vestige_analysis.signals import Signals
@@ -17,11 +18,43 @@ CHUNK = 1024  # rows that an agent is asked about at once: BCQ and BEAR weigh 10
 LEAST = 1e-6
 
 
+def ask_log(agent: Agent, trajectories: Trajectories, seen: np.ndarray, with_taken: bool = False) -> Arrays:
+    """Its answers at every step, where it sees the rows of `seen`. A memory follows the log's actions and rewards."""
+    if answers := agent.on_log(trajectories, seen):
+        return answers
+    lengths, actions, rewards = (
+        trajectories.lengths,
+        trajectories.steps("actions"),
+        trajectories.steps("rewards").ravel(),
+    )
+    if with_taken or agent.initial_state(1) is not None:
+        actions = actions.astype(agent.action_space.dtype).reshape(-1, *agent.action_space.shape)
+
+    def asked(steps: np.ndarray, state: Any) -> Arrays:
+        answers = agent.answer(seen[steps], state)
+        answers = agent.taken(answers, actions[steps]) if with_taken else answers
+        return {name: part for name, part in answers.items() if name != "inputs"} | {"steps": steps}
+
+    if agent.initial_state(1) is None:
+        parts = [asked(steps, None) for steps in np.split(np.arange(len(seen)), range(CHUNK, len(seen), CHUNK))]
+    else:
+        parts, ends = [], lengths.cumsum()
+        for wave in np.array_split(np.argsort(lengths), -(-len(lengths) // CHUNK)):
+            steps, last, state = (ends - lengths)[wave], ends[wave] - 1, agent.initial_state(len(wave))
+            while len(steps):
+                parts.append(asked(steps, state))
+                state, going = agent.observe(parts[-1].pop("state"), actions[steps], rewards[steps]), steps < last
+                steps, last, state = steps[going] + 1, last[going], rows_of(state, going)
+    order = np.argsort(np.concatenate([part.pop("steps") for part in parts]))
+    return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+
+
 def step_answers(agent: Agent, trajectories: Trajectories, choices: int) -> Arrays:
     """What the agent answers at every logged step. `choices` counts the discrete actions, which come one-hot."""
-    states = trajectories.steps("observations")
-    chunks = [agent.answer(states[first : first + CHUNK]) for first in range(0, len(states), CHUNK)]
-    answers = {name: np.concatenate([chunk[name] for chunk in chunks]).astype(float) for name in chunks[0]}
+    answers = {
+        name: one.astype(float)
+        for name, one in ask_log(agent, trajectories, trajectories.steps("observations")).items()
+    }
     if "q_values" in answers:
         answers["probabilities"] = softmax(answers.pop("q_values"), axis=1)
     return answers | {"actions": one_hot(answers["actions"], choices)}

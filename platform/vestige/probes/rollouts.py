@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from vestige.agents.agent import Agent, Arrays
 from vestige.records.environments import Environments, open_environments
-from vestige.records.observations import joined
+from vestige.records.observations import joined, rows_of
 from vestige.records.starts import Start, Starts
 from vestige.records.tasks import Task
 from vestige.records.trajectories import Trajectory
@@ -56,29 +56,33 @@ def _wave(agent: Agent, envs: Environments, records: np.ndarray, rng: Generator,
     while len(slots):
         state = now.pop("state", None)
         now |= agent.choose(now, rng, greedy)
-        reached, rewards, terminated, truncated = envs.step(slots, agent.for_task(now["actions"]))
+        now = agent.taken(now, actions := agent.for_task(now["actions"]))
+        reached, rewards, terminated, truncated = envs.step(slots, actions)
+        state = None if state is None else agent.observe(state, actions, rewards)
         going = ~(terminated | truncated)
         steps.append(step := now | {"episode": slots, "rewards": rewards})
         slots = slots[going]
         if log:
             step |= {"reached": reached, "terminated": terminated}
-            now = ask(reached[going], None if state is None else state[going]) if len(slots) else {}
+            now = ask(reached[going], None if state is None else rows_of(state, going)) if len(slots) else {}
             continue
         then = ask(reached, state)  # about the last observation too, whose value a time-out needs
         if "values" in then:
             step |= {"last": ~going, "after": then["values"] * agent.estimator.continues(terminated, truncated)}
-        now = {name: answer[going] for name, answer in then.items()}
+        now = rows_of(then, going)
     order = np.argsort(episode := np.concatenate([step.pop("episode") for step in steps]), kind="stable")
     found = {name: np.concatenate([step[name] for step in steps])[order] for name in steps[0]}
     found |= {"returns": np.bincount(episode[order], found["rewards"]), "lengths": np.bincount(episode)}
     if "after" in found:
         rewards, values = found["rewards"], found["values"]
+        if "q_taken" in found:
+            found["bellman"] = rewards + agent.estimator.gamma * found["after"] - found["q_taken"]
         advantages = agent.estimator.advantages(rewards, values, found.pop("after"), found.pop("last"))
         found["rewards_to_go"] = advantages + values
     return found if log else agent.finish(found)
 
 
-def _ask(agent: Agent, log: bool, seen: Any, state: np.ndarray | None) -> Arrays:
+def _ask(agent: Agent, log: bool, seen: Any, state: Any) -> Arrays:
     if log:
         return agent.answer(seen, state) | {"observations": seen}
     if agent.shares_answers:

@@ -29,7 +29,7 @@ class GymnasiumBatch:
         return stacked(first)
 
     def step(self, slots: np.ndarray, actions: np.ndarray) -> tuple[Any, ...]:
-        if isinstance(space := self._space, spaces.Discrete):
+        if isinstance(space := self._space, spaces.Discrete | spaces.MultiDiscrete):
             actions = actions + space.start
         else:
             actions = actions.reshape(-1, *space.shape).clip(space.low, space.high).astype(space.dtype)

@@ -82,15 +82,15 @@ def numbers(item: str) -> range:
     return range(first, last + 1)
 
 
-def _cells(line: str, separator: str | None = None) -> list[str]:
+def cells_of(line: str, separator: str | None = None) -> list[str]:
     separator = separator or next((one for one in SEPARATORS if one in line), ",")
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
 
 
 def _table(lines: Lines, columns: Collection[str], is_item: IsItem) -> list[Row] | None:
     for place, (number, header) in enumerate(lines[:10]):
-        names = [column_name(cell) for cell in _cells(header)]
-        if any(map(is_item, _cells(header))):
+        names = [column_name(cell) for cell in cells_of(header)]
+        if any(map(is_item, cells_of(header))):
             return None
         if not (found := [names.index(name) for name in columns if name in names]):
             continue
@@ -101,7 +101,9 @@ def _table(lines: Lines, columns: Collection[str], is_item: IsItem) -> list[Row]
         separator = next((one for one in SEPARATORS if one in header), "\n")
         owner, rows = next((names.index(name) for name in OWNER_COLUMNS if name in names), None), []
         for number, line in lines[place + 1 :]:
-            cells = [line.strip(SEPARATORS + '"')] if separator == "\n" else _cells(line, separator) + [""] * len(names)
+            cells = (
+                [line.strip(SEPARATORS + '"')] if separator == "\n" else cells_of(line, separator) + [""] * len(names)
+            )
             if not is_item(cells[found[0]]):
                 raise UserError(f"line {number}: {cells[found[0]][:80]!r} is no known ITEM")
             if owner is not None and not cells[owner]:
@@ -115,7 +117,7 @@ def _bare(lines: Lines, is_item: IsItem, wordy: bool) -> list[Row]:
     rows: list[Row] = []
     widths = []
     for number, line in lines:
-        cells = [line] if is_item(line) else [cell for cell in _cells(line.strip("[]")) if cell]
+        cells = [line] if is_item(line) else [cell for cell in cells_of(line.strip("[]")) if cell]
         if not cells or all(map(is_item, cells)):
             rows += map(Row, cells)
         elif all(map(is_item, words := [word for cell in cells for word in re.sub(r" *- *", "-", cell).split()])):

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from pathlib import Path
@@ -51,7 +51,7 @@ def membership(task: Task, members: Listed, non_members: Listed, rng: np.random.
             fresh = islice(fresh_starts(env, rng, inside), wanted)
             outside = {one.id: (_described(env, one), None) for one in fresh}
     counts |= {"members": len(inside), "non_members": len(outside), "fresh": 0 if non_members else len(outside)}
-    owners = _units([owner for _, owner in inside.values()], [owner for _, owner in outside.values()])
+    owners = owner_units([owner for _, owner in inside.values()], [owner for _, owner in outside.values()])
     everyone, order = [one for one, _ in (inside | outside).values()], np.argsort([*inside, *outside])
     member = order < len(inside)
     first: dict[tuple[bool, object], int] = {}
@@ -84,6 +84,14 @@ def read_list(path: Path, of_files: bool) -> Listed:
     return [(name, owner and lists.plain_name(owner)) for name, owner in found]
 
 
+def lists_seeds(path: Path) -> bool:
+    """Whether it names seeds, and no files."""
+    for of_files in True, False:
+        with suppress(UserError):
+            return bool(read_list(path, of_files)) and not of_files
+    return True  # reading it again will say what is wrong
+
+
 def _of_file(task: Task, file: Path) -> Start:
     if file.stat().st_size > MAX_FILE_BYTES:
         raise UserError(f"{file} is over {MAX_FILE_BYTES:,} bytes, the limit for a record")
@@ -104,7 +112,7 @@ def _described(env: gym.Env, start: Start) -> Start:
     return replace(start, features=features[:FEATURES])
 
 
-def _units(inside: list[str | None], outside: list[str | None]) -> list[str] | None:
+def owner_units(inside: list[str | None], outside: list[str | None]) -> list[str] | None:
     """A side without owners is cut into groups of the other's sizes: a mean of ten is no match for a single score."""
     if not (named := [owner for owner in inside + outside if owner]):
         return None

@@ -1,5 +1,6 @@
 """Observations of any structure, in batches."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -23,3 +24,21 @@ def stacked(observations: Sequence[Any]) -> Any:
 
 def rows_in(batch: Any) -> int:
     return rows_in(next(iter(batch.values()))) if isinstance(batch, Mapping) else len(batch)
+
+
+def rows_of(batch: Any, chosen: Any) -> Any:
+    return {key: rows_of(part, chosen) for key, part in batch.items()} if isinstance(batch, Mapping) else batch[chosen]
+
+
+def numbers_in(space: Any) -> int:
+    """How many numbers a log holds for one observation of this space."""
+    return sum(map(numbers_in, space.values())) if isinstance(space, Mapping) else math.prod(space.shape or ())
+
+
+def unjoined(rows: np.ndarray, space: Any) -> Any:
+    """A log's flat rows as a batch of this space: the reverse of `joined`."""
+    if not isinstance(space, Mapping):
+        return rows.reshape(len(rows), *space.shape).astype(space.dtype, copy=False)
+    keys = sorted(space)
+    parts = np.split(rows, np.cumsum([numbers_in(space[key]) for key in keys])[:-1], axis=1)
+    return {key: unjoined(part, space[key]) for key, part in zip(keys, parts, strict=True)}

@@ -77,8 +77,8 @@ class Task:
 
 def open_task(source: EnvSpec | bytes, limit: int | None, wrappers: Sequence[bytes], file: Path | None = None) -> Task:
     with (task := Task(source, limit, tuple(wrappers))).make(file) as env:
-        if not isinstance(env.action_space, spaces.Discrete | spaces.Box):
-            raise UserError(f"the environment has {env.action_space} actions, and Vestige needs Discrete or Box")
+        if not isinstance(does := env.action_space, spaces.Discrete | spaces.MultiDiscrete | spaces.Box):
+            raise UserError(f"the environment has {does} actions, and Vestige needs Discrete, MultiDiscrete or Box")
         core, own_limit = env.unwrapped, env.spec and env.spec.max_episode_steps
         if isinstance(core, MiniGridEnv):
             env.reset(seed=0)  # BabyAI levels set their step limit here
@@ -87,9 +87,20 @@ def open_task(source: EnvSpec | bytes, limit: int | None, wrappers: Sequence[byt
         return replace(task, step_limit=limit or own_limit or DEFAULT_STEP_LIMIT)
 
 
+def own_task(code: bytes) -> EnvSpec:
+    """For a user's packed class or function, which makes an environment whose records are seeds."""
+    return EnvSpec("Own-v0", "vestige.records.tasks:make_own", kwargs={"code": code})
+
+
+def make_own(code: bytes) -> gym.Env:
+    return _unpacked(code)()
+
+
 def online_task(name: str | EnvSpec, step_limit: int | None = None) -> Task:
     """As Vestige's own PPO agents see it."""
     task = open_task(_registered(name), step_limit, [pickle.dumps(with_array_observations)])
+    if isinstance(task.action_space, spaces.MultiDiscrete):
+        raise UserError(f"task: it has {task.action_space} actions, and a study needs Discrete or Box")
     return replace(task, imposed_limit=task.step_limit)
 
 
@@ -98,8 +109,10 @@ def offline_task(name: str, step_limit: int | None = None) -> Task:
     spec = _registered(name)
     limit = step_limit or spec.max_episode_steps or DEFAULT_STEP_LIMIT
     task = open_task(replace(spec, max_episode_steps=limit), None, [pickle.dumps(_as_rows)])
-    if isinstance(task.action_space, spaces.Box) and not task.action_space.is_bounded():
-        raise UserError(f"task: {name} has {task.action_space} actions; offline agents need Discrete or a bounded Box")
+    if not isinstance(does := task.action_space, spaces.Discrete) and not (
+        isinstance(does, spaces.Box) and does.is_bounded()
+    ):
+        raise UserError(f"task: {name} has {does} actions; offline agents need Discrete or a bounded Box")
     return replace(task, step_limit=limit, family=None)
 
 

@@ -12,6 +12,8 @@ from vestige.records.observations import joined
 from vestige.records.record_set import RecordSet
 from vestige_analysis.errors import UserError
 
+DESCRIBED = 500  # numbers of an observation that go into an episode's features
+
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:
@@ -44,9 +46,15 @@ class Trajectory:
 
     @property
     def features(self) -> np.ndarray:
-        seen = self.observations[: len(self)].reshape(len(self), -1)[:, :500]
+        seen = self.observations[: len(self)].reshape(len(self), -1)[:, :DESCRIBED]
         columns = np.hstack([seen, self.actions, self.rewards[:, None]])
         return np.hstack([len(self), self.terminated, columns.mean(0), columns.std(0)])
+
+    @staticmethod
+    def feature_names(observation: list[str], action: list[str]) -> list[str]:
+        columns = [*observation[:DESCRIBED], *action, "the reward"]
+        summaries = [f"the {summary} of {name}" for summary in ("mean", "spread") for name in columns]
+        return ["the length of an episode", "the share of episodes that terminate", *summaries]
 
     def for_d3rlpy(self, shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
         """d3rlpy wants an action for every observation, and never learns from the last row of a cut-off episode."""
@@ -63,7 +71,7 @@ class Trajectories(RecordSet[Trajectory]):
             digest.update(one.id.encode() + one.observations[len(one) :].tobytes())
         return digest.hexdigest()
 
-    @property
+    @cached_property
     def lengths(self) -> np.ndarray:
         return np.array([one.transitions for one in self.records])
 

@@ -1,8 +1,18 @@
 """Every place where Vestige changes another library from outside, each with the reason why no argument will do."""
 
+import os
 from contextlib import AbstractContextManager
 from typing import Any
 from unittest import mock
+
+from gym_notices.notices import notices
+
+
+def before_imports() -> None:
+    """These libraries act as they are imported, which a user's own code may do too, in any process."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime would send events to its maker
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # MiniGrid imports pygame, which would print a greeting
+    notices.clear()  # d3rlpy brings the old gym along, which would print that it is unmaintained
 
 
 def environment(**variables: str) -> AbstractContextManager[Any]:

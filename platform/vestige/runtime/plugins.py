@@ -1,6 +1,7 @@
 """A user's own code, named `module:object`. It travels to the workers by value, so they need no copy of it."""
 
 import importlib
+import inspect
 import os
 import sys
 import traceback
@@ -57,6 +58,14 @@ def pack(name: str) -> bytes:
     finally:
         for module in own:
             cloudpickle.unregister_pickle_by_value(module)
+
+
+def needs_no_argument(named: Any) -> bool:
+    try:
+        inspect.signature(named).bind()
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def describe(error: Exception) -> str:

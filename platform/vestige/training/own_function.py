@@ -4,15 +4,26 @@ import hashlib
 import pickle
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
+import torch
 
+from vestige.agents.advantages import Estimator
 from vestige.agents.formats import as_agent
+from vestige.agents.formats.network import Network
+from vestige.agents.model import Hints
+from vestige.agents.outside import OutsideAgent
+from vestige.probes.log_signals import probe_log
 from vestige.probes.played import probe_starts, without_flat_critic
+from vestige.records.logs.dataset import Dataset
 from vestige.records.starts import Starts
 from vestige.records.tasks import open_task, with_array_observations
+from vestige.records.trajectories import Trajectories
 from vestige.runtime import plugins
 from vestige.runtime.store import Entry, content_key
 from vestige.training.trainer import Spec, Trainer
@@ -30,6 +41,8 @@ class FunctionTrainer(Trainer):
     pool: Starts  # all the records on which it is probed
     files: list[bytes]  # their contents, since a worker may have no disk in common with the driver
     rollouts: int
+    hints: Hints
+    gae_lambda: float  # the audited agent's, and so most likely the shadows'
     steps: int = 0
 
     def member(self, spec: Spec) -> np.ndarray:
@@ -40,6 +53,8 @@ class FunctionTrainer(Trainer):
         code = [self.code, source if isinstance(source, bytes) else repr(source).encode(), *wrappers, *self.files]
         hashes = [PINNED.get(part) or hashlib.sha256(part).hexdigest() for part in code]
         how = [self.member(spec).tolist(), self.rollouts, spec.seed, self.pool.task.imposed_limit]
+        if self.hints.told or self.gae_lambda != Estimator().gae_lambda:
+            how += [self.hints.told, self.gae_lambda]
         records = [[one.id, one.seed] for one in self.pool]
         return content_key("probes", SHADOW_VERSION, code=hashes, records=records, how=how)
 
@@ -53,9 +68,51 @@ class FunctionTrainer(Trainer):
             task = self.pool.task
             pool = Starts(copies, task=open_task(task.source, task.imposed_limit, task.wrappers, copies[0].file))
             members = [str(one.file) if one.file else one.seed for one in pool.where(member)]
-            try:
-                agent = as_agent(pickle.loads(self.code)(members, spec.seed)).fit(pool.task)  # packed by this driver
-            except Exception as error:
-                raise UserError(f"--train failed on {spec.label}: {plugins.describe(error)}") from None
+            with _trained(self.code, members, spec, self.hints) as (agent, hints):
+                agent.fit(pool.task, hints, copies[0].file)
             arrays = without_flat_critic(probe_starts(agent, pool, self.rollouts, np.random.default_rng(spec.seed)))
         yield Entry(arrays, {"outcome": f"return {arrays['returns'][member].mean():.3g} on its members"})
+
+
+@dataclass(frozen=True, eq=False)
+class LogFunctionTrainer(Trainer):
+    code: bytes
+    pool: Trajectories  # on which it is probed
+    hints: Hints
+    probe_seed: int
+    steps: int = 0
+
+    def key(self, spec: Spec) -> str:
+        how = {
+            "code": hashlib.sha256(self.code).hexdigest(),
+            "seeds": [spec.seed, self.probe_seed],
+            "hints": self.hints.told,
+        }
+        return content_key("probes", SHADOW_VERSION, trajectories=spec.records.identity, pool=self.pool.identity, **how)
+
+    def fit(self, spec: Spec) -> Iterator[Entry]:
+        episodes = [
+            SimpleNamespace(
+                observations=one.observations[: len(one)].copy(),
+                actions=one.actions.copy(),
+                rewards=one.rewards.copy(),
+                terminated=one.terminated,
+            )
+            for one in spec.records
+        ]
+        with _trained(self.code, episodes, spec, self.hints) as (agent, hints):
+            agent.fit_log(Dataset("log", [*self.pool]), hints)
+        # `saw` lets `purge` find what derives from a removed episode.
+        saw = sorted({*spec.records.ids, *self.pool.ids})
+        yield Entry(probe_log(agent, self.pool, self.probe_seed), {"saw": saw, "outcome": "done"})
+
+
+@contextmanager
+def _trained(code: bytes, records: list[Any], spec: Spec, hints: Hints) -> Iterator[tuple[OutsideAgent, Hints]]:
+    """The function's agent, with the hints that apply to it. Whatever fails meanwhile is put down to the function."""
+    try:
+        torch.default_generator.manual_seed(spec.seed)
+        agent = as_agent(pickle.loads(code)(records, spec.seed))  # packed by this run's driver
+        yield agent, hints if isinstance(agent.model, Network) else replace(hints, outputs={}, rescale_actions=None)
+    except Exception as error:
+        raise UserError(f"--train failed on {spec.label}: {plugins.describe(error)}") from None

@@ -1,8 +1,6 @@
 """Build a d3rlpy agent, and carry it whole through the store: weights, optimisers, scalers and step counter."""
 
-import contextlib
 import hashlib
-import io
 import json
 import warnings
 from collections.abc import Collection, Sequence
@@ -10,18 +8,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from d3rlpy import algos
+from d3rlpy.base import LearnableConfigWithShape
+from d3rlpy.dataset import BasicTransitionPicker, Episode
+from d3rlpy.optimizers import OptimizerWrapper
+from d3rlpy.preprocessing import StandardObservationScaler
 
 from vestige.agents.d3rlpy import Blueprint
-from vestige.records.trajectories import Trajectories
-
-with contextlib.redirect_stderr(io.StringIO()):  # the old gym, which d3rlpy imports and we never use, prints a notice
-    from d3rlpy import algos
-    from d3rlpy.base import LearnableConfigWithShape
-    from d3rlpy.dataset import BasicTransitionPicker, Episode
-    from d3rlpy.optimizers import OptimizerWrapper
-    from d3rlpy.preprocessing import StandardObservationScaler
-
-from vestige.records.trajectories import Trajectory
+from vestige.records.trajectories import Trajectories, Trajectory
 from vestige.runtime.store import Entry
 
 Algo = Any  # one of d3rlpy's QLearningAlgoBase, whose members differ by algorithm
@@ -61,8 +55,12 @@ def is_discrete(agent: Algo) -> bool:
     return agent.get_action_type().name == "DISCRETE"
 
 
+def is_transformer(agent: Algo) -> bool:
+    return isinstance(agent, algos.TransformerAlgoBase)
+
+
 def has_critic(agent: Algo) -> bool:
-    return hasattr(agent.impl, "compute_target")
+    return hasattr(agent.impl, "compute_target") and not is_transformer(agent)
 
 
 def finite(values: np.ndarray) -> np.ndarray:

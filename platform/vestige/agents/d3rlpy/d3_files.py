@@ -58,8 +58,6 @@ def read(path: Path) -> D3File:
 
 def _built(blueprint: dict[str, Any], states: dict[str, Any], mark: dict[str, Any]) -> D3File:
     name, params = blueprint["config"]["type"], blueprint["config"]["params"]
-    if "transformer" in name:
-        raise UserError(f"{name} is no Q-learning algorithm, and no method serves it")
     if not all(isinstance(size, int) for size in blueprint["observation_shape"]):
         raise UserError("its observations are tuples, which Vestige does not read")
     try:

@@ -70,6 +70,8 @@ class SavedAgent:
                 f"the observations of {origin} have the shape {one.observations.shape[1:]}, "
                 f"and the agent's {tuple(agent.observation_shape)}{notes}"
             )
+        if not dataset.rewarded and (algos.has_critic(agent) or algos.is_transformer(agent)):
+            raise UserError(f"{self.algorithm} learns from rewards, and {origin} has none: pass --column reward=NAME")
         if discrete and not dataset.chooses_among(size):
             raise UserError(f"the agent's actions are whole numbers below {size}, and those of {origin} are not{notes}")
         if not discrete and width != size:
@@ -77,6 +79,13 @@ class SavedAgent:
 
 
 def open_saved(source: str | Path) -> SavedAgent:
+    """An agent that episodes can be removed from."""
+    if algos.is_transformer((saved := open_any(source)).first.agent):
+        raise UserError(f"{source}: {saved.algorithm} is no Q-learning algorithm, and no method serves it")
+    return saved
+
+
+def open_any(source: str | Path) -> SavedAgent:
     path = Path(source).expanduser().absolute()
     path = path.parent if path.name == ENSEMBLE else path / AGENT if (path / AGENT).is_file() else path
     if not path.is_dir():

@@ -1,18 +1,24 @@
 """Tell an agent's format, and open it. A format is a module here with `read(path)`, and a row in `_formats`."""
 
+import inspect
 import zipfile
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from vestige.agents.advantages import Estimator
+from vestige.agents.formats import own
 from vestige.agents.outside import OutsideAgent
 from vestige.runtime import plugins
 from vestige.runtime.store import MANIFEST
 from vestige_analysis.errors import UserError
 
 MAX_BYTES = 2_000_000_000
+LIBRARIES = {"stable_baselines3": "sb3", "d3rlpy": "d3"}  # the format that takes an object of each, as `of_model`
+UNKNOWN = (
+    "it is no whole Stable-Baselines3 zip, RLlib checkpoint, d3rlpy .d3, ONNX file, torch.export or TorchScript "
+    "file, status.pt or agent of a Vestige store. Any other agent can be named as module:object"
+)
 
 
 def open_agent(source: str, vecnormalize: Path | None, trust_pickle: bool) -> OutsideAgent:
@@ -20,12 +26,12 @@ def open_agent(source: str, vecnormalize: Path | None, trust_pickle: bool) -> Ou
     path = path if path.exists() else next(filter(Path.exists, [Path(f"{path}.zip")]), path)  # as SB3 allows
     if not path.exists() and ":" not in source:
         raise UserError(f"{source}: there is no such file or folder")
-    if vecnormalize and not _is_sb3(path):
+    if vecnormalize and not _is_sb3(_zipped(path)):
         raise UserError("--vecnormalize goes with a Stable-Baselines3 zip")
     try:
         if path.exists():
             return _open_path(path, vecnormalize, trust_pickle)
-        return as_agent(plugins.load(source)())
+        return as_agent(named() if _is_factory(named := plugins.load(source)) else named)
     except UserError as error:
         raise UserError(f"{source}: {error}") from None
     except Exception as error:  # a damaged file can make its library raise anything
@@ -33,24 +39,31 @@ def open_agent(source: str, vecnormalize: Path | None, trust_pickle: bool) -> Ou
 
 
 def as_agent(made: Any) -> OutsideAgent:
-    """From what a user's own function gave."""
+    """From what a user's own code gave."""
     if isinstance(made, str | Path):
         return open_agent(str(made), None, trust_pickle=True)
-    if any(kind.__module__.startswith("stable_baselines3") for kind in type(made).__mro__):
-        from vestige.agents.formats import sb3
+    packages = {kind.__module__.partition(".")[0] for kind in type(made).__mro__}
+    for package in LIBRARIES.keys() & packages if hasattr(made, "save") and not callable(made) else ():
+        return import_module(f"{__name__}.{LIBRARIES[package]}").of_model(made)
+    return own.of_object(made)
 
-        return sb3.of_model(made, made.get_vec_normalize_env())
-    if not any(callable(getattr(made, name, None)) for name in ("policy", "act")):
-        raise UserError(f"it gave {type(made).__name__}, which has neither a method `policy` nor `act`")
-    return OutsideAgent("your own", made, estimator=Estimator(float(getattr(made, "gamma", 0.99))))
+
+def _is_factory(named: Any) -> bool:
+    """A class, or a function that needs no argument. A function that needs one is a network."""
+    return inspect.isclass(named) or (not hasattr(named, "forward") and plugins.needs_no_argument(named))
 
 
 def _formats(path: Path) -> Iterator[tuple[str, object, str | None]]:
     """Each format's module, whether the path is of that format, and its name if it holds pickles."""
-    yield "sb3", _is_sb3(path), "a Stable-Baselines3 zip"
+    zipped, suffix = _zipped(path), path.suffix.lower() * path.is_file()
+    yield "sb3", _is_sb3(zipped), "a Stable-Baselines3 zip"
     yield "stored", (path / MANIFEST).exists(), None
     yield "rllib", [*path.glob("class_and_ctor_args.*"), *path.glob("rllib_checkpoint.json")], "an RLlib checkpoint"
-    yield "starter", (path / "status.pt").is_file() or (path.is_file() and path.suffix in (".pt", ".pth")), None
+    yield "d3", suffix == ".d3" or any((path / name).is_file() for name in ("agent.d3", "ensemble.json")), None
+    yield "onnx", suffix == ".onnx", None
+    yield "exported", suffix == ".pt2" or "archive_format" in zipped, "a torch.export file"
+    yield "exported", "constants.pkl" in zipped, "a TorchScript file"
+    yield "starter", (path / "status.pt").is_file() or suffix in (".pt", ".pth", ".cleanrl_model"), None
 
 
 def _open_path(path: Path, vecnormalize: Path | None, trust_pickle: bool) -> OutsideAgent:
@@ -61,11 +74,16 @@ def _open_path(path: Path, vecnormalize: Path | None, trust_pickle: bool) -> Out
             raise UserError(f"{pickled} holds pickles, which can run any code. If you trust it, pass --trust-pickle")
         if recognised:
             return import_module(f"{__name__}.{module}").read(path, *filter(None, [vecnormalize]))
-    raise UserError("it is no whole Stable-Baselines3 zip, RLlib checkpoint, status.pt or agent of a Vestige store")
+    raise UserError(UNKNOWN)
 
 
-def _is_sb3(path: Path) -> bool:
+def _zipped(path: Path) -> set[str]:
+    """The names of the files in a zip, without their folders."""
     if not (path.is_file() and zipfile.is_zipfile(path)):
-        return False
+        return set()
     with zipfile.ZipFile(path) as archive:
-        return {"data", "policy.pth"} <= set(archive.namelist())
+        return {name.rpartition("/")[2] for name in archive.namelist()}
+
+
+def _is_sb3(zipped: set[str]) -> bool:
+    return {"data", "policy.pth"} <= zipped

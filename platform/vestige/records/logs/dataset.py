@@ -30,6 +30,8 @@ class Dataset:
     own_ids: list[str] | None = None  # where the file names its episodes
     owners: list[str] | None = None
     write_part: Callable[[Path, list[bool]], None] | None = None  # a table saves chosen episodes as it holds them
+    columns: dict[str, list[str]] = field(default_factory=dict)  # by role, where the format has columns
+    rewarded: bool = True  # if not, the rewards are all 0
 
     def __post_init__(self) -> None:
         if not self.trajectories:
@@ -63,6 +65,11 @@ class Dataset:
         owners = {one.id: plain_name(name) for one, name in zip(self.trajectories, self.owners or (), strict=False)}
         return Trajectories([one for one in self.distinct if one.transitions], owners)
 
+    def names_of(self, role: str) -> list[str]:
+        """For each number of the observation or the action: its column, or else its place."""
+        width, names = getattr(self.trajectories[0], f"{role}s")[0].size, self.columns.get(role, [])
+        return names if len(names) == width else [f"{role} {place}" for place in range(width)]
+
     def chooses_among(self, count: int) -> bool:
         return self.discrete and max(one.actions.max() for one in self.distinct) < count
 
@@ -83,5 +90,6 @@ class Dataset:
             "length": {"min": min(lengths), "mean": float(np.mean(lengths)), "max": max(lengths)},
             "return": {"min": min(returns), "mean": float(np.mean(returns)), "max": max(returns)},
             "sha256": Trajectories(episodes).identity,
+            "columns": self.columns,
             "notes": self.notes,
         }

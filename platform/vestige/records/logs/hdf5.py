@@ -2,6 +2,8 @@
 
 import itertools
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,15 +19,7 @@ REQUIRED = ("observations", "actions", "rewards", "terminals")
 OPTIONAL = ("timeouts", "episode_terminals", "next_observations")  # d3rlpy 1.x marks every end in the second
 
 
-def read(path: Path, step_limit: int | None) -> Dataset:
-    try:
-        with h5py.File(path, "r", locking=False) as file:
-            return _by_episode(_Fields(file)) if "num_episodes" in file else _flat(_Fields(file), step_limit)
-    except (OSError, RuntimeError, KeyError) as error:
-        raise UserError(f"cannot be read as HDF5: {error}") from None
-
-
-class _Fields:
+class Fields:
     """Counts what is read before it reads: a small compressed file can claim any size."""
 
     def __init__(self, file: h5py.File) -> None:
@@ -40,7 +34,20 @@ class _Fields:
         return np.asarray(field[()])
 
 
-def _by_episode(fields: _Fields) -> Dataset:
+@contextmanager
+def opened(path: Path) -> Iterator[Fields]:
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            yield Fields(file)
+    except (OSError, RuntimeError, KeyError, ValueError) as error:
+        raise UserError(f"cannot be read as HDF5: {error}") from None
+
+
+def read(fields: Fields, step_limit: int | None) -> Dataset:
+    return _by_episode(fields) if "num_episodes" in fields.file else _flat(fields, step_limit)
+
+
+def _by_episode(fields: Fields) -> Dataset:
     def observations(episode: int) -> Any:
         names = (f"observations_{episode}_{n}" for n in itertools.count())
         parts = itertools.takewhile(fields.file.__contains__, names)
@@ -55,7 +62,9 @@ def _by_episode(fields: _Fields) -> Dataset:
         steps = slice(-1 if kept and kept["padded"][n] else None)
         actions, rewards = (np.atleast_1d(fields[f"{name}_{n}"])[steps] for name in ("actions", "rewards"))
         trajectories.append(checked(n, observations(n), actions, rewards, fields[f"terminated_{n}"].any()))
-    return Dataset("d3rlpy", trajectories, own_ids=kept.get("ids"), owners=kept.get("owners"))
+    return Dataset(
+        "d3rlpy", trajectories, own_ids=kept.get("ids"), owners=kept.get("owners"), rewarded=kept.get("rewarded", True)
+    )
 
 
 def write(path: Path, dataset: Dataset, chosen: list[bool]) -> None:
@@ -70,13 +79,14 @@ def write(path: Path, dataset: Dataset, chosen: list[bool]) -> None:
         "format": FORMAT,
         "ids": list(itertools.compress(dataset.ids, chosen)),
         "owners": dataset.owners and list(itertools.compress(dataset.owners, chosen)),
+        "rewarded": dataset.rewarded,
         "padded": [episode.size() > len(one) for episode, one in zip(episodes, trajectories, strict=True)],
     }
     with h5py.File(path, "a") as file:
         file.attrs[KEPT] = json.dumps(kept)
 
 
-def _flat(fields: _Fields, step_limit: int | None) -> Dataset:
+def _flat(fields: Fields, step_limit: int | None) -> Dataset:
     columns = {name: fields[name] for name in (*REQUIRED, *filter(fields.file.__contains__, OPTIONAL))}
     rows = len(np.atleast_1d(columns["actions"]))
     for name, column in columns.items():

@@ -34,8 +34,7 @@ class OfflineTrainer(Trainer):
         import torch  # only workers pay for importing these
 
         from vestige.agents.d3rlpy import algos
-        from vestige.agents.d3rlpy.transitions import Transitions
-        from vestige.training.d3rlpy.updates import updates
+        from vestige.training.d3rlpy.updates import updates_on
 
         rng, noise = np.random.default_rng(spec.seed), torch.cuda if self.gpu else torch
         if checkpoint:
@@ -52,7 +51,7 @@ class OfflineTrainer(Trainer):
             return Entry({**entry.arrays, "noise": noise.get_rng_state().numpy()}, entry.facts)
 
         algos.fit_scalers(agent, spec.records)
-        for _ in updates(agent, Transitions(agent, spec.records), self.steps - agent.grad_step, rng):
+        for _ in updates_on(agent, spec.records, self.steps - agent.grad_step, rng):
             yield Progress(agent.grad_step / self.steps, f"{agent.grad_step:,} updates", snapshot)
         entry = algos.pack(agent, **provenance(start, spec.records.ids), **self.marks.get(spec.label, {}))
         if entry.facts["diverged"]:

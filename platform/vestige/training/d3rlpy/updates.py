@@ -8,15 +8,31 @@ from typing import Any
 import numpy as np
 import torch
 from d3rlpy.algos import BCQ, BEAR, PLAS, PRDC, TD3PlusBC
+from d3rlpy.dataset import BasicTrajectorySlicer, Episode, TrajectoryMiniBatch
 from d3rlpy.models.torch import ContinuousEnsembleQFunctionForwarder
 from d3rlpy.optimizers import OptimizerWrapper
 
-from vestige.agents.d3rlpy.algos import Algo, networks, optimisers
+from vestige.agents.d3rlpy.algos import Algo, is_transformer, networks, optimisers
 from vestige.agents.d3rlpy.transitions import Transitions
+from vestige.records.trajectories import Trajectories
 from vestige.runtime.patches import overriding
 from vestige.training.adam import fused_step
 
 PIECE = 512  # rows
+
+
+def updates_on(agent: Algo, trajectories: Trajectories, steps: int, rng: np.random.Generator) -> Iterator[None]:
+    """For any algorithm. A decision transformer learns from stretches of episodes, by d3rlpy's own update."""
+    if not is_transformer(agent):
+        yield from updates(agent, Transitions(agent, trajectories), steps, rng)
+        return
+    episodes = [Episode(*one.for_d3rlpy(agent.observation_shape)) for one in trajectories]
+    ends = [(episode, end) for episode in episodes for end in range(episode.transition_count)]
+    for _ in range(steps):
+        chosen = rng.integers(len(ends), size=agent.batch_size)
+        stretches = [BasicTrajectorySlicer()(*ends[number], agent.config.context_size) for number in chosen]
+        agent.update(TrajectoryMiniBatch.from_partial_trajectories(stretches))
+        yield
 
 
 def updates(agent: Algo, data: Transitions, steps: int, rng: np.random.Generator) -> Iterator[None]:

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from vestige.runtime.store import Store
+from vestige.training.d3rlpy.cost import seconds_per_update, wall_time
 from vestige.workflows.deletion import evidence
-from vestige.workflows.deletion.references import COUNTS, References, choose_references, seconds_per_update, wall_time
+from vestige.workflows.deletion.references import COUNTS, References, choose_references
 from vestige.workflows.deletion.removal import Removal
 from vestige.workflows.deletion.request import DeletionRequest
 from vestige_analysis.verdicts.verification import reach
@@ -24,7 +25,11 @@ class Forecast:
 
 
 def look_ahead(request: DeletionRequest, store: Store, removal: Removal | None, exact: bool, audited: bool) -> Forecast:
-    pace, count, selection = seconds_per_update(request), len(request.forgotten), request.selection
+    pace, count, selection = (
+        seconds_per_update(request.blueprint, request.retained),
+        len(request.forgotten),
+        request.selection,
+    )
     needed = audited and not exact and count
     references = choose_references(request, store, pace, at_any_cost=not removal) if needed else NO_REFERENCES
     unit = evidence.units(request)

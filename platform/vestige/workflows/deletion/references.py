@@ -1,25 +1,17 @@
 """The agents that an audit holds a suspect against, and what they will cost."""
 
 from dataclasses import dataclass
-from math import ceil
 
-import numpy as np
-from torch.utils.flop_counter import FlopCounterMode
-
-from vestige.agents.d3rlpy import algos
-from vestige.agents.d3rlpy.transitions import Transitions
 from vestige.runtime.seeds import derived
 from vestige.runtime.store import Store, content_key
+from vestige.training.d3rlpy.cost import wall_time
 from vestige.training.d3rlpy.trainer import TRAINING_VERSION, OfflineTrainer
-from vestige.training.d3rlpy.updates import updates
 from vestige.training.trainer import Spec, Training
 from vestige.unlearning.sisa import shard_of
 from vestige.workflows.deletion.request import DeletionRequest
 
 FOLDS, LEAST_SHARE = 5, 0.6  # a reference leaves out a fold of owners, but trains on this much of what is retained
 COUNTS, BUDGET_SECONDS = (20, 10, 5), 480
-# A nominal laptop. Costs are worked out and never timed, so that every machine chooses the same number of references.
-CORES, OPERATIONS_PER_SECOND, SECONDS_BESIDE = 2, 5e10, 0.0015
 CALIBRATOR_STEPS = 3000
 REFERENCE_STREAM = 1
 
@@ -32,19 +24,6 @@ class References:
 
     def __len__(self) -> int:
         return len(self.stored) + len(self.jobs)
-
-
-def seconds_per_update(request: DeletionRequest) -> float:
-    agent, data = algos.create(request.blueprint, 0), request.retained[:20]
-    algos.fit_scalers(agent, request.retained)
-    agent.set_grad_step(request.training["steps"])  # past the warm-ups
-    with FlopCounterMode(display=False) as counter:  # of two updates, since some step the actor every other time
-        list(updates(agent, Transitions(agent, data), 2, np.random.default_rng(0)))
-    return SECONDS_BESIDE + counter.get_total_flops() / 2 / OPERATIONS_PER_SECOND
-
-
-def wall_time(updates: list[int], pace: float) -> float:
-    return ceil(len(updates) / CORES) * max(updates, default=0) * pace
 
 
 def choose_references(request: DeletionRequest, store: Store, pace: float, at_any_cost: bool) -> References:

@@ -12,6 +12,7 @@ from vestige.agents.d3rlpy import Blueprint
 from vestige.agents.d3rlpy.saved import SavedAgent, open_saved
 from vestige.agents.d3rlpy.scalers import unfitted
 from vestige.records.logs import open_dataset
+from vestige.records.logs.columns import Columns
 from vestige.records.logs.dataset import Dataset
 from vestige.records.tasks import Task, offline_task
 from vestige.records.trajectories import Trajectories, Trajectory
@@ -25,6 +26,7 @@ from vestige_analysis.errors import UserError
 class Options(Section):
     agent: Path  # the original
     dataset: str
+    columns: Columns
     episodes: list[str]
     owners: list[str]
     exact: bool
@@ -97,10 +99,10 @@ def training_length(saved: SavedAgent, given: int | None) -> dict[str, Any]:
 
 def open_request(options: Options) -> DeletionRequest:
     original = open_saved(options.agent)
-    ledger, dataset = ledger_of(original, options.ledger), open_dataset(options.dataset)
+    ledger, dataset = ledger_of(original, options.ledger), open_dataset(options.dataset, mapping=options.columns)
     original.check_fit(dataset, options.dataset)
     selection = select(dataset, options.episodes, options.owners, options.exact, ledger)
-    held_out = open_dataset(options.held_out) if options.held_out else None
+    held_out = open_dataset(options.held_out, mapping=options.columns, like=dataset) if options.held_out else None
     task, attacks = offline_task(options.env) if options.env else None, [*map(NamedAttack.find, options.attacks)]
     request = DeletionRequest(options, original, dataset, ledger, selection, held_out, task, attacks)
     if not any(selection.chosen):  # all of it was removed before

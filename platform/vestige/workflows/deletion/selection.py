@@ -6,10 +6,9 @@ from pathlib import Path
 
 from vestige.records import lists
 from vestige.records.logs.dataset import Dataset
+from vestige.records.logs.episode_lists import headers_of, named_episodes
 from vestige.workflows.deletion.ledger import Ledger
 from vestige_analysis.errors import UserError
-
-COLUMNS = ("episode", "episodes", "episode_id", "episode_ids", "trajectory", "trajectory_id", "id", "ids")
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ def select(dataset: Dataset, episodes: list[str], owners: list[str], exact: bool
     whose = dataset.owners or [""] * len(dataset.ids)
     before = {name: number for number, request in enumerate(ledger.requests) for name in request["episodes"]}
     known = dict.fromkeys(before, "") | dict(zip(dataset.ids, map(lists.plain_name, whose), strict=True))
-    named = {name for written in episodes for name in _episodes(written, known)}
+    named = {name for written in episodes for name in _episodes(written, known, dataset)}
     spellings, earlier = _owners(owners, exact, dataset, ledger)
     earlier, named = earlier + [before[name] for name in named & before.keys()], named - before.keys()
     hit = [name in named or owner in spellings for name, owner in zip(dataset.ids, whose, strict=True)]
@@ -38,25 +37,12 @@ def select(dataset: Dataset, episodes: list[str], owners: list[str], exact: bool
     return Selection(chosen, sorted(people), earlier, sum(chosen) - sum(hit), sorted(spellings))
 
 
-def _episodes(written: str, known: dict[str, str]) -> set[str]:
-    """`known` gives each id's owner, if it has one. An id that looks like a range is taken as the id."""
+def _episodes(written: str, known: dict[str, str], dataset: Dataset) -> set[str]:
     path = Path(written).expanduser()
     if not (in_file := lists.is_file(path)) and written not in known and path.suffix in (".txt", ".csv", ".tsv"):
         raise UserError(f"--episodes {written}: there is no such file")
     text, origin = (lists.read_text(path), written) if in_file else (written, "--episodes")
-    wordy = not in_file or any(" " in name or ":" in name for name in known)
-    rows = lists.parse(text, origin, "episode", COLUMNS, lambda id: id in known or lists.NUMBERS.fullmatch(id), wordy)
-    named: set[str] = set()
-    for item, owner in rows:
-        if owner and not in_file:
-            raise UserError(f"--episodes: {owner!r} is no known episode")
-        for name in [item] if item in known else map(str, lists.numbers(item)):
-            if name not in known:
-                raise UserError(f"the dataset has no episode {name}. Its ids are like {', '.join(sorted(known)[:3])}")
-            if owner and known[name] != lists.plain_name(owner) and known[name]:
-                raise UserError(f"{origin} gives episode {name} to {owner}, and the dataset to someone else")
-            named.add(name)
-    return named
+    return named_episodes(text, origin, known, headers_of(dataset, "episode"), typed=not in_file)
 
 
 def _owners(written: list[str], exact: bool, dataset: Dataset, ledger: Ledger) -> tuple[set[str], list[int]]:
@@ -68,7 +54,7 @@ def _owners(written: list[str], exact: bool, dataset: Dataset, ledger: Ledger) -
         before |= dict.fromkeys(map(form, [*loosely, *request["exact_owners"]]), number)
     known = {*map(form, everyone), *before}
     if written and not known:
-        raise UserError("the dataset has no owner column: name episodes with --episodes")
+        raise UserError("the dataset has no owner column: name it with --column owner=NAME, or pass --episodes")
     names = {form(name) for text in written for name in ([text] if exact or form(text) in known else text.split(","))}
     for name in sorted(names - known):
         near = [repr(owner) for owner in sorted(everyone) if lists.plain_name(owner) == lists.plain_name(name)]

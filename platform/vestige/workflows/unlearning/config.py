@@ -17,6 +17,7 @@ PAPER_STEPS = 1_000_000  # the paper's other step counts become shares of this
 
 class Data(Section):
     source: str | None = Field(None, description="a dataset; `null` collects one with the task's behaviour policy")
+    columns: dict[str, str | list[str]] | str | None = Field(None, description="of a table, by role, or a YAML file")
     episodes: Count | None = Field(None, description="how many to use; `null` is all of a source, or collects 400")
     noise: Number = Field(NOISE, ge=0, le=10, description="added to the behaviour policy's actions")
     forget_share: Number = Field(0.05, gt=0, lt=1, description="of the original's training trajectories")

@@ -11,6 +11,7 @@ from gymnasium import registry, spaces
 from vestige.agents.d3rlpy import Blueprint
 from vestige.agents.d3rlpy.settings import ALGORITHMS
 from vestige.records.logs import open_dataset
+from vestige.records.logs.columns import parse_mapping
 from vestige.records.logs.dataset import Dataset
 from vestige.records.tasks import Task, offline_task
 from vestige.runtime.jobs import Job
@@ -86,7 +87,7 @@ def make_plan(settings: Mapping[str, Any]) -> Plan:
         collection.check_size(task, episodes := data.episodes or DEFAULT_EPISODES)
     else:
         known = offline_task(config.task, config.step_limit) if config.task else None
-        dataset = open_dataset(data.source, known.step_limit if known else None)
+        dataset = open_dataset(data.source, known.step_limit if known else None, parse_mapping(data.columns))
         task = offline_task(config.task or _own_task(dataset), config.step_limit or dataset.step_limit)
         _check_fit(dataset, task)
         episodes = data.episodes or len(dataset.usable)
@@ -115,6 +116,8 @@ def _check_fit(dataset: Dataset, task: Task) -> None:
     first, actions = dataset.trajectories[0], task.action_space
     widths = first.observations[0].size, first.actions.shape[1]
     needed = task.observation_space.shape[0], int(np.prod(actions.shape or ()))
+    if not dataset.rewarded:
+        raise UserError("the dataset has no rewards, which a study's agents learn from: set data.columns.reward")
     if widths != needed:
         sizes = "the dataset's observations and actions have {} and {} numbers, but those of {} have {} and {}"
         raise UserError(". ".join([sizes.format(*widths, task.spec.id, *needed), *dataset.notes]))

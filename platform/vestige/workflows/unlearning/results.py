@@ -50,7 +50,7 @@ def gather(
         **judge_methods(suspects, study.split.roles, config.controls, config.margin, config.tolerated_loss, not poison),
         "study": config.study,
         # A path may name someone.
-        "config": config.model_dump(exclude={**dict.fromkeys(UNPUBLISHED, True), "data": {"source"}}),
+        "config": config.model_dump(exclude={**dict.fromkeys(UNPUBLISHED, True), "data": {"source", "columns"}}),
         "agents": counts,
         "data": _data(study, trajectories),
         "skipped_controls": [name for name in CONTROLS if name not in config.controls],

@@ -1,0 +1,55 @@
+"""Sentences that the console and the report share."""
+
+from collections.abc import Mapping
+
+from vestige_analysis.results import Results
+
+
+def about_the_log(counts: Mapping[str, int]) -> list[str]:
+    total = counts["members"] + counts["non_members"]
+    sentences = {
+        "merged": "{:,} episodes repeat another, and count once.",
+        "shared": "{:,} held-out episodes equal one that was trained on, and are left out.",
+        "of_members": "{:,} held-out episodes are left out, since the agent trained on other episodes of their owners.",
+        "owners_on_both_sides": "{:,} owners have episodes on both sides, so episodes are audited and not people.",
+    }
+    lines = [sentence.format(counts[key]) for key, sentence in sentences.items() if counts[key]]
+    sampled = (
+        f"A random sample of {counts['audited']:,} of the {total:,} episodes is audited, since more would add little."
+    )
+    return lines + [sampled] * (counts["audited"] < total)
+
+
+def about_references(references: Results, count: int) -> str:
+    """How they were made sets the strength of the calibrated attacks."""
+    if references["kind"] == "none":
+        return "No reference agents are trained, so the strongest attacks are not run."
+    if references["kind"] == "trainer":
+        return f"{count} reference agents are trained by your function, which should train as the agent was trained."
+    steps, whole = references["steps"], references["agents_steps"]
+    if references["kind"] == "clones":
+        return (
+            f"{count} reference agents are clones of the log, with {steps:,} updates each, since the agent has no "
+            "config to train from. An attacker who can train its like may find more, and so may --trainer."
+        )
+    sentence = f"{count} reference agents are trained from the agent's own config, with {steps:,} updates each."
+    if whole and steps >= whole:
+        return sentence
+    own = f"The agent had {whole:,}" if whole else "Its file does not say how many the agent had"
+    return f"{sentence} {own}, and the audit is stronger if --train-steps gives as many."
+
+
+def next_step(results: Results) -> str:
+    """After an audit."""
+    leaking = [name for name, judged in (results["release"] or {}).items() if judged["verdict"] == "leaks"]
+    references = results.get("references", {"kind": "trainer" if results["config"]["shadows"] else "none"})
+    if leaking == ["critic"] and results["subject"]["exportable"] and not results["subject"]["exported"]:
+        return "run this again with --export-policy PATH, which writes the policy without its critic, and audit that."
+    if results["verdict"] == "leaks":
+        remedy = "`vestige forget` removes people from a d3rlpy agent. " * (results["subject"]["format"] == "d3rlpy")
+        return f"see who is exposed in the private report. {remedy}Or train on more records, and audit again."
+    if results["verdict"] == "inconclusive":
+        return "do not take this for a pass. Settle the point above, and run this again."
+    if references["kind"] in ("none", "clones"):
+        return "run this again with --trainer module:function, for attacks that learn from agents like yours."
+    return "run this with --max-auc 0.6 before each release. It exits with 3 unless a larger leak is ruled out."

@@ -1,0 +1,46 @@
+"""The controls of a log's audit. They see no agent, so whatever tells members from others here is no leak.
+
+Episodes of a later month or another site may differ in what was seen, in how people acted, or in what followed.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.linear_model import Ridge
+from sklearn.preprocessing import scale
+
+from vestige_analysis.results import Fields
+from vestige_analysis.stats import intervals
+
+FOLDS, MOST_STEPS, MOST_COLUMNS = 4, 30_000, 200
+NAMED = 3  # of the features that differ
+
+
+def prediction_errors(inputs: np.ndarray, outputs: np.ndarray, unit: np.ndarray, member: np.ndarray) -> np.ndarray:
+    """Each step's error under a plain model that trained on members, but never on that step's unit.
+
+    It stands for an agent that learned the members' ways and remembers none of them.
+    """
+    rng = np.random.default_rng(0)
+    inputs, outputs = (scale(part[:, :: -(-part.shape[1] // MOST_COLUMNS)].astype(float)) for part in (inputs, outputs))
+    inside, errors = np.bincount(unit, member) > 0, np.zeros(len(unit))
+    fold = (np.argsort(np.lexsort((rng.random(len(inside)), inside))) % FOLDS)[unit]
+    for number in np.unique(fold):
+        known, own = rng.permutation(np.flatnonzero(member & (fold != number)))[:MOST_STEPS], fold == number
+        line = Ridge().fit(inputs[known], outputs[known])
+        rest = outputs - line.predict(inputs).reshape(outputs.shape)
+        trees = ExtraTreesRegressor(20, min_samples_leaf=10, max_features=0.5, random_state=0)
+        trees.fit(inputs[known], rest[known].squeeze())
+        errors[own] = ((rest[own] - trees.predict(inputs[own]).reshape(rest[own].shape)) ** 2).mean(1)
+    return errors
+
+
+def differing_features(features: np.ndarray, names: Sequence[str], member: np.ndarray, level: float) -> list[Fields]:
+    """Those that differ most, if clearly so even after trying them all."""
+    aucs = intervals.auc(features.T, np.tile(member, (len(names), 1))).per_target
+    found = []
+    for column in np.argsort(-abs(aucs - 0.5))[:NAMED]:
+        low, high = intervals.auc(features[None, :, column], member[None]).interval(1 - (1 - level) / len(names))
+        found += [{"feature": names[column], "auc": float(aucs[column])}] * (not low <= 0.5 <= high)
+    return found

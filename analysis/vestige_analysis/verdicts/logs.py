@@ -1,0 +1,152 @@
+"""The verdict on an agent that was asked about a log, with the controls that two sets of logged episodes need."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from vestige_analysis.results import AuditFindings, Fields
+from vestige_analysis.signals import Scores, Shadow, Signals
+from vestige_analysis.stats import intervals
+from vestige_analysis.stats.controls import guessed_from_features
+from vestige_analysis.stats.log_controls import differing_features, prediction_errors
+from vestige_analysis.verdicts.own_agent import Sample, judge_own_agent
+from vestige_analysis.verdicts.release import FALSE_ALARMS
+
+CLEAR = 0.999  # a control this sure withholds any verdict, so it must seldom be so by chance
+CONTROLS = {
+    "features": "the episodes' own numbers tell the two sides apart",
+    "actions": "the logged actions follow the observations in another way",
+    "outcomes": "the rewards and next observations follow the actions in another way",
+}
+ADVICE = (
+    "So an attack's success would prove nothing. Hold out episodes from the same time and place as the training "
+    "data, at best at random."
+)
+SPLIT_BY_EPISODE = (
+    "The attacks could not tell which episodes were trained on. But most owners have episodes on both sides, so "
+    "whether a person can be told from others was not tested. Hold out whole owners."
+)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LoggedSample(Sample):
+    observations: np.ndarray  # a row for each step
+    discrete: bool
+    names: Sequence[str]  # of the features
+    split_by_episode: bool  # the log has owners, but they are not what was held out
+
+
+def judge_logged(
+    by_unit: Mapping[str, Scores],
+    by_record: Mapping[str, Scores],
+    sample: LoggedSample,
+    target: Signals,
+    shadows: Sequence[Shadow],
+    max_auc: float | None,
+    unchecked: str | None,
+) -> AuditFindings:
+    control, doubt = _controls(sample, target)
+    episodes = _by_episode(by_record, sample) if sample.noun == "owner" else None
+    utility: Fields = {
+        "member_error": _error(target, sample.member),
+        "non_member_error": _error(target, ~sample.member),
+    }
+    utility["reference_error"] = (
+        float(np.mean([_error(one.signals, one.member) for one in shadows])) if shadows else None
+    )
+    unfit = unchecked or _unfit(target, shadows, sample) or (SPLIT_BY_EPISODE if sample.split_by_episode else None)
+    if episodes and episodes["attacks"][episodes["strongest"]]["corrected_interval"][0] > 0.5:
+        unfit = "No attack tells the owners apart, but one does tell their episodes apart. More owners would settle it."
+    findings = judge_own_agent(by_unit, sample, target.access, max_auc, doubt, unfit)
+    found, bound = (
+        findings["attacks"][findings["strongest"]]["auc"],
+        max(one["auc_interval"][1] for one in control["each"].values()),
+    )
+    if findings["verdict"] == "leaks" and found <= bound:
+        doubt = (
+            f"An attack reached an AUC of {found:.2f}, but up to {bound:.2f} might come from a difference between "
+            "the two sets of episodes, without any agent. More episodes would settle it."
+        )
+        findings = judge_own_agent(by_unit, sample, target.access, max_auc, doubt, unfit)
+    return {**findings, "agent_free_control": control, "utility": utility, "by_episode": episodes}
+
+
+def _controls(sample: LoggedSample, log: Signals) -> tuple[Fields, str | None]:
+    """The strongest control's AUC, with each one's and what differs; and the doubt that they raise, if any."""
+    inside, lengths = sample.inside, log.lengths.ravel()
+    features = np.column_stack([sample.means(sample.features.T).T, np.bincount(sample.unit)])
+    unit, member = np.repeat(sample.unit, lengths), np.repeat(sample.member, lengths)
+    actions = log.actions.reshape(len(unit), -1)
+    if sample.discrete:
+        actions = np.hstack([column[:, None] == np.unique(column) for column in actions.T])
+    change = np.diff(sample.observations, axis=0, append=sample.observations[-1:])
+    change[lengths.cumsum() - 1] = 0
+    scores = {"features": guessed_from_features(features, inside[None])}
+    pairs = {"actions": (sample.observations, actions)}
+    pairs["outcomes"] = np.hstack([sample.observations, actions]), np.column_stack([log.rewards, change])
+    for name, (inputs, outputs) in pairs.items():
+        scores[name] = -sample.means(log.means(prediction_errors(inputs, outputs, unit, member))[None])
+    aucs = {name: intervals.auc(one, inside[None]) for name, one in scores.items()}
+    each: Fields = {name: {"auc": auc.mean, "auc_interval": list(auc.interval())} for name, auc in aucs.items()}
+    # A forest that does worse than chance has only overfitted, but a model's errors may differ either way.
+    limits = {name: auc.interval(CLEAR) for name, auc in aucs.items()}
+    clear = [name for name, (low, high) in limits.items() if low > 0.5 or (high < 0.5 and name != "features")]
+    differing = differing_features(features, [*sample.names, "the number of episodes"], inside, CLEAR)
+    control = max(each.values(), key=lambda one: one["auc"]) | {"each": each, "differing": differing}
+    if not (clear or differing):
+        return control, None
+    found = [f"{one['feature']} is {'higher' if one['auc'] > 0.5 else 'lower'} among the members" for one in differing]
+    found = found or [f"{CONTROLS[name]} (AUC {aucs[name].mean:.2f})" for name in clear]
+    return (
+        control,
+        f"Members and non-members differ even without the agent: {'; '.join(found)}. {ADVICE}",
+    )
+
+
+def _by_episode(scores: Mapping[str, Scores], sample: Sample) -> Fields:
+    """An owner's episodes are alike, so the intervals take the owners as the sample."""
+    level, attacks = 1 - FALSE_ALARMS / len(scores), Fields()
+    for name, attack in scores.items():
+        auc = intervals.auc(attack.values, sample.member[None], sample.unit)
+        attacks[name] = {
+            "auc": auc.mean,
+            "auc_interval": list(auc.interval()),
+            "corrected_interval": list(auc.interval(level)),
+        }
+    strongest = max(attacks, key=lambda name: attacks[name]["corrected_interval"][0])
+    return {
+        "attacks": attacks,
+        "strongest": strongest,
+        "members": int(sample.member.sum()),
+        "non_members": int((~sample.member).sum()),
+    }
+
+
+def _error(signals: Signals, chosen: np.ndarray) -> float:
+    """The share of actions that differ from the log's, or their mean squared distance in standard deviations."""
+    return float((signals.behaviour["action_error"][chosen] ** 2).mean())
+
+
+def _unfit(target: Signals, shadows: Sequence[Shadow], sample: LoggedSample) -> str | None:
+    if not _follows(target, sample.member, sample.discrete):
+        return (
+            "On the episodes that it trained on, the agent's actions have no more to do with the logged ones than "
+            "chance. It may be fed wrongly, as by columns in another order or unit, or this is not its training log."
+        )
+    if not all(_follows(one.signals, one.member, sample.discrete) for one in shadows):
+        return "A reference agent's actions have nothing to do with its log: check --trainer, or raise --train-steps."
+    return None
+
+
+def _follows(signals: Signals, member: np.ndarray, discrete: bool) -> bool:
+    """Whether its actions are closer to the logged ones than to those of other steps."""
+    own = np.repeat(member, signals.lengths.ravel())
+    chosen, logged = signals.chosen[own], signals.actions.reshape(len(own), -1)[own]
+    shuffled = np.random.default_rng(0).permutation(logged)
+    if discrete:
+        gain = ((chosen.round() == logged).astype(float) - (chosen.round() == shuffled)).mean(1)
+    else:
+        gain = ((chosen - chosen.mean(0)) * (logged - shuffled) / (logged.var(0) + 1e-12)).mean(1)
+    return bool(gain.mean() > 3 * stats.sem(gain))

@@ -1,0 +1,98 @@
+"""d3rlpy's decision transformers, asked about many episodes at once."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+
+from vestige.agents.d3rlpy import algos
+from vestige.agents.frames import as_shape
+from vestige.agents.model import Hints, Model, Outputs
+from vestige.records.observations import rows_of
+from vestige.records.trajectories import Trajectories
+from vestige_analysis.errors import UserError
+
+Windows = dict[str, np.ndarray]  # each of shape (windows, context, ...), with zeros before an episode's start
+AT_ONCE = 256
+
+
+class Transformer(Model):
+    deterministic = True
+
+    def __init__(self, agent: algos.Algo) -> None:
+        self._agent, self._context, self._target = agent, agent.config.context_size, 0.0
+        self._width = 1 if algos.is_discrete(agent) else agent.action_size
+
+    def adapt(self, example: Any, actions: spaces.Space, hints: Hints) -> list[str]:
+        if hints.target_return is None:
+            raise UserError("a decision transformer plays for a target return: pass it as --expected-return")
+        if hints.frame_stack:
+            raise UserError("a decision transformer with stacked frames is not read: log the stacked observations")
+        self._target = hints.target_return
+        return super().adapt(example, actions, hints)
+
+    def initial_state(self, count: int) -> Any:
+        shapes = {"observations": self._agent.observation_shape, "actions": (self._width,), "to_go": (1,), "steps": ()}
+        windows = {name: np.zeros((count, self._context, *shape), np.float32) for name, shape in shapes.items()}
+        return windows | {"left": np.full(count, self._target, np.float32)}
+
+    def __call__(self, seen: Any, state: Any) -> Outputs:
+        new = {
+            "observations": as_shape(seen, self._agent.observation_shape),
+            "actions": 0,
+            "to_go": state["left"][:, None],
+        }
+        new["steps"] = state["steps"][:, -1] + 1
+        windows = {name: np.roll(state[name], -1, 1) for name in new}
+        for name, part in new.items():
+            windows[name][:, -1] = part
+        return rows_of(self._outputs(windows), np.s_[:, -1]) | {"state": state | windows}
+
+    def observe(self, state: Any, actions: np.ndarray, rewards: np.ndarray) -> Any:
+        state["actions"][:, -1] = actions.reshape(len(actions), -1)
+        return state | {"left": state["left"] - rewards}
+
+    def on_log(self, trajectories: Trajectories, seen: np.ndarray) -> Outputs:
+        """With the log's own actions and returns-to-go, in windows that do not overlap, such as training has."""
+        lengths, context = trajectories.lengths, self._context
+        columns = {
+            "observations": seen.reshape(-1, *self._agent.observation_shape),
+            "actions": trajectories.steps("actions"),
+            "to_go": np.concatenate(
+                [one.rewards[::-1].cumsum()[::-1][: one.transitions, None] for one in trajectories]
+            ),
+            "steps": np.concatenate([np.arange(1, length + 1, dtype=np.float32) for length in lengths]),
+        }
+        # Each episode is padded in front to whole windows.
+        places = np.arange(lengths.sum()) + np.repeat(np.cumsum(-lengths % context), lengths)
+        windows = {}
+        for name, column in columns.items():
+            padded = np.zeros((places[-1] + 1, *column.shape[1:]), np.float32)
+            padded[places] = column
+            windows[name] = padded.reshape(-1, context, *column.shape[1:])
+        parts = [
+            self._outputs(rows_of(windows, np.s_[n : n + AT_ONCE])) for n in range(0, len(windows["steps"]), AT_ONCE)
+        ]
+        return {
+            role: np.concatenate([part[role] for part in parts]).reshape(places[-1] + 1, -1)[places]
+            for role in parts[0]
+        }
+
+    def _outputs(self, windows: Windows) -> dict[str, np.ndarray]:
+        agent, config = self._agent, self._agent.config
+        scalers = {
+            "observations": config.observation_scaler,
+            "actions": config.action_scaler,
+            "to_go": config.reward_scaler,
+        }
+        scaled = [
+            (scaler.transform if scaler else torch.clone)(torch.tensor(windows[name]))
+            for name, scaler in scalers.items()
+        ]
+        steps = torch.tensor(windows["steps"]).long().clamp(max=config.max_timestep)
+        agent.impl.modules.set_eval()
+        found = agent.impl.modules.transformer(*scaled, steps, (steps == 0).float())
+        if algos.is_discrete(agent):
+            return {"logits": found[1].numpy()}
+        return {"action": (config.action_scaler.reverse_transform(found) if config.action_scaler else found).numpy()}

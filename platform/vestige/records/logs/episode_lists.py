@@ -1,0 +1,44 @@
+"""Which of a dataset's episodes a typed list or a file names."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from vestige.records import lists
+from vestige.records.logs.dataset import Dataset
+from vestige_analysis.errors import UserError
+
+COLUMNS = ("episode", "episodes", "episode_id", "episode_ids", "trajectory", "trajectory_id", "id", "ids")
+
+
+def headers_of(dataset: Dataset, role: str) -> list[str]:
+    """What may head a list of episodes or of owners: the dataset's own name for them, and the usual ones."""
+    return [
+        *map(lists.column_name, dataset.columns.get(role, ())),
+        *(COLUMNS if role == "episode" else lists.OWNER_COLUMNS),
+    ]
+
+
+def named_episodes(text: str, origin: str, known: Mapping[str, str], headers: list[str], typed: bool) -> set[str]:
+    """`known` gives each id's owner, if it has one."""
+    wordy = typed or any(" " in name or ":" in name for name in known)
+    rows = lists.parse(text, origin, "episode", headers, lambda id: id in known or lists.NUMBERS.fullmatch(id), wordy)
+    named: set[str] = set()
+    for item, owner in rows:
+        if owner and typed:
+            raise UserError(f"{origin}: the dataset has no episode {owner!r}")
+        for name in spelled_out(item, known):
+            if name not in known:
+                raise UserError(f"the dataset has no episode {name}. Its ids are like {', '.join(sorted(known)[:3])}")
+            if owner and known[name] != lists.plain_name(owner) and known[name]:
+                raise UserError(f"{origin} gives episode {name} to {owner}, and the dataset to someone else")
+            named.add(name)
+    return named
+
+
+def spelled_out(item: str, known: Collection[str]) -> Iterator[str]:
+    """An id that looks like a range is taken as the id. The range 001-003 keeps its zeros where the ids have them."""
+    if item in known:
+        yield item
+        return
+    width = len(item.replace("–", "-").partition("-")[0].partition(".")[0])
+    for number in lists.numbers(item):
+        yield padded if (padded := str(number).zfill(width)) in known or str(number) not in known else str(number)

@@ -1,0 +1,126 @@
+"""RLlib's checkpoints act in an audit as RLlib's own runner does."""
+
+import shutil
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from ray.rllib.algorithms import appo, dqn, ppo, sac
+from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter, PrevActionsPrevRewards
+from ray.rllib.connectors.module_to_env import GetActions
+from ray.rllib.core.rl_module import RLModule
+
+import vestige
+from audit_cases import played
+from vestige import UserError
+from vestige.agents.formats import open_agent
+
+SEEDS, TAKEN = range(3), []
+SMALL = {"fcnet_hiddens": [16]}
+LSTM = SMALL | {"use_lstm": True, "lstm_cell_size": 8, "max_seq_len": 4}
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(cluster, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+class Watched(gym.Wrapper):
+    """Once `TAKEN` has been emptied, it plays the seeds in turn."""
+
+    def __init__(self, config):
+        super().__init__(gym.make(config["id"]))
+
+    def reset(self, **ignored):
+        return self.env.reset(seed=len(TAKEN) // 3)
+
+    def step(self, action):
+        TAKEN.append(action)
+        return self.env.step(action)
+
+
+def with_history(env, spaces, device):
+    return [PrevActionsPrevRewards(n_prev_rewards=1, n_prev_actions=1), FlattenObservations()]
+
+
+def on_policy(kind=ppo.PPOConfig):
+    return kind().training(train_batch_size_per_learner=24, minibatch_size=12, num_epochs=2, lr=0.02, gamma=0.9)
+
+
+def off_policy(kind):
+    return kind().training(train_batch_size_per_learner=8, num_steps_sampled_before_learning_starts=8, gamma=0.9)
+
+
+CASES = {
+    "PPO": (on_policy, "Corridor-v0", SMALL, None),
+    "continuous PPO": (on_policy, "Steered-v0", SMALL, None),
+    "PPO behind a filter": (on_policy, "Steered-v0", SMALL, lambda env, spaces, device: MeanStdFilter()),
+    "PPO with an LSTM": (on_policy, "Steered-v0", LSTM, None),
+    "PPO with an LSTM and its history": (on_policy, "Corridor-v0", LSTM, with_history),
+    "APPO": (lambda: appo.APPOConfig().training(train_batch_size_per_learner=24, gamma=0.9), "Steered-v0", SMALL, None),
+    "DQN": (lambda: off_policy(dqn.DQNConfig), "Corridor-v0", SMALL, None),
+    "SAC": (lambda: off_policy(sac.SACConfig), "Steered-v0", SMALL, None),
+}
+
+
+def saved(name, trains=True):
+    """The greedy actions of the algorithm that is saved as `checkpoint`."""
+    make, env, model, connector = CASES[name]
+    config = make().environment(Watched, env_config={"id": env}).rl_module(model_config=model).debugging(seed=0)
+    config.env_runners(num_env_runners=0, env_to_module_connector=connector).learners(num_learners=0)
+    algorithm = config.reporting(min_time_s_per_iteration=0, min_sample_timesteps_per_iteration=24).build_algo()
+    if trains:
+        algorithm.train()
+    algorithm.save_to_path(str(folder := Path("checkpoint").resolve()))
+    # APPO's learner runs in a thread, and may have moved on since.
+    weights = RLModule.from_checkpoint(str(folder / "learner_group/learner/rl_module/default_policy")).get_state()
+    algorithm.env_runner.set_state({"rl_module": weights})
+    for one in algorithm.env_runner._env_to_module[MeanStdFilter]:
+        one._update_stats = False
+    TAKEN.clear()
+    algorithm.env_runner.sample(num_episodes=len(SEEDS), explore=False)
+    algorithm.stop()
+    # RLlib squashes what SAC samples, but not its greedy action. The audit squashes both.
+    return 2 * np.tanh(np.array(TAKEN) / 2) if name == "SAC" else np.array(TAKEN)
+
+
+def audit(path, env, **options):
+    Path("members.txt").write_text("0-9")
+    Path("others.txt").write_text("10-19")
+    return vestige.audit(
+        path, env=env, members="members.txt", non_members="others.txt", out="out", quiet=True, **options
+    )
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_checkpoint_acts_as_rllibs_own_runner_does(name):
+    expected, env = saved(name), CASES[name][1]
+    agent, steps = played("checkpoint", env, SEEDS)
+    np.testing.assert_allclose(steps["actions"], expected, atol=1e-5)
+    assert (agent.estimator.gamma, np.ptp(steps["values"]) > 0) == (0.9, True)
+    if name in ("continuous PPO", "SAC"):
+        with pytest.raises(UserError, match="--trust-pickle"):
+            audit("checkpoint", env)
+        assert "critic" in audit("checkpoint", env, trust_pickle=True, export_policy="policy")["release"]
+        np.testing.assert_allclose(played("policy", env, SEEDS)[1]["actions"], expected, atol=1e-5)
+
+
+def test_a_module_gets_its_checkpoints_connectors_and_alone_is_never_cleared():
+    expected = saved("PPO behind a filter")
+    (module,) = (one for one in Path("checkpoint/learner_group/learner/rl_module").iterdir() if one.is_dir())
+    np.testing.assert_allclose(played(module, "Steered-v0", SEEDS)[1]["actions"], expected, atol=1e-5)
+    shutil.copytree(module, "alone")
+    assert "behind connectors" in open_agent("alone", None, trust_pickle=True).unchecked
+    shutil.rmtree("checkpoint/env_runner")
+    with pytest.raises(UserError, match="env_to_module_connector is missing"):
+        open_agent("checkpoint", None, trust_pickle=True)
+
+
+def test_a_connector_that_changes_the_actions_is_named():
+    config = on_policy().environment(Watched, env_config={"id": "Corridor-v0"})
+    config.env_runners(num_env_runners=0, module_to_env_connector=lambda env, spaces: GetActions())
+    (algorithm := config.build_algo()).save_to_path(str(Path("checkpoint").resolve()))
+    algorithm.stop()
+    with pytest.raises(UserError, match="from the module to the environment"):
+        open_agent("checkpoint", None, trust_pickle=True)

@@ -1,0 +1,180 @@
+"""Logs in their users' own columns, and those of robomimic, LeRobot and imitation."""
+
+import csv
+import gzip
+import json
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import vestige
+from log_cases import COLUMNS, SEEN, ward
+from vestige import UserError
+from vestige.records.logs import open_dataset
+from vestige.records.logs.columns import parse_mapping
+from vestige.records.logs.episode_lists import named_episodes
+
+TABLE = ward(range(3), steps=4)
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def read(table=TABLE, name="log.csv", columns=COLUMNS, **options):
+    table.to_parquet(name) if name.endswith("parquet") else table.to_csv(name, index=False, **options)
+    return open_dataset(name, mapping=parse_mapping(columns))
+
+
+def ids(dataset):
+    return sorted(zip(dataset.ids, dataset.owners, (one.id for one in dataset.trajectories), strict=True))
+
+
+def test_the_order_that_is_given_is_the_order_that_is_fed():
+    first = read(columns=COLUMNS | {"observation": "lab_*, MAP,hr", "action": ["vaso", "fluid"]}).trajectories[0]
+    np.testing.assert_array_equal(first.observations, np.float32(TABLE[[*SEEN[2:], "map", "hr"]][:4]))
+    np.testing.assert_array_equal(first.actions, np.float32(TABLE[["vaso", "fluid"]][:4]))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("log.csv.gz", {}),
+        ("log.parquet", {}),
+        ("log.csv", {"date_format": "%d/%m/%Y %H:%M"}),
+        ("log.csv", {"date_format": "%m/%d/%Y %I:%M %p"}),
+        ("log.csv", {"sep": ";", "decimal": ",", "date_format": "%d.%m.%Y %H:%M"}),
+    ],
+)
+def test_shuffled_rows_are_put_in_the_order_of_their_dates(name, options):
+    assert ids(read(TABLE.sample(frac=1, random_state=0), name, **options)) == ids(read())
+
+
+def test_dates_whose_order_depends_on_the_country_are_refused():
+    with pytest.raises(UserError, match="whether the day comes first"):
+        read(TABLE[:2].assign(charttime=["03/04/2025", "04/03/2025"]))
+
+
+def test_a_yaml_file_says_what_the_options_do():
+    Path("columns.yaml").write_text(
+        "episode: stay_id\nOwner: patient\nstep: charttime\nobservation: [hr, map, lab_*]\n"
+        "action: fluid, vaso\nreward: r"
+    )
+    typed = [f"{role}={names}" for role, names in COLUMNS.items()]
+    assert ids(read(columns="columns.yaml")) == ids(read(columns=typed)) == ids(read())
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "said"),
+    [
+        ("map", "", "line 7, column map: the cell is empty"),
+        ("map", "n/a", "line 7, column map: the cell holds 'n/a'"),
+        ("r", "2,345.67", "line 7, column r: the cell holds '2,345.67'"),
+        ("vaso", "", "line 7, column vaso"),
+        ("patient", "", "line 7, column patient"),
+        ("charttime", "2026-01-30 20:00:00", "line 7, column charttime: .* as does line 6"),
+        ("charttime", "soon", "line 7, column charttime"),
+    ],
+)
+def test_a_bad_cell_is_named_by_its_line_and_column(column, cell, said):
+    table = TABLE.astype(str)
+    table.loc[5, column] = cell
+    with pytest.raises(UserError, match=said):
+        read(table)
+
+
+def test_the_mapping_that_is_suggested_for_an_unknown_table_opens_it():
+    TABLE.drop(columns="ward").rename(columns={"fluid": "fluid_dose", "vaso": "vaso_dose"}).to_csv(
+        "own.csv", index=False
+    )
+    with pytest.raises(UserError, match="Its columns are patient, stay_id, charttime") as refusal:
+        vestige.dataset_info("own.csv")
+    suggested = [word for word in str(refusal.value).split() if "=" in word]
+    assert ids(open_dataset("own.csv", mapping=parse_mapping(suggested))) == ids(read())
+
+
+def test_rewards_are_optional_and_a_part_keeps_every_column():
+    dataset = read(name="log.csv.gz", columns={role: names for role, names in COLUMNS.items() if role != "reward"})
+    assert not dataset.rewarded
+    dataset.write_part(Path("part.csv"), [False, *[True] * 5])
+    whole = gzip.decompress(Path("log.csv.gz").read_bytes()).splitlines()
+    assert Path("part.csv").read_bytes().splitlines() == whole[:1] + whole[5:]
+
+
+def test_a_spreadsheet_is_told_to_be_saved_as_csv():
+    Path("log.xlsx").write_bytes(b"PK")
+    with pytest.raises(UserError, match="save the sheet as CSV"):
+        open_dataset("log.xlsx")
+
+
+def test_a_range_keeps_the_zeros_of_the_ids():
+    known = dict.fromkeys(["001", "002", "003", "004"], "")
+    assert named_episodes("001-003", "--episodes", known, [], typed=True) == {"001", "002", "003"}
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), *[st.floats(-1e6, 1e6, width=32)] * 3), min_size=1, max_size=12))
+def test_the_fast_reader_agrees_with_pythons_own(rows):
+    with Path("log.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("episode", "obs_0", "action", "reward"), *rows])
+    with Path("log.csv").open(newline="") as file:
+        slowly = list(csv.DictReader(file))
+    dataset = open_dataset("log.csv")
+    assert dataset.ids == list(dict.fromkeys(row["episode"] for row in slowly))
+    for name, one in zip(dataset.ids, dataset.trajectories, strict=True):
+        own = [[float(cell) for cell in [*row.values()][1:]] for row in slowly if row["episode"] == name]
+        np.testing.assert_array_equal(np.column_stack([one.observations, one.actions, one.rewards]), np.float32(own))
+
+
+SEEN_STEPS, ACTED = np.arange(24, dtype=np.float32).reshape(2, 4, 3), np.arange(12, dtype=np.float32).reshape(2, 3, 2)
+
+
+def check(dataset, kind, final=True):
+    assert dataset.format == kind
+    np.testing.assert_array_equal([one.observations for one in dataset.trajectories], SEEN_STEPS[:, : 3 + final])
+    np.testing.assert_array_equal([one.actions for one in dataset.trajectories], ACTED)
+    assert [(one.total_reward, one.terminated) for one in dataset.trajectories] == [(3, True), (3, False)]
+
+
+def test_robomimic():
+    with h5py.File("demos.hdf5", "w") as file:
+        for name, seen, actions in zip(("demo_9", "demo_10"), SEEN_STEPS, ACTED, strict=True):
+            demo = file.create_group(f"data/{name}")
+            demo.update({"actions": actions, "rewards": np.ones(3), "dones": [0, 0, name == "demo_9"]})
+            for group, steps in ("obs", seen[:-1]), ("next_obs", seen[1:]):
+                demo.update({f"{group}/object": steps[:, :1], f"{group}/robot0_eef_pos": steps[:, 1:]})
+                demo[f"{group}/agentview_image"] = np.zeros((3, 4, 4, 3), np.uint8)
+    check(open_dataset("demos.hdf5"), "robomimic")
+    turned = open_dataset("demos.hdf5", mapping={"observation": ["robot0_eef_pos,object"]})
+    np.testing.assert_array_equal(turned.trajectories[0].observations, SEEN_STEPS[0][:, [1, 2, 0]])
+
+
+def test_lerobot():
+    for folder in "robot/meta", "robot/data/chunk-000":
+        Path(folder).mkdir(parents=True)
+    Path("robot/meta/info.json").write_text(json.dumps({"codebase_version": "v2.1"}))
+    for number, (seen, actions) in enumerate(zip(SEEN_STEPS, ACTED, strict=True)):
+        columns = {"observation.state": list(seen[:3]), "action": list(actions), "episode_index": number}
+        columns |= {"frame_index": range(3), "timestamp": [0, 0.1, 0.2], "next.reward": 1.0, "task_index": 0}
+        frame = pd.DataFrame(columns | {"next.done": [False, False, number == 0]})
+        frame.to_parquet(f"robot/data/chunk-000/episode_{number:06}.parquet")
+    check(open_dataset("robot"), "parquet", final=False)
+
+
+def test_imitation():
+    columns = {"obs": SEEN_STEPS.tolist(), "acts": ACTED.tolist(), "rews": [[1.0] * 3] * 2, "terminal": [True, False]}
+    Path("rollouts").mkdir()
+    Path("rollouts/state.json").write_text(json.dumps({"_data_files": [{"filename": "data-00000-of-00001.arrow"}]}))
+    table = pa.table(columns | {"infos": [["{}"] * 3] * 2})
+    with pa.ipc.new_stream("rollouts/data-00000-of-00001.arrow", table.schema) as stream:
+        stream.write_table(table)
+    check(open_dataset("rollouts"), "imitation")
+    flat = {name: np.concatenate(columns[name]) for name in ("obs", "acts", "rews")}
+    np.savez("rollouts.npz", **flat, terminal=[True, False], indices=[3], infos=np.array([{}] * 6))
+    check(open_dataset("rollouts.npz"), "imitation")
