@@ -9,7 +9,10 @@ import json
 import sys
 from collections import Counter
 from contextlib import chdir, redirect_stdout
+from copy import deepcopy
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import vestige  # isort: skip. It turns the libraries' telemetry off
 
@@ -84,7 +87,7 @@ def logged(name, seed):
             for _, one in table[table.episode.between(first, first + EPISODES - 1)].groupby("episode")
         ]
         d3rlpy.seed(seed)
-        (agent := type(config).deserialize(config.serialize()).create()).fit(
+        (agent := deepcopy(config).create()).fit(
             d3rlpy.dataset.create_infinite_replay_buffer(episodes),
             n_steps=updates,
             n_steps_per_epoch=updates,
@@ -93,7 +96,8 @@ def logged(name, seed):
         )
         agent.save(f"{role}.d3")
         if name in EXPORTS:
-            agent.save_policy(f"{role}.onnx")
+            with mock.patch("torch.onnx.export", partial(torch.onnx.export, dynamo=False)):  # d3rlpy needs the old one
+                agent.save_policy(f"{role}.onnx")
     return ".d3", {"dataset": "log.csv"}, range(EPISODES), lambda rng: rng.permutation(2 * EPISODES)[:EPISODES]
 
 

@@ -183,3 +183,16 @@ def test_each_release_is_judged_by_the_attacks_that_it_allows():
     assert release["behaviour"]["reason"] == "No attack that reads actions was run."
     release = judge_release({"return": Scores(rng.normal(member), 0, "returns")}, member)["release"]
     assert {judged["verdict"] for judged in release.values()} == {"leaks"}
+
+
+@pytest.mark.parametrize("owners", [5, 10, 40])
+@pytest.mark.parametrize(("shift", "most"), [(0, 4), (0, 30), (1, 30)])
+def test_an_interval_by_episode_covers_when_an_owners_episodes_are_alike(owners, shift, most):
+    rng, truth, held = np.random.default_rng(0), norm.cdf(shift / np.sqrt(2.5)), []
+    for _ in range(300):
+        owner = np.repeat(np.arange(2 * owners), np.ceil(most * rng.random(2 * owners) ** 2).astype(int))
+        member = owner < owners
+        scores = rng.normal(rng.normal(size=2 * owners)[owner] + shift * member, 0.5)
+        low, high = intervals.auc(scores[None], member[None], owner).interval()
+        held.append(low <= truth <= high)
+    assert np.mean(held) >= 0.915  # 95% less three standard errors

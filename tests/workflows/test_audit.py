@@ -1,13 +1,18 @@
 """`vestige audit`: its records, guards, shadows and gate."""
 
 import json
+import os
 import re
 import runpy
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from typer.testing import CliRunner
 
 import vestige
@@ -49,7 +54,7 @@ def public_text():
 def test_the_guides_agent_is_audited_by_the_guides_command():
     Path("my_training.py").write_text(python_in("docs/audit.md", "PPO").replace("60_000", "2048"))
     runpy.run_path("my_training.py", run_name="__main__")
-    (command,) = commands_in("docs/audit.md")
+    _, command = commands_in("docs/audit.md")
     result = CliRunner().invoke(app, command, catch_exceptions=False)
     assert "Verdict: " in result.stdout
     results = json.loads(Path("runs/audit/results.json").read_text())
@@ -189,3 +194,28 @@ def test_cross_fitting_keeps_its_false_alarms_and_learns_a_signal_of_unknown_sig
     assert alarms <= 22
     signals = rng.normal(size=(240, 5)) - 2 * np.outer(member, np.eye(5)[0])
     assert intervals.auc(cross_fitted(signals, np.zeros(5), member, rng)[None], member[None]).mean > 0.8
+
+
+def test_a_network_of_cleanrl_and_an_environments_class_are_found_in_the_current_folder():
+    Path("ppo.py").write_text(
+        "from torch import nn\n"
+        "class Agent(nn.Module):\n"
+        "    def __init__(self, envs):\n"
+        "        super().__init__()\n"
+        "        self.actor, self.critic = nn.Linear(4, envs.single_action_space.n), nn.Linear(4, 1)\n"
+    )
+    Path("poles.py").write_text("from gymnasium.envs.classic_control import CartPoleEnv\nclass Pole(CartPoleEnv): ...")
+    Path("my_agent.py").write_text(python_in("docs/agents.md", "def load"))
+    torch.save(runpy.run_path("ppo.py")["Agent"](gym.make_vec("CartPole-v1")).state_dict(), "agent.pt")
+    results = audit("my_agent:load", "0-9", "poles:Pole", non_members=listed("10-19", "others.txt"), step_limit=20)
+    assert list(results["release"]) == ["critic", "policy", "behaviour"]
+
+
+def test_the_console_suspects_the_list_and_says_what_comes_next_and_nothing_about_gym():
+    Path("lost.py").write_text("import d3rlpy\nfrom audit_cases import contrary")
+    command = ["-m", "vestige", "audit", "lost:contrary", "--env", CORRIDOR, "--members", listed("0-39")]
+    paths = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    done = subprocess.run([sys.executable, *command], capture_output=True, text=True, env=paths, check=True)
+    said = " ".join((done.stdout + done.stderr).split())
+    assert re.search("Check first that the list is what it trained on.*report.html.*Next: ", said)
+    assert "unmaintained" not in said
