@@ -19,8 +19,8 @@ PRIOR_SHIFT, PRIOR_RECORDS = 0.4, 10  # in standard deviations, and worth so man
 RIDGE = 0.3
 CROSS_FITTED: dict[Access, tuple[str, str]] = {
     "values": ("cross-fitted", "Many signals of the critic and the policy, weighed on other records."),
-    "probabilities": ("cross-fitted-policy", "The same without the critic."),
-    "actions": ("cross-fitted-behaviour", "The same on what an onlooker sees: views, actions and rewards."),
+    "probabilities": ("cross-fitted-policy", "Many signals of the policy, weighed on other records."),
+    "actions": ("cross-fitted-behaviour", "Signals of what the agent does, weighed on other records."),
 }
 
 

@@ -54,16 +54,18 @@ def logged_in(dataset: Dataset, member: Sequence[bool]) -> list[Logged]:
 def listed_members(dataset: Dataset, path: Path) -> list[bool]:
     """The file lists episodes or owners. If its names could be either, its header must say which."""
     text, whose = lists.read_text(path), [*map(lists.plain_name, dataset.owners or [""] * len(dataset.ids))]
+    words = {lists.column_name(cell) for line in text.splitlines()[:10] for cell in lists.cells_of(line)}
+    readers = {"episode": _episodes} | ({"owner": _owners} if dataset.owners else {})
+    headed = [read for role, read in readers.items() if words & {*headers_of(dataset, role)} - {"id", "ids"}]
     readings, errors = [], []
-    for read in (_episodes, _owners) if dataset.owners else (_episodes,):
+    for read in headed[:1] or readers.values():
         try:
             readings.append(read(text, str(path), dataset, whose))
         except UserError as error:
             errors.append(str(error))
     if not readings:
         raise UserError("Read as a list of owners: ".join(f"{error}. " for error in errors).removesuffix(". "))
-    words = {lists.column_name(cell) for line in text.splitlines()[:10] for cell in lists.cells_of(line)}
-    if readings[0] != readings[-1] and not words & {*headers_of(dataset, "episode")} - {"id", "ids"}:
+    if readings[0] != readings[-1]:
         raise UserError(f"the names in {path} could be episodes or owners: put `episode` or `owner` in its first line")
     return readings[0]
 
