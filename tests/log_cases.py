@@ -45,6 +45,12 @@ def by_rule():
     return Recall()
 
 
+def bold():
+    agent = Recall()
+    agent.act = lambda seen: 2 * rule(seen)
+    return agent
+
+
 def astray():
     agent = Recall()
     agent.act = lambda seen: np.tanh(seen[:, -2:] ** 2) / 2

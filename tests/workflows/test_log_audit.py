@@ -9,12 +9,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from torch import nn
 from typer.testing import CliRunner
 
 import vestige
 from cases import commands_in, python_in
 from log_cases import COLUMNS, SEEN, rule, ward
 from vestige import UserError
+from vestige.agents.formats import as_agent
+from vestige.agents.model import Hints
 from vestige.cli import app
 from vestige.records import log_members
 from vestige.records.logs import open_dataset
@@ -123,6 +126,65 @@ def test_an_agent_that_is_fed_wrongly_is_never_cleared(agent, changes, said):
     assert (results["verdict"], results["gate"]["passed"], said in results["reason"]) == ("inconclusive", False, True)
 
 
+@pytest.fixture(scope="module")
+def overfitted(tmp_path_factory):
+    """An ONNX file that remembers the first of two logs."""
+    logs = [ward(range(start, start + 250), stays=1, steps=3, noise=0.3, seed=1) for start in (0, 250)]
+    seen, doses = (torch.tensor(logs[0][names].to_numpy("float32")) for names in (SEEN, ["fluid", "vaso"]))
+    torch.manual_seed(0)
+    layers = nn.Sequential(nn.Linear(8, 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 2))
+    optimiser = torch.optim.Adam(layers.parameters(), 0.01)
+    for _ in range(300):
+        optimiser.zero_grad()
+        nn.functional.mse_loss(layers(seen), doses).backward()
+        optimiser.step()
+    path = tmp_path_factory.mktemp("overfitted") / "agent.onnx"
+    torch.onnx.export(layers, (seen[:1],), path, dynamo=False, input_names=["seen"], dynamic_axes={"seen": {0: "rows"}})
+    return str(path), logs
+
+
+@pytest.mark.parametrize(
+    ("order", "factor", "said"),
+    [
+        ("hr,map,lab_a,lab_b,lab_d,lab_e,lab_f,lab_c", 1, "lab_c is column 5"),
+        ("hr,map,lab_a,lab_b,lab_f,lab_e,lab_d,lab_c", 1, "fed wrongly"),
+        ("hr,map,lab_*", 18, "standardised"),
+        ("hr,map,lab_*", -1, "fed wrongly"),
+    ],
+)
+def test_a_slip_in_columns_that_only_its_memory_needs_does_not_clear_a_memoriser(overfitted, order, factor, said):
+    path, logs = overfitted
+    logs = [one.assign(lab_e=factor * one.lab_e, lab_f=factor * one.lab_f) for one in logs]
+    results = audit(path, *logs, columns=COLUMNS | {"observation": order}, max_auc=0.7)
+    assert results["verdict"] == "leaks" or (said in results["reason"] and not results["gate"]["passed"])
+
+
+def test_swapped_sides_are_suspected(overfitted):
+    assert "not swapped" in audit(overfitted[0], *overfitted[1][::-1])["reason"]
+
+
+def test_an_agent_that_leaves_the_log_on_purpose_is_cleared_only_with_its_error():
+    many = [ward(range(start, start + 400), stays=1, steps=4) for start in (0, 400)]
+    doses, seen = many[0][["fluid", "vaso"]].to_numpy(), many[0][SEEN].to_numpy()
+    measured = (((2 * rule(seen) - doses) / doses.std(0)) ** 2).mean()
+    verdicts = [audit("bold", *many, expected_error=error)["verdict"] for error in (None, measured / 2, measured)]
+    assert verdicts == ["inconclusive", "inconclusive", "no-leak-detected"]
+
+
+def test_forget_refuses_columns_in_another_order_and_keeps_the_users_table(cluster):
+    fitted(
+        d3rlpy.algos.BCConfig(encoder_factory=d3rlpy.models.VectorEncoderFactory([32]), learning_rate=0.01),
+        100,
+        ward(MEMBERS),
+    )
+    request = {"dataset": "own.csv", "owners": ["Patient 0"], "out": "out", "store": "store", "quiet": True}
+    with pytest.raises(UserError, match="the columns from hr on come first"):
+        vestige.forget("agent.d3", columns=COLUMNS | {"observation": "lab_*,hr,map"}, **request)
+    assert vestige.forget("agent.d3", columns=COLUMNS, **request)["verdict"] == "exact"
+    lines = Path("own.csv").read_text().splitlines()
+    assert Path("out/private/retained.csv").read_text().splitlines() == lines[:1] + lines[13:]
+
+
 def test_a_log_that_was_split_by_episode_cannot_clear_its_people():
     table = ward(range(300), steps=4)
     results = audit("by_rule", table[table.stay_id % 2 == 0], table[table.stay_id % 2 == 1])
@@ -215,3 +277,12 @@ def test_the_guides_clone_leaks_by_the_guides_command():
     command = [word.replace("'", "") for word in commands_in("docs/audit.md")[0]]
     result = CliRunner().invoke(app, [*command, "--shadows", "0"], catch_exceptions=False)
     assert "Verdict: leaks" in result.stdout
+
+
+def test_a_reference_that_is_a_plain_network_takes_the_role_of_the_agents_output():
+    ward(MEMBERS).assign(fluid=np.arange(480) % 3).to_csv("own.csv", index=False)
+    log = open_dataset("own.csv", mapping=parse_mapping(COLUMNS | {"action": "fluid"}))
+    with pytest.raises(UserError, match="--output logits=action or --output q=action"):
+        as_agent(lambda seen: {"action": seen[:, :3]}).fit_log(log)
+    agent = as_agent(lambda seen: {"q_values": seen[:, :3]}).fit_log(log)
+    assert "q" in as_agent(nn.Linear(8, 3)).fit_log(log, agent.hints_for_its_like(Hints())).provides

@@ -17,14 +17,15 @@ FOLDS, MOST_STEPS, MOST_COLUMNS = 4, 30_000, 200
 NAMED = 3  # of the features that differ
 
 
-def prediction_errors(inputs: np.ndarray, outputs: np.ndarray, unit: np.ndarray, member: np.ndarray) -> np.ndarray:
-    """Each step's error under a plain model that trained on members, but never on that step's unit.
+def residuals(inputs: np.ndarray, outputs: np.ndarray, unit: np.ndarray, member: np.ndarray) -> np.ndarray:
+    """Each step's outputs, less those of a plain model that trained on members but never on that step's unit.
 
-    It stands for an agent that learned the members' ways and remembers none of them.
+    It stands for an agent that learned the members' ways and remembers none of them. The unit is each
+    output's standard deviation.
     """
     rng = np.random.default_rng(0)
-    inputs, outputs = (scale(part[:, :: -(-part.shape[1] // MOST_COLUMNS)].astype(float)) for part in (inputs, outputs))
-    inside, errors = np.bincount(unit, member) > 0, np.zeros(len(unit))
+    inputs, outputs = (scale(part.astype(float)) for part in (thinned(inputs), outputs))
+    inside, errors = np.bincount(unit, member) > 0, np.zeros(outputs.shape)
     fold = (np.argsort(np.lexsort((rng.random(len(inside)), inside))) % FOLDS)[unit]
     for number in np.unique(fold):
         known, own = rng.permutation(np.flatnonzero(member & (fold != number)))[:MOST_STEPS], fold == number
@@ -32,8 +33,12 @@ def prediction_errors(inputs: np.ndarray, outputs: np.ndarray, unit: np.ndarray,
         rest = outputs - line.predict(inputs).reshape(outputs.shape)
         trees = ExtraTreesRegressor(20, min_samples_leaf=10, max_features=0.5, random_state=0)
         trees.fit(inputs[known], rest[known].squeeze())
-        errors[own] = ((rest[own] - trees.predict(inputs[own]).reshape(rest[own].shape)) ** 2).mean(1)
+        errors[own] = rest[own] - trees.predict(inputs[own]).reshape(rest[own].shape)
     return errors
+
+
+def thinned(columns: np.ndarray) -> np.ndarray:
+    return columns[:, :: -(-columns.shape[1] // MOST_COLUMNS)]
 
 
 def differing_features(features: np.ndarray, names: Sequence[str], member: np.ndarray, level: float) -> list[Fields]:

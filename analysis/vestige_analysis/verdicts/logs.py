@@ -10,7 +10,7 @@ from vestige_analysis.results import AuditFindings, Fields
 from vestige_analysis.signals import Scores, Shadow, Signals
 from vestige_analysis.stats import intervals
 from vestige_analysis.stats.controls import guessed_from_features
-from vestige_analysis.stats.log_controls import differing_features, prediction_errors
+from vestige_analysis.stats.log_controls import differing_features, residuals, thinned
 from vestige_analysis.verdicts.own_agent import Sample, judge_own_agent
 from vestige_analysis.verdicts.release import FALSE_ALARMS
 
@@ -24,6 +24,12 @@ ADVICE = (
     "So an attack's success would prove nothing. Hold out episodes from the same time and place as the training "
     "data, at best at random."
 )
+SLACK, LEAST_ERROR = 0.05, 0.01  # an action error may pass the usual one by this share, and then by this much
+FED_WRONGLY = (
+    "So it may be fed wrongly, which would hide a leak: check the columns' order, units and normalisation. If it "
+    "leaves the log on purpose, measure that error in your own code, and pass it as --expected-error."
+)
+SWAPPED = " The agent follows the non-members clearly better than the members: check that the two are not swapped."
 SPLIT_BY_EPISODE = (
     "The attacks could not tell which episodes were trained on. But most owners have episodes on both sides, so "
     "whether a person can be told from others was not tested. Hold out whole owners."
@@ -36,6 +42,7 @@ class LoggedSample(Sample):
     discrete: bool
     names: Sequence[str]  # of the features
     split_by_episode: bool  # the log has owners, but they are not what was held out
+    expected_error: float | None  # of the agent's actions on its members, as the user measured it
 
 
 def judge_logged(
@@ -47,7 +54,8 @@ def judge_logged(
     max_auc: float | None,
     unchecked: str | None,
 ) -> AuditFindings:
-    control, doubt = _controls(sample, target)
+    unexplained, plain_errors = _plain_models(sample, target)
+    control, doubt = _controls(sample, unexplained)
     episodes = _by_episode(by_record, sample) if sample.noun == "owner" else None
     utility: Fields = {
         "member_error": _error(target, sample.member),
@@ -56,7 +64,8 @@ def judge_logged(
     utility["reference_error"] = (
         float(np.mean([_error(one.signals, one.member) for one in shadows])) if shadows else None
     )
-    unfit = unchecked or _unfit(target, shadows, sample) or (SPLIT_BY_EPISODE if sample.split_by_episode else None)
+    unfit = unchecked or _unfit(target, shadows, sample) or _fits_badly(target, sample, plain_errors, utility)
+    unfit = unfit or (SPLIT_BY_EPISODE if sample.split_by_episode else None)
     if episodes and episodes["attacks"][episodes["strongest"]]["corrected_interval"][0] > 0.5:
         unfit = "No attack tells the owners apart, but one does tell their episodes apart. More owners would settle it."
     findings = judge_own_agent(by_unit, sample, target.access, max_auc, doubt, unfit)
@@ -68,26 +77,41 @@ def judge_logged(
         doubt = (
             f"An attack reached an AUC of {found:.2f}, but up to {bound:.2f} might come from a difference between "
             "the two sets of episodes, without any agent. More episodes would settle it."
-        )
+        ) + f" {unchecked}" * bool(unchecked)
         findings = judge_own_agent(by_unit, sample, target.access, max_auc, doubt, unfit)
+    if (
+        intervals.auc(sample.means(target.behaviour["action_error"][None]), sample.inside[None]).interval(CLEAR)[0]
+        > 0.5
+    ):
+        findings["reason"] += SWAPPED * (not doubt)
     return {**findings, "agent_free_control": control, "utility": utility, "by_episode": episodes}
 
 
-def _controls(sample: LoggedSample, log: Signals) -> tuple[Fields, str | None]:
-    """The strongest control's AUC, with each one's and what differs; and the doubt that they raise, if any."""
-    inside, lengths = sample.inside, log.lengths.ravel()
-    features = np.column_stack([sample.means(sample.features.T).T, np.bincount(sample.unit)])
+def _plain_models(sample: LoggedSample, log: Signals) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """For each episode: the squared residuals of the actions and outcomes, and the action error as an agent's."""
+    lengths = log.lengths.ravel()
     unit, member = np.repeat(sample.unit, lengths), np.repeat(sample.member, lengths)
     actions = log.actions.reshape(len(unit), -1)
-    if sample.discrete:
-        actions = np.hstack([column[:, None] == np.unique(column) for column in actions.T])
+    choices = [column[:, None] == np.unique(column) for column in actions.T] if sample.discrete else []
+    actions = np.hstack(choices) if choices else actions
     change = np.diff(sample.observations, axis=0, append=sample.observations[-1:])
     change[lengths.cumsum() - 1] = 0
+    outcomes = thinned(np.column_stack([log.rewards, change]))
+    rest = {"actions": residuals(sample.observations, actions, unit, member)}
+    rest["outcomes"] = residuals(np.hstack([sample.observations, actions]), outcomes, unit, member)
+    unexplained = {name: log.means((one**2).mean(1)) for name, one in rest.items()}
+    if not choices:
+        return unexplained, unexplained["actions"]
+    guesses = np.split(actions - rest["actions"] * actions.std(0), np.cumsum([one.shape[1] for one in choices]), 1)
+    wrong = [guess.argmax(1) != chosen.argmax(1) for guess, chosen in zip(guesses, choices, strict=False)]
+    return unexplained, log.means(np.mean(wrong, 0))
+
+
+def _controls(sample: LoggedSample, unexplained: Mapping[str, np.ndarray]) -> tuple[Fields, str | None]:
+    """The strongest control's AUC, with each one's and what differs; and the doubt that they raise, if any."""
+    inside, features = sample.inside, np.column_stack([sample.means(sample.features.T).T, np.bincount(sample.unit)])
     scores = {"features": guessed_from_features(features, inside[None])}
-    pairs = {"actions": (sample.observations, actions)}
-    pairs["outcomes"] = np.hstack([sample.observations, actions]), np.column_stack([log.rewards, change])
-    for name, (inputs, outputs) in pairs.items():
-        scores[name] = -sample.means(log.means(prediction_errors(inputs, outputs, unit, member))[None])
+    scores |= {name: -sample.means(errors[None]) for name, errors in unexplained.items()}
     aucs = {name: intervals.auc(one, inside[None]) for name, one in scores.items()}
     each: Fields = {name: {"auc": auc.mean, "auc_interval": list(auc.interval())} for name, auc in aucs.items()}
     # A forest that does worse than chance has only overfitted, but a model's errors may differ either way.
@@ -138,6 +162,20 @@ def _unfit(target: Signals, shadows: Sequence[Shadow], sample: LoggedSample) -> 
     if not all(_follows(one.signals, one.member, sample.discrete) for one in shadows):
         return "A reference agent's actions have nothing to do with its log: check --trainer, or raise --train-steps."
     return None
+
+
+def _fits_badly(target: Signals, sample: LoggedSample, plain_errors: np.ndarray, utility: Fields) -> str | None:
+    """An agent that remembers its log, but is fed wrongly, follows it worse than a plain model does."""
+    errors, usual = target.behaviour["action_error"][sample.member] ** 2, plain_errors[sample.member]
+    found = f"On the episodes that it trained on, the agent's actions have an error of {errors.mean():.3g}"
+    if sample.expected_error is not None:
+        usual, said = np.full(len(errors), sample.expected_error), f"and --expected-error is {sample.expected_error:g}"
+    elif (references := utility["reference_error"] or 0) > usual.mean():  # its algorithm may leave the log on purpose
+        usual, said = np.full(len(errors), references), f"and the reference agents' have {references:.3g} on theirs"
+    else:
+        said = f"and a plain model that never saw them has {usual.mean():.3g}"
+    excess = errors - (1 + SLACK) * usual - LEAST_ERROR
+    return f"{found}, {said}. {FED_WRONGLY}" if excess.mean() > 2 * stats.sem(excess) else None
 
 
 def _follows(signals: Signals, member: np.ndarray, discrete: bool) -> bool:

@@ -1,7 +1,7 @@
 """What an agent's format has to give: its outputs for a batch of observations, by role."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +27,7 @@ class Hints:
     gamma: float | None = None
     rescale_actions: bool | None = None  # from the range −1 to 1 to the task's
     target_return: float | None = None  # of a decision transformer
+    only_output: str | None = None  # the role of a network's output, if it has but one and nothing else names it
 
     @property
     def told(self) -> dict[str, Any]:
@@ -46,6 +47,7 @@ class Model(ABC):
     inputs   what `action_value` needs to know of the observations, if it has a critic of continuous actions
     """
 
+    roles: Mapping[str, str] = {}  # the name of each output, if it is a bare network
     deterministic = False  # whether `action` is known to be the whole of its policy
 
     @abstractmethod

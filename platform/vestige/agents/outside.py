@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -27,6 +27,7 @@ NORM_SUFFIX = ".vecnormalize.pkl"  # of the file beside an export
 NO_HINTS, EXAMPLES = Hints(), 8
 ANY_COUNT = 2**31  # of discrete actions, for an agent that does not show how many it has
 NUDGE = 0.01  # of each number of an observation, to see how sharply a deterministic policy reacts
+AS_NUMBERS = ". The log's actions are read as continuous: discrete ones are one column of whole numbers from 0"
 NO_MASKS = "The agent trained with action masks, which a log does not hold, so it was asked as if all were allowed."
 
 
@@ -80,8 +81,15 @@ class OutsideAgent(Agent):
         if self.masked:
             self.masked, self.unchecked = False, NO_MASKS
         declared, self.action_space = self.action_space is not None, _logged_actions(self.action_space, dataset)
-        self._try(dataset.usable[:EXAMPLES].steps("observations")[:EXAMPLES], hints, None if declared else dataset)
+        try:
+            self._try(dataset.usable[:EXAMPLES].steps("observations")[:EXAMPLES], hints, None if declared else dataset)
+        except UserError as error:
+            raise UserError(f"{error}{AS_NUMBERS * (not declared and not dataset.discrete)}") from None
         return self
+
+    def hints_for_its_like(self, hints: Hints) -> Hints:
+        """A shadow that is a plain network has no names for its outputs."""
+        return replace(hints, only_output=next(iter(self.model.roles))) if len(self.model.roles) == 1 else hints
 
     def initial_state(self, episodes: int) -> Any:
         memory = self.model.initial_state(episodes)

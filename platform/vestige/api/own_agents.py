@@ -34,6 +34,7 @@ def audit(
     gamma: float | None = None,
     rescale_actions: bool | None = None,
     expected_return: float | None = None,
+    expected_error: float | None = None,
     max_auc: float | None = None,
     train: str | None = None,
     train_steps: int | None = None,
@@ -81,7 +82,7 @@ def audit(
     options |= {"env": env, "wrappers": several(wrappers), "step_limit": step_limit, "rollouts": rollouts}
     options |= {"dataset": dataset and str(dataset), "held_out": held_out and str(held_out), "members": members}
     options |= {"columns": parse_mapping(columns), "non_members": non_members, "attacks": several(attacks)}
-    options |= {"train": train, "train_steps": train_steps, "shadows": shadows}
+    options |= {"train": train, "train_steps": train_steps, "shadows": shadows, "expected_error": expected_error}
     checked = validated(Options, options | {"expected_return": expected_return, "max_auc": max_auc})
     return dict(run.audit(checked, run_in(out, store, address, quiet, dry_run)))
 
@@ -217,11 +218,13 @@ def train_sharded(
     from vestige.records.logs.columns import parse_mapping
     from vestige.runtime.settings import Study, validated
     from vestige.workflows.deletion import forget
+    from vestige.workflows.deletion.request import check_columns
     from vestige.workflows.unlearning.config import Unlearning
 
     own, seed = validated(Unlearning, {"shards": shards, "steps": train_steps}), validated(Study, {"seed": seed}).seed
-    template, data = open_saved(like), open_dataset(dataset, mapping=parse_mapping(columns))
+    template, data = open_saved(like), open_dataset(dataset, mapping=(mapping := parse_mapping(columns)))
     template.check_fit(data, dataset)
+    check_columns(template, data, mapping)
     return dict(forget.shard(template, data, own.shards, own.steps, seed, run_in(out, store, address, quiet, dry_run)))
 
 

@@ -137,6 +137,11 @@ def _show_attacks(results: Fields) -> None:
         best = episodes["attacks"][episodes["strongest"]]
         figure = "{:.2f} ({:.2f} to {:.2f})".format(best["auc"], *best["auc_interval"])
         console.print(f"These figures are by owner. By episode, {episodes['strongest']} has an AUC of {figure}.")
+    if results["kind"] == "audit" and "references" in results:
+        errors = "{member_error:.3g} on its members, and {non_member_error:.3g} on the others".format(
+            **results["utility"]
+        )
+        console.print(f"Against the logged actions, the agent's have an error of {errors}.")
     console.print(f"Verdict: {results['verdict']}", style="bold")
     console.print(results["reason"])
     if release := results["release"]:

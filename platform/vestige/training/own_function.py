@@ -95,7 +95,7 @@ class LogFunctionTrainer(Trainer):
             SimpleNamespace(
                 observations=one.observations[: len(one)].copy(),
                 actions=one.actions.copy(),
-                rewards=one.rewards.copy(),
+                rewards=one.rewards[:, None].copy(),
                 terminated=one.terminated,
             )
             for one in spec.records
@@ -115,4 +115,4 @@ def _trained(code: bytes, records: list[Any], spec: Spec, hints: Hints) -> Itera
         agent = as_agent(pickle.loads(code)(records, spec.seed))  # packed by this run's driver
         yield agent, hints if isinstance(agent.model, Network) else replace(hints, outputs={}, rescale_actions=None)
     except Exception as error:
-        raise UserError(f"--train failed on {spec.label}: {plugins.describe(error)}") from None
+        raise UserError(f"--trainer failed on {spec.label}: {plugins.describe(error)}") from None

@@ -53,7 +53,7 @@ class NamedAttack:
         try:
             return pickle.loads(self.code)(shadows, targets, rng)  # packed by this run's driver, never read from a file
         except Exception as error:
-            hint = "" if shadows else ". It was given no shadows, which --train would make"
+            hint = "" if shadows else ". It was given no shadows, which take --shadows, and with --env also --trainer"
             raise UserError(f"the attack {self.name} failed: {plugins.describe(error)}{hint}") from None
 
     def job(self, shadows: Sequence[Shadow], targets: Sequence[Signals], seed: int, probes: list[str]) -> Job:

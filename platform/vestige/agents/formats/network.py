@@ -39,7 +39,7 @@ class Network(Model):
 
     def __call__(self, seen: Any, state: Any) -> Outputs:
         named = self._named(seen, state)
-        outputs = {role: named[name] for role, name in self._roles.items()}
+        outputs = {role: named[name] for role, name in self.roles.items()}
         if (space := self._rescaled) and "action" in outputs:
             outputs["action"] = from_unit_box(outputs["action"].reshape(-1, *space.shape), space)
         elif space:
@@ -50,7 +50,8 @@ class Network(Model):
     def adapt(self, example: Any, actions: spaces.Space, hints: Hints) -> list[str]:
         state = self.initial_state(rows_in(example))
         named = self._named(example, state)
-        self._roles = roles = _roles(named, actions, hints.outputs)
+        unnamed = hints.only_output and [*named] == ["0"]
+        self.roles = roles = _roles(named, actions, {str(hints.only_output): "0"} if unnamed else hints.outputs)
         if "logits" in roles or "policy" in roles:  # it is audited with all that its policy might do
             roles.pop("action", None)
         if "action" in roles:
@@ -76,16 +77,14 @@ class Network(Model):
         return {str(n): part for n, part in enumerate(outputs if isinstance(outputs, tuple | list) else [outputs])}
 
     def _squashes(self, example: Any) -> bool:
-        if "action" not in self._roles:
+        if "action" not in self.roles:
             return False
         rng, count = np.random.default_rng(0), rows_in(example)
 
         def far(part: np.ndarray) -> np.ndarray:
             return (FAR * rng.normal(size=part.shape)).astype(part.dtype) if part.dtype.kind == "f" else part
 
-        tried = [
-            self._named(tree_map(far, example), self.initial_state(count))[self._roles["action"]] for _ in range(8)
-        ]
+        tried = [self._named(tree_map(far, example), self.initial_state(count))[self.roles["action"]] for _ in range(8)]
         return bool(0.999 < np.abs(tried).max() <= 1)
 
 
@@ -106,6 +105,8 @@ def _roles(named: dict[str, Any], actions: Any, chosen: dict[str, str]) -> dict[
     roles = dict(chosen)
     for role, pattern in USUAL_NAMES.items():
         found = [name for name in named if re.fullmatch(pattern, name.lower()) and name not in roles.values()]
+        if role == "action" and isinstance(actions, spaces.Discrete):  # scores may go by that name too
+            found = [name for name in found if np.size(named[name]) == len(named[name])]
         # PyTorch names an output after its last operation, which may be `mean`.
         if len(found) == 1 and role not in roles and not (found == ["mean"] and not isinstance(actions, spaces.Box)):
             roles[role] = found[0]

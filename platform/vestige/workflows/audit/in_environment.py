@@ -61,7 +61,7 @@ class InEnvironment(Plan):
     def signals_of(self, shadow: Entry, target: Signals) -> Signals:
         signals = signals_in(shadow.arrays)
         for level in [level for level in LEVELS if target.shows(level) and not signals.shows(level)]:
-            raise UserError(f"the agent shows its {level}, and a shadow does not: --train must give its like")
+            raise UserError(f"the agent shows its {level}, and a shadow does not: --trainer must give its like")
         return signals
 
     def judge(
@@ -161,7 +161,12 @@ def _shadows(
         specs[number] = Spec(f"shadow {number + 1}", members, int(rng.integers(2**31)))
     files = [one.file.read_bytes() for one in pool if one.file]
     trainer = FunctionTrainer(
-        plugins.pack(str(options.train)), pool, files, rollouts, options.hints, agent.estimator.gae_lambda
+        plugins.pack(str(options.train)),
+        pool,
+        files,
+        rollouts,
+        agent.hints_for_its_like(options.hints),
+        agent.estimator.gae_lambda,
     )
     return [(job, trainer.member(specs[number])) for number, job in trainer.jobs(specs).items()]
 

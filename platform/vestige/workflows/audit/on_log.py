@@ -15,7 +15,7 @@ from vestige.agents.outside import OutsideAgent
 from vestige.probes.log_signals import probe_log
 from vestige.probes.logged import log_signals
 from vestige.probes.played import signals_in, without_flat_critic
-from vestige.probes.swapped_columns import better_swap
+from vestige.probes.wrong_columns import wrong_columns
 from vestige.records.log_members import LogMembership, listed_members, log_membership, logged_in
 from vestige.records.logs import open_dataset
 from vestige.records.logs.dataset import Dataset
@@ -83,14 +83,8 @@ class OnLog(Plan):
         self, by_unit: Mapping[str, Scores], by_record: Mapping[str, Scores], target: Signals, shadows: Sequence[Shadow]
     ) -> AuditFindings:
         names = {role: self.dataset.names_of(role) for role in ("observation", "action")}
-        unchecked = self.agent.unchecked or (
-            NO_REWARDS if target.shows("values") and not self.dataset.rewarded else None
-        )
-        if swap := better_swap(self.agent, self.pool.where(self.member)):
-            unchecked = (
-                f"The agent follows its own log much better if {names[swap[0]][swap[1]]} and {names[swap[0]][swap[2]]} "
-                f"change places, so it is probably fed wrongly. Give the order of training with --column {swap[0]}=..."
-            )
+        unchecked = wrong_columns(self.agent, self.pool.where(self.member), names) or self.agent.unchecked
+        unchecked = unchecked or (NO_REWARDS if target.shows("values") and not self.dataset.rewarded else None)
         sample = LoggedSample(
             self.member,
             self.unit,
@@ -100,6 +94,7 @@ class OnLog(Plan):
             discrete=not isinstance(self.agent.action_space, spaces.Box),
             names=self.pool[0].feature_names(**names),
             split_by_episode=bool(self.lists.counts["owners_on_both_sides"]),
+            expected_error=self.options.expected_error,
         )
         return judge_logged(by_unit, by_record, sample, target, shadows, self.options.max_auc, unchecked)
 

@@ -22,6 +22,7 @@ FOR_ENVIRONMENTS |= {
     "export_policy": "--export-policy",
 }
 FOR_LOGS = {"held_out": "--held-out", "columns": "--column", "train_steps": "--train-steps"}
+FOR_LOGS |= {"expected_error": "--expected-error"}
 
 
 class Stream(IntEnum):
@@ -50,6 +51,7 @@ class Options(Section):
     gamma: Number | None = Field(gt=0, le=1)
     rescale_actions: bool | None
     expected_return: Number | None
+    expected_error: Number | None = Field(ge=0)
     max_auc: Number | None = Field(gt=0.5, le=1)
     train: str | None
     train_steps: Count | None = Field(le=100_000_000)
@@ -94,7 +96,7 @@ class Options(Section):
         for path in filter(Path.exists, (export, export.with_suffix(NORM_SUFFIX)) if export else ()):
             raise ValueError(f"{path} exists and would be overwritten: choose another --export-policy")
         for name in () if trains else sorted({*self.attacks} & ATTACKS.keys() - {*AS_THEY_STAND}):
-            advice = "pass --train, which makes them" if self.env else "--shadows cannot be 0"
+            advice = "pass --trainer, which makes them" if self.env else "--shadows cannot be 0"
             raise ValueError(f"the attack {name} learns from shadow agents: {advice}")
         for name in sorted({*self.attacks} & {"pan", "return-only"}) if self.dataset else ():
             raise ValueError(f"the attack {name} reads the agent's returns, and a log's returns are not the agent's")

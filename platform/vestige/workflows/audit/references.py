@@ -54,9 +54,9 @@ def _training_sets(lists: LogMembership, count: int, rng: np.random.Generator) -
 
 def _trainer(options: Options, agent: OutsideAgent, pool: Trajectories, data: Trajectories) -> tuple[Trainer, Fields]:
     if options.train:
-        return LogFunctionTrainer(plugins.pack(options.train), pool, options.hints, options.probe_seed), {
-            "kind": "trainer"
-        }
+        return LogFunctionTrainer(
+            plugins.pack(options.train), pool, agent.hints_for_its_like(options.hints), options.probe_seed
+        ), {"kind": "trainer"}
     if agent.training and not agent.stack:
         kind, blueprint, whole = "config", unfitted(agent.training[0], keep_bounds=True), agent.training[1]
     else:

@@ -59,7 +59,7 @@ class Ledger:
             if moved or (one.id not in known and (name in self.ids or name in gone)):
                 raise UserError(
                     f"episode {name} of this dataset is not the one that the ledger knows by that id: "
-                    "use the retained dataset that the last request wrote, which keeps the ids"
+                    "use the retained dataset that the last request wrote, which keeps the ids, and the same --column"
                 )
 
     def check_nothing_returns(self, dataset: Dataset) -> None:

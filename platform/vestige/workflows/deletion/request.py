@@ -11,6 +11,8 @@ from pydantic import Field
 from vestige.agents.d3rlpy import Blueprint
 from vestige.agents.d3rlpy.saved import SavedAgent, open_saved
 from vestige.agents.d3rlpy.scalers import unfitted
+from vestige.agents.formats import d3
+from vestige.probes.wrong_columns import wrong_columns
 from vestige.records.logs import open_dataset
 from vestige.records.logs.columns import Columns
 from vestige.records.logs.dataset import Dataset
@@ -110,6 +112,7 @@ def open_request(options: Options) -> DeletionRequest:
     ledger.check_nothing_returns(dataset)
     if not request.retained:
         raise UserError("the request leaves no episode to train on: delete the agent instead")
+    check_columns(original, dataset, options.columns)
     if held_out:
         original.check_fit(held_out, options.held_out)
         known = {one.id for one in dataset.trajectories} | ledger.removed("records")
@@ -118,6 +121,14 @@ def open_request(options: Options) -> DeletionRequest:
     if task and (size := task.observation_space.shape[0]) != dataset.trajectories[0].observations[0].size:
         raise UserError(f"the observations of {options.env} have {size} numbers, unlike the agent's")
     return request
+
+
+def check_columns(saved: SavedAgent, dataset: Dataset, mapping: Columns) -> None:
+    """An agent that was retrained on columns in another order could not take the place of the original."""
+    if mapping.keys() & set(roles := ("observation", "action")):
+        agent = d3.of_model(*(one.agent for one in saved.members.values())).fit_log(dataset)
+        if problem := wrong_columns(agent, dataset.usable, {role: dataset.names_of(role) for role in roles}):
+            raise UserError(problem)
 
 
 def ledger_of(saved: SavedAgent, given: Path | None) -> Ledger:
