@@ -171,6 +171,13 @@ def test_an_agent_that_leaves_the_log_on_purpose_is_cleared_only_with_its_error(
     assert verdicts == ["inconclusive", "inconclusive", "no-leak-detected"]
 
 
+def test_an_agent_that_hardly_trained_raises_no_alarm_about_its_columns():
+    table = ward(MEMBERS).assign(hr=lambda log: 80 + 15 * log.hr, map=lambda log: 70 + 10 * log["map"])
+    fitted(d3rlpy.algos.TD3PlusBCConfig(batch_size=8), 2, table)
+    request = {"dataset": "own.csv", "columns": COLUMNS, "episodes": "7000", "out": "out", "quiet": True}
+    assert vestige.forget("agent.d3", dry_run=True, **request)["planned"]
+
+
 def test_forget_refuses_columns_in_another_order_and_keeps_the_users_table(cluster):
     fitted(
         d3rlpy.algos.BCConfig(encoder_factory=d3rlpy.models.VectorEncoderFactory([32]), learning_rate=0.01),

@@ -12,6 +12,7 @@ from vestige.records.trajectories import Trajectories
 
 STEPS, MOST_COLUMNS, MOST_WITH_MEMORY, MOST_MOVED = 1000, 64, 12, 24
 GAIN, SURE = 0.25, 5  # a change must remove this share of the error, by so many standard errors
+UNRELATED = 0.3  # and leave less than this share of the error between unrelated steps, which no untrained agent does
 
 
 def wrong_columns(agent: Agent, members: Trajectories, names: Mapping[str, Sequence[str]]) -> str | None:
@@ -32,10 +33,12 @@ def wrong_columns(agent: Agent, members: Trajectories, names: Mapping[str, Seque
             standardised = (seen - seen.mean(0)) / (seen.std(0) + 1e-6)
             yield "if the observations are standardised. Give the log as the agent got it.", acts(standardised)
 
-    before, gains = action_errors(chosen := acts(seen), logged, agent.action_space), {}
+    before, gains = action_errors(chosen := acts(seen), logged, agent.action_space), dict[float, str]()
+    unrelated = action_errors(np.random.default_rng(0).permutation(logged), logged, agent.action_space)
     for how, actions in changes(chosen):
         gain = before - action_errors(actions, logged, agent.action_space)
-        if gain.mean() > max(GAIN * before.mean(), SURE * gain.std() / np.sqrt(len(gain))):
+        clear = gain.mean() > max(GAIN * before.mean(), SURE * gain.std() / np.sqrt(len(gain)))
+        if clear and (before - gain).mean() < UNRELATED * unrelated.mean():
             gains.setdefault(gain.mean(), how)
     return (
         f"The agent is probably fed wrongly: it follows its own log much better {gains[max(gains)]}" if gains else None
