@@ -75,6 +75,12 @@ def free_cpus(cluster, monkeypatch):
         ray.kill(WarmWorkers.parked.pop())
 
 
+@pytest.fixture
+def blank_figures(monkeypatch):
+    """For tests that write many reports and read only their text. Drawing would take most of their time."""
+    monkeypatch.setattr("vestige_analysis.reports.figures.drawn", lambda *arguments: b"<svg/>")
+
+
 @pytest.fixture(scope="session")
 def smoke(cluster, tmp_path_factory):
     """A folder with one finished run in `run`, and its store in `store`."""

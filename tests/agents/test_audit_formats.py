@@ -28,7 +28,7 @@ MEMBERS, SEEN = range(FIRST, FIRST + 30), np.random.default_rng(0).normal(size=(
 
 
 @pytest.fixture(autouse=True)
-def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+def _in_a_folder_of_its_own(tmp_path, monkeypatch, blank_figures):
     monkeypatch.chdir(tmp_path)
 
 

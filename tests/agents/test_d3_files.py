@@ -58,6 +58,7 @@ def test_every_algorithm_is_read_unlearned_audited_and_written_for_plain_d3rlpy(
         "dataset": str(tmp_path / "log.csv"),
         "owners": ["person 1"],
         "episodes": [],
+        "columns": {},
         "seed": 0,
         "exact": False,
         "attacks": ["rmia", "calibrated-policy"],

@@ -25,7 +25,7 @@ DISCRETE = ("Discrete", "DQN", "DoubleDQN", "NFQ")
 
 
 @pytest.fixture(autouse=True)
-def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+def _in_a_folder_of_its_own(tmp_path, monkeypatch, blank_figures):
     monkeypatch.chdir(tmp_path)
 
 

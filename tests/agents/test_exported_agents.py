@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 @pytest.fixture(autouse=True)
-def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+def _in_a_folder_of_its_own(tmp_path, monkeypatch, blank_figures):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(torch.distributions.Distribution, "_validate_args", False)  # such checks cannot be exported
 

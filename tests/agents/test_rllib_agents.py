@@ -22,7 +22,7 @@ LSTM = SMALL | {"use_lstm": True, "lstm_cell_size": 8, "max_seq_len": 4}
 
 
 @pytest.fixture(autouse=True)
-def _in_a_folder_of_its_own(cluster, tmp_path, monkeypatch):
+def _in_a_folder_of_its_own(cluster, tmp_path, monkeypatch, blank_figures):
     monkeypatch.chdir(tmp_path)
 
 

@@ -69,17 +69,17 @@ def test_the_final_observation_comes_from_a_last_row_or_from_next_obs(tmp_path):
     ("change", "message"),
     [
         (lambda table: table.drop(columns="episode"), "no episode column"),
-        (lambda table: table.assign(episode=table.episode % 2), "several owners"),
+        (lambda table: table.assign(episode=table.episode % 2, terminal=False), "several owners"),
         (lambda table: table.assign(episode=1, owner="a"), "goes on after a terminal step"),
         (lambda table: table.assign(step=0), "has a step twice"),
         (lambda table: table.assign(rewards=1), "cannot all be the reward"),
         (
             lambda table: table.assign(obs_1=table.obs_1.where(table.episode != 102)),
-            "episode 102: observations holds nan",
+            "line 19, column obs_1: the cell is empty",
         ),
-        (lambda table: table.assign(reward="high"), "reward should hold numbers"),
-        (lambda table: table.assign(reward="(0.5)"), "reward should hold numbers"),
-        (lambda table: table.assign(owner=None), "owner is empty in row 1"),
+        (lambda table: table.assign(reward="high"), "column reward: the cell holds 'high'"),
+        (lambda table: table.assign(reward="(0.5)"), "not a plain number"),
+        (lambda table: table.assign(owner=None), "line 2, column owner: the cell is empty"),
         (lambda table: table[:0], "no episodes"),
     ],
 )

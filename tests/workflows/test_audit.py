@@ -34,7 +34,7 @@ CORRIDOR = "audit_cases:Corridor-v0"
 
 
 @pytest.fixture(autouse=True)
-def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+def _in_a_folder_of_its_own(tmp_path, monkeypatch, blank_figures):
     monkeypatch.chdir(tmp_path)
 
 

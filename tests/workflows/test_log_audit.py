@@ -28,7 +28,7 @@ MEMBERS, OTHERS = range(40), range(40, 80)
 
 
 @pytest.fixture(autouse=True)
-def _in_a_folder_of_its_own(tmp_path, monkeypatch):
+def _in_a_folder_of_its_own(tmp_path, monkeypatch, blank_figures):
     monkeypatch.chdir(tmp_path)
 
 
@@ -249,7 +249,7 @@ def test_references_come_from_the_config_or_are_clones_or_the_users_and_are_reus
     assert (exported["verdict"], exported["references"]["kind"]) == ("leaks", "clones")
     for name in "cross-fitted-policy", "cross-fitted-behaviour":
         assert exported["attacks"][name]["auc"] == pytest.approx(own["attacks"][name]["auc"], abs=0.005)
-    assert vestige.compare("first", "out", out="both")["kind"] == "comparison"
+    assert vestige.compare(["first", "out"], out="both")["kind"] == "comparison"
     users = audit("by_heart", shadows=2, train="log_cases:train")
     assert (users["references"], users["attacks"]["calibrated-behaviour"]["auc"]) == ({"kind": "trainer"}, 1)
     assert audit("by_heart", shadows=2, train="log_cases:train")["agents"] == {"trained": 0, "cached": 2}

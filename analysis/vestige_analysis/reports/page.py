@@ -21,8 +21,9 @@ HEADLINES = {
 }
 
 
-def render_report(results: Results) -> str:
-    results = shown_once(results)
+def render_report(results: Results, drawn: dict[str, bytes] | None = None) -> str:
+    """`drawn` keeps the figures, for another page of the same findings."""
+    results, drawn = shown_once(results), {} if drawn is None else drawn
     loader = jinja2.PackageLoader("vestige_analysis.reports")
     pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     pages.filters |= {"number": "{:.2f}".format, "percent": "{:z.0%}".format, "count": "{:,}".format}
@@ -31,7 +32,9 @@ def render_report(results: Results) -> str:
     pages.filters["signed"] = lambda gap: f"{gap:+,.0f}" if abs(gap) >= 100 else f"{gap:+.2f}"
 
     def figure(name: str) -> str:
-        return base64.b64encode(figures.drawn(drawings(results)[name], results, "svg")).decode()
+        if name not in drawn:
+            drawn[name] = figures.drawn(drawings(results)[name], results, "svg")
+        return base64.b64encode(drawn[name]).decode()
 
     page = pages.get_template(f"{'study' if results['kind'] == 'analysis' else results['kind']}.html")
     return page.render(

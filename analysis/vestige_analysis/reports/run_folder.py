@@ -33,9 +33,9 @@ def prepare(folder: Path) -> None:
 
 def write_run(folder: Path, public: Results, private: Results) -> Path | None:
     """Write a run. If another study's results are there they are moved first, and their new place is returned."""
-    files: dict[Path, str] = {}
-    for place, results in (Path(), public), (Path(PRIVATE), private):
-        files |= {place / RESULTS: _json(results), place / REPORT: render_report(results)}
+    files, drawn = dict[Path, str](), dict[str, bytes]()
+    for place, results in (Path(), public), (Path(PRIVATE), private):  # in this order, so no figure holds a secret
+        files |= {place / RESULTS: _json(results), place / REPORT: render_report(results, drawn)}
     if "records" in private:
         files[Path(PRIVATE, EXPOSURE)] = tables.exposure_csv(private["records"])
     if public["kind"] == "sweep":
