@@ -25,6 +25,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 SLOW_FILES = "nodes", "sweeps", "cli", "faults", "tracking", "study", "unlearning_study", "defended_studies", "forget"
+COMPILING = "training", "exact_signals"  # these fill Numba's cache, or else each of Ray's workers would compile at once
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -33,10 +34,10 @@ def pytest_collection_modifyitems(items):
 
     `make test-quick` leaves them out, with every test that needs Ray.
     """
-    places = {f"test_{name}": place for place, name in enumerate(SLOW_FILES)}
+    places = {f"test_{name}": place for place, name in enumerate(COMPILING + SLOW_FILES)}
     items.sort(key=lambda item: places.get(item.path.stem, len(places)))
     for item in items:
-        if "cluster" in item.fixturenames or item.path.stem in places:
+        if "cluster" in item.fixturenames or item.path.stem.removeprefix("test_") in SLOW_FILES:
             item.add_marker(pytest.mark.slow)
 
 

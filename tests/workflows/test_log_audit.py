@@ -25,6 +25,7 @@ from vestige.records.logs.columns import parse_mapping
 from vestige_analysis.reports.page import render_report
 
 MEMBERS, OTHERS = range(40), range(40, 80)
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)
@@ -32,8 +33,8 @@ def _in_a_folder_of_its_own(tmp_path, monkeypatch, blank_figures):
     monkeypatch.chdir(tmp_path)
 
 
-def audit(agent, train=None, other=None, **options):
-    (ward(MEMBERS) if train is None else train).to_csv("train.csv", index=False)
+def audit(agent, own=None, other=None, **options):
+    (ward(MEMBERS) if own is None else own).to_csv("train.csv", index=False)
     (ward(OTHERS) if other is None else other).to_csv("other.csv", index=False)
     usual = {"dataset": "train.csv", "held_out": "other.csv", "columns": COLUMNS, "shadows": 0, "store": "store"}
     return vestige.audit(agent if "." in agent else f"log_cases:{agent}", out="out", quiet=True, **usual | options)
@@ -271,9 +272,11 @@ def test_agents_with_a_critic_or_a_history_get_references_of_their_own_kind(clus
         tables = [one.assign(fluid=np.digitize(one.fluid, [-0.2, 0.2])) for one in tables]
         columns = COLUMNS | {"action": "fluid"}
     small = {"context_size": 4, "num_layers": 1, "max_timestep": 9} if "Transformer" in name else {}
+    kind, encoder = getattr(d3rlpy.algos, f"{name}Config"), d3rlpy.models.VectorEncoderFactory([16])
+    small |= {part: encoder for part in vars(kind()) if part.endswith("encoder_factory")}
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(COLUMNS, "action", columns["action"])
-        fitted(getattr(d3rlpy.algos, f"{name}Config")(batch_size=16, **small), 10, tables[0])
+        fitted(kind(batch_size=16, **small), 10, tables[0])
         results = audit("agent.d3", *tables, shadows=2)
     assert (results["references"]["kind"], results["verdict"]) == ("config", "inconclusive")
     assert ({"calibrated", "critic-dnn", "critic-lr"} < results["attacks"].keys()) == ("Transformer" not in name)

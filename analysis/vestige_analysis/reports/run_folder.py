@@ -36,6 +36,7 @@ def write_run(folder: Path, public: Results, private: Results) -> Path | None:
     files, drawn = dict[Path, str](), dict[str, bytes]()
     for place, results in (Path(), public), (Path(PRIVATE), private):  # in this order, so no figure holds a secret
         files |= {place / RESULTS: _json(results), place / REPORT: render_report(results, drawn)}
+        drawn.pop(figures.critic_traces.__name__, None)  # the private page shows a target's, and the public a shadow's
     if "records" in private:
         files[Path(PRIVATE, EXPOSURE)] = tables.exposure_csv(private["records"])
     if public["kind"] == "sweep":

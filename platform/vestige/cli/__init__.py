@@ -13,6 +13,7 @@ import typer
 import vestige
 from vestige.cli.options import argument, option, options_of, switch
 from vestige.cli.terminal import console, show_dataset, show_outcome, show_plan, show_purged, show_results
+from vestige.runtime.garbage import collect_less
 from vestige_analysis.errors import Failure, UserError
 from vestige_analysis.results import Fields
 
@@ -154,6 +155,7 @@ def main() -> None:
         os.write(2, b"\nStopping. What has finished is stored: run the command again to go on.\n")
         sys.exit()
 
+    collect_less()
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, stop)
     try:

@@ -11,6 +11,7 @@ from typing import Any
 import ray
 from ray.exceptions import RayError, RayTaskError
 
+from vestige.runtime.garbage import collect_less
 from vestige.runtime.jobs import Checkpoint, Job, Progress
 from vestige.runtime.settings import Study
 from vestige.runtime.store import Entry
@@ -28,6 +29,9 @@ Execute = Callable[[Entry | None], Iterator[Event]]  # does a job on a worker, f
 
 
 class Worker:
+    def __init__(self) -> None:
+        collect_less()
+
     def ready(self) -> None:
         pass
 
