@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 PYTEST = PATH="$(CURDIR)/.venv/tools/bin:$$PATH" $(BIN)/pytest
 
-.PHONY: install demo behaviours replicate results test test-quick pytest tools test-launch lint
+.PHONY: install demo behaviours replicate results test test-quick test-long pytest tools test-launch lint
 
 install: .venv/installed
 
@@ -44,7 +44,11 @@ test-quick: install
 # The tests that need `make tools` join the others once it has been run.
 pytest: install
 	@sh tests/install-chromium.sh
-	$(PYTEST) --numprocesses 2 --dist loadfile --no-loadscope-reorder $(if $(wildcard .venv/tools/installed),,-m 'not tools')
+	$(PYTEST) --numprocesses 2 --dist loadfile --no-loadscope-reorder -m 'not long$(if $(wildcard .venv/tools/installed),, and not tools)'
+
+# Tests that start several clusters each, and do not fit into CI's 20 minutes beside the others.
+test-long: install
+	$(PYTEST) -m long
 
 # The linters of launch/, and a real S3 server. This needs micromamba and npm.
 tools: .venv/tools/installed

@@ -37,7 +37,11 @@ def pytest_collection_modifyitems(items):
     places = {f"test_{name}": place for place, name in enumerate(COMPILING + SLOW_FILES)}
     items.sort(key=lambda item: places.get(item.path.stem, len(places)))
     for item in items:
-        if "cluster" in item.fixturenames or item.path.stem.removeprefix("test_") in SLOW_FILES:
+        if (
+            "cluster" in item.fixturenames
+            or item.get_closest_marker("long")
+            or item.path.stem.removeprefix("test_") in SLOW_FILES
+        ):
             item.add_marker(pytest.mark.slow)
 
 

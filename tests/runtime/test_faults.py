@@ -55,7 +55,7 @@ def test_a_killed_actor_is_replaced(smoke, tmp_path):
     assert not checkpointed(tmp_path)
 
 
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("sent", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.long)])
 def test_a_signal_leaves_no_process_and_a_checkpoint_to_go_on_from(smoke, tmp_path, sent):
     place = lacking_an_agent(smoke, tmp_path)
     options = {
@@ -138,6 +138,7 @@ def test_a_finished_run_gives_its_workers_back(free_cpus, tmp_path):
     wait_until(lambda: ray.available_resources().get("CPU") == 2)
 
 
+@pytest.mark.long
 def test_two_runs_share_one_store(smoke, free_cpus, tmp_path):
     lacking_an_agent(smoke, tmp_path)
     command = [*VESTIGE, *SMOKE, "--set", "workers=1", "--set", "checkpoint_seconds=0"]

@@ -44,6 +44,7 @@ from ray.scripts import scripts
 scripts.ray_constants = types.SimpleNamespace(**vars(scripts.ray_constants) | {"ENABLE_RAY_CLUSTER": True})
 scripts.main()
 """
+pytestmark = pytest.mark.long
 OWN_PORTS = ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
 
 

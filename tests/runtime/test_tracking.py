@@ -79,6 +79,7 @@ def test_a_missing_key_is_reported_before_any_work(tmp_path):
     assert not (tmp_path / "store").exists()
 
 
+@pytest.mark.long
 def test_an_outage_leaves_the_run_whole_and_says_how_to_upload_later(smoke, tmp_path, monkeypatch, capsys):
     asked = []
 

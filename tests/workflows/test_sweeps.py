@@ -50,6 +50,7 @@ def test_trials_at_one_time_train_an_agent_once_a_failed_one_is_reported_and_wid
     assert swept(tmp_path, wider)["agents"]["trained"] == 1
 
 
+@pytest.mark.long
 def test_an_interrupted_sweep_resumes_on_one_cpu(tmp_path):
     settings = TINY | {"workers": 1, "records.public": 4, "sweep.space.recipe.gamma": [0.9, 0.99]}
     (tmp_path / "sweep.yaml").write_text(json.dumps(settings | {"records.members": 4, "records.non_members": 4}))
