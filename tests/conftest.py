@@ -25,6 +25,9 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 SLOW_FILES = "nodes", "sweeps", "cli", "faults", "tracking", "study", "unlearning_study", "defended_studies", "forget"
+# Simulations and whole audits, which need no Ray but take too long for `make test-quick`.
+NOT_QUICK = "coverage", "verification", "report", "training", "audit", "log_audit", "audit_formats", "d3_files"
+NOT_QUICK += "sb3_agents", "exported_agents", "d3rlpy_agents", "statistics", "released"
 COMPILING = "training", "exact_signals"  # these fill Numba's cache, or else each of Ray's workers would compile at once
 
 
@@ -40,7 +43,7 @@ def pytest_collection_modifyitems(items):
         if (
             "cluster" in item.fixturenames
             or item.get_closest_marker("long")
-            or item.path.stem.removeprefix("test_") in SLOW_FILES
+            or item.path.stem.removeprefix("test_") in SLOW_FILES + NOT_QUICK
         ):
             item.add_marker(pytest.mark.slow)
 

@@ -25,7 +25,6 @@ from vestige.records.logs.columns import parse_mapping
 from vestige_analysis.reports.page import render_report
 
 MEMBERS, OTHERS = range(40), range(40, 80)
-pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)
