@@ -53,7 +53,7 @@ _study_command(vestige.sweep, "Run a study over many settings with Ray Tune, suc
     env=option(str | None, "ID|module:object", "A Gymnasium id, or what makes the environment, perhaps from a file."),
     dataset=option(str | None, "PATH", "In place of --env: the log that it trained on."),
     held_out=option(str | None, "PATH", "A log like it, on which it did not train."),
-    train_steps=option(int | None, "N", "Updates of each reference.  [default: the agent's, within about 3 minutes]"),
+    train_steps=option(int | None, "N", "Updates of each reference.  [default: the agent's, within a few minutes]"),
 )
 def audit(**given: Any) -> None:
     """Find out whether your agent reveals the maps or the logged episodes that it trained on."""
