@@ -119,6 +119,8 @@ def main():
     found = {"updates_per_second": {}}
     print(f"{'updates/s':14}{'fit':>8}{'vestige':>9}{'ratio':>7}")
     for name, algorithm in ALGORITHMS.items() if options.turns else ():
+        if not algorithm.has_critic:
+            continue
         task, data = (cart_pole, pushes) if algorithm.discrete else (hopper, hops)
         settings = AgentSettings(algorithm=name, steps=10**6 if algorithm.discrete else 4)
         row = found["updates_per_second"][name] = speed(task, data, settings, options.turns, options.seconds)

@@ -25,6 +25,9 @@ def logged(count=9, discrete=False, seed=0, centre=0.0):
     return made
 
 
+WITH_CRITIC = [name for name, algorithm in ALGORITHMS.items() if algorithm.has_critic]
+
+
 def blueprint(name, steps=20, bound=1, **settings):
     if name in ("bcq", "bear"):
         settings["options"] = {"n_action_samples": 5} | settings.get("options", {})
@@ -51,6 +54,13 @@ def request_for(entry, retained, forgotten, steps):
 def weights(agent, *names):
     nets = algos.networks(agent)
     return torch.cat([weight.detach().ravel() for name in names or nets for weight in nets[name].parameters()])
+
+
+def served(path, **inputs):
+    """The action of an exported policy."""
+    import onnxruntime  # after Vestige, which switches its reporting off
+
+    return onnxruntime.InferenceSession(str(path)).run(["action"], {k: np.float32(v) for k, v in inputs.items()})[0]
 
 
 def as_table(trajectories, owners=4):

@@ -91,6 +91,8 @@ class DeletionFindings(TypedDict):
     reason: str
     audit: Fields | None
     utility: Fields
+    with_original: NotRequired[Fields | None]
+    person: NotRequired[Fields]  # of a request for one owner
 
 
 class DeletionResult(Trained, DeletionFindings):
@@ -99,6 +101,8 @@ class DeletionResult(Trained, DeletionFindings):
     training: Fields
     reach: Fields
     hashes: dict[str, str]
+    statement: str
+    requests: NotRequired[list[Fields]]  # of a file of requests
     outputs: NotRequired[dict[str, str]]  # from `forget`, but not from `verify`
     seconds: NotRequired[float]
 

@@ -13,7 +13,8 @@ import torch
 from d3rlpy.dataset import Episode
 from d3rlpy.torch_utility import TorchMiniBatch
 
-from offline_cases import as_table, logged, weights
+import vestige
+from offline_cases import as_table, logged, served, weights
 from vestige import UserError
 from vestige.agents.d3rlpy import algos, d3_files
 from vestige.agents.d3rlpy.saved import open_saved
@@ -21,8 +22,9 @@ from vestige.agents.d3rlpy.transitions import Transitions
 from vestige.runtime.store import Entry
 from vestige.training.d3rlpy import updates
 from vestige.workflows.deletion import evidence
+from vestige.workflows.deletion.options import Options
 from vestige.workflows.deletion.removal import plan_removal
-from vestige.workflows.deletion.request import Options, open_request
+from vestige.workflows.deletion.request import open_request
 from vestige.workflows.unlearning.config import Unlearning
 
 KINDS = [
@@ -53,31 +55,31 @@ def test_every_algorithm_is_read_unlearned_audited_and_written_for_plain_d3rlpy(
     assert saved.optimiser_steps == 6
     assert torch.equal(weights(saved.agent), weights(agent))
     as_table(data).to_csv(tmp_path / "log.csv")
-    given = {
-        "agent": tmp_path / "agent.d3",
-        "dataset": str(tmp_path / "log.csv"),
-        "owners": ["person 1"],
-        "episodes": [],
-        "columns": {},
-        "seed": 0,
-        "exact": False,
-        "attacks": ["rmia", "calibrated-policy"],
-    }
-    request, made = open_request(Options(**dict.fromkeys(Options.model_fields) | given)), []
-    methods = ["shrink-perturb", "retrain", "fine-tune"] + ["trajdeleter", "trajdeleter-released"] * (
+    given = {"agent": tmp_path / "agent.d3", "dataset": str(tmp_path / "log.csv"), "owners": ["person 1"]}
+    given |= {"episodes": [], "columns": {}, "encoders": [], "outputs": {}, "attacks": ["rmia", "calibrated-policy"]}
+    request, made = open_request(Options(**given)), []
+    methods = ["shrink-perturb", "retrain", "relearn", "fine-tune"] + ["trajdeleter", "trajdeleter-released"] * (
         kind.get_type().removeprefix("discrete_") != "bc"
     )
     for method in methods:
         removal = plan_removal(request, method, Unlearning())
-        *_, entry = removal.jobs["agent.d3"].run()
+        *_, entry = removal.jobs["agent"].run()
         (out := tmp_path / method).mkdir()
-        removal.write(out, request, {"agent.d3": entry})
+        removal.write(out, request, {"agent": entry})
         loaded = d3rlpy.load_learnable(str(out / "agent.d3"))
         assert type(loaded) is type(agent)
         assert torch.equal(weights(loaded), weights(algos.unpack(entry)))
         assert not torch.equal(weights(loaded), weights(agent))
         made.append(Entry(entry.arrays, entry.facts | {"saw": request.retained.ids}))  # to stand in for a reference
-    assert 0 <= evidence.examine(request, open_saved(out), made[:3])["audit"]["unlearned"]["auc"] <= 1
+    (found,) = evidence.examine_each(request, open_saved(out), dict(enumerate(made[:3])))
+    assert 0 <= found["audit"]["unlearned"]["auc"] <= 1
+
+    vestige.export(out, out=tmp_path / "policy.onnx")
+    seen = np.concatenate([one.observations for one in data])
+    exported = served(tmp_path / "policy.onnx", observation=seen)
+    draws = np.array([loaded.predict(seen) for _ in range(20 if kind.get_type() in ("bcq", "bear", "crr") else 1)])
+    assert exported.shape == draws[0].shape
+    assert np.abs(exported - draws.mean(0)).mean() <= 1e-5 + 1.2 * draws.std(0).mean()  # those draw candidates
 
 
 @pytest.mark.parametrize(

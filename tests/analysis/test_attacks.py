@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
 
 from cases import signals_of
 from vestige_analysis import Scores, UserError, attack
 from vestige_analysis.attacks import ATTACKS
+from vestige_analysis.attacks.calibrated import u_lira
 from vestige_analysis.attacks.voting import STEPS, last_steps
-from vestige_analysis.signals import LEVELS, NEEDS, Shadow
+from vestige_analysis.signals import LEVELS, NEEDS, Shadow, Signals
 from vestige_analysis.stats.intervals import auc, balanced_accuracy
 
 RECORDS = 40
@@ -122,3 +124,17 @@ def test_a_rollout_becomes_its_last_steps_padded_in_front():
     short, long = np.array([1.0, 2]), np.arange(STEPS + 5.0)
     signals = signals_of([[(short,) * 3, (long,) * 3]])
     assert last_steps(signals, signals.values[:, None]).tolist() == [[0] * (STEPS - 2) + [1, 2], list(long[5:])]
+
+
+def test_u_lira_learns_a_mark_of_the_method_that_plain_references_point_away_from():
+    rng, contested = np.random.default_rng(0), np.arange(300) < 200
+
+    def agent(member, effect):
+        fit = effect * member * contested + 2 * member * ~contested + rng.normal(size=300)
+        return Signals(logged=True, behaviour={"action-fit": fit})
+
+    members, forgotten = rng.random((8, 300)) < 0.75, rng.random(300) < 0.5
+    target = [agent(forgotten, -1.5)]  # the method overshoots
+    plain, unlearned = ([Shadow(agent(one, effect), one) for one in members] for effect in (2, -1.5))
+    aucs = [roc_auc_score(forgotten[:200], u_lira(one, target, contested)[0, :200]) for one in (plain, unlearned)]
+    assert aucs[0] < 0.3 < 0.75 < aucs[1]

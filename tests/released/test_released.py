@@ -56,7 +56,10 @@ def test_every_signature_option_key_and_preset_still_stands():
     options = interface.options()
     for name, (required, *rest) in RELEASED["options"].items():
         assert (options[name][0] <= required, options[name][1:]) == (True, rest), name
-    assert not any(options[name][0] for name in options.keys() - RELEASED["options"].keys())
+    commands = {name.rpartition(" ")[0] for name in RELEASED["options"]}
+    assert not any(
+        options[name][0] for name in options.keys() - RELEASED["options"].keys() if name.rpartition(" ")[0] in commands
+    )
     for kind, model in ("study", StudyConfig), ("unlearning", UnlearningConfig), ("sweep", Sweep):
         assert set(RELEASED["keys"][kind]) <= set(all_keys(model))
     assert set(RELEASED["presets"]) <= set(presets())

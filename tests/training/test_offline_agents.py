@@ -9,9 +9,8 @@ import torch
 from d3rlpy.dataset import BasicTransitionPicker, Episode, TransitionMiniBatch
 from d3rlpy.torch_utility import TorchMiniBatch
 
-from offline_cases import blueprint, logged, trained, weights
+from offline_cases import WITH_CRITIC, blueprint, logged, trained, weights
 from vestige.agents.d3rlpy import algos
-from vestige.agents.d3rlpy.settings import ALGORITHMS
 from vestige.agents.d3rlpy.transitions import Transitions
 from vestige.runtime.store import Store
 from vestige.training.d3rlpy.updates import constrained, updates
@@ -32,7 +31,7 @@ def test_the_gather_gives_d3rlpys_batches_in_all_three_scales():
         torch.testing.assert_close(getattr(fast, field), getattr(slow, field))
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("name", WITH_CRITIC)
 def test_our_updates_are_d3rlpys(name, monkeypatch):
     monkeypatch.setattr("vestige.training.d3rlpy.updates.PIECE", 32)
     (ours, data), (theirs, _) = trained(name, steps=0), trained(name, steps=0)
@@ -48,7 +47,7 @@ def test_our_updates_are_d3rlpys(name, monkeypatch):
     assert ours.grad_step == theirs.grad_step == 8
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("name", WITH_CRITIC)
 def test_a_stored_agent_trains_on_as_if_it_had_never_stopped(name, tmp_path):
     agent, data = trained(name, steps=11)
     store = Store(tmp_path)
@@ -66,7 +65,7 @@ def test_a_stored_agent_trains_on_as_if_it_had_never_stopped(name, tmp_path):
     plain.update(TransitionMiniBatch.from_transitions(rows_of(data)))
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("name", WITH_CRITIC)
 def test_every_key_of_a_blueprint_is_a_field_of_d3rlpys_config(name):
     config = blueprint(name, learning_rate=0.01)["config"]
     assert set(config["params"]) <= {field.name for field in dataclasses.fields(algos.config_class(config["type"]))}

@@ -7,14 +7,16 @@ import numpy as np
 import pytest
 import torch
 
-from offline_cases import logged, request_for, trained, weights
+from offline_cases import WITH_CRITIC, logged, request_for, trained, weights
 from vestige.agents.d3rlpy import algos
 from vestige.agents.d3rlpy.settings import ALGORITHMS
 from vestige.probes.fits import fits
 from vestige.records.trajectories import Trajectories
 from vestige.unlearning import CONTROLS, METHODS
+from vestige.unlearning.relearn import relearn
 
 SETTINGS = {"forgetting_steps": 8, "strength": 1.0, "anchor": 1.0, "shrink": 0.7, "noise": 0.5}
+SETTINGS |= {"ascent": 0.1, "learning_rate": 0.003}
 CHANGING = [name for name, method in METHODS.items() if method.function]
 
 
@@ -40,7 +42,7 @@ def signal(agent, name, trajectories):
     return fits(agent, Trajectories(trajectories))[0][name]
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", WITH_CRITIC)
 @pytest.mark.parametrize("name", CHANGING)
 def test_every_method_serves_every_algorithm(name, algorithm):
     entry, retained, forgotten = original(algorithm)
@@ -52,11 +54,11 @@ def test_every_method_serves_every_algorithm(name, algorithm):
     assert vars(agent.impl).keys() == vars(before.impl).keys()  # no override is left behind
     assert torch.equal(weights(agent), weights(applied(name, algorithm)))
     others = [replace(one, observations=-one.observations) for one in retained + forgotten]
-    blind = name in ("fine-tune", "shrink-perturb")
+    blind = name in ("fine-tune", "shrink-perturb", "relearn")
     assert torch.equal(weights(agent), weights(applied(name, algorithm, forgotten=others))) == blind
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", WITH_CRITIC)
 def test_trajdeleter_lowers_the_value_of_the_forgotten_states_by_its_lambda(algorithm):
     forgotten = original(algorithm)[2]
     off, on = (applied("trajdeleter", algorithm, 30, forgetting_steps=30, strength=lam) for lam in (0, 30))
@@ -73,7 +75,7 @@ def test_convergence_holds_q_near_the_originals(algorithm):
     )
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", WITH_CRITIC)
 def test_shrink_perturb_keeps_nothing_but_shaken_weights(algorithm):
     entry, retained, _ = original(algorithm)
     before, fresh = algos.unpack(entry), trained(algorithm, 0, retained)[0]
@@ -126,7 +128,7 @@ def test_random_reward_relabels_the_forgotten_steps_alone():
     assert np.isin(rewards, np.concatenate([one.rewards for one in retained])).mean() == pytest.approx(2 / 3, abs=0.1)
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", WITH_CRITIC)
 def test_the_controls_shift_every_value_alike_and_destroy_the_policy(algorithm):
     entry, retained, _ = original(algorithm)
     before, shifted, destroyed = algos.unpack(entry), applied("shifted-q", algorithm), applied("destroyed", algorithm)
@@ -149,3 +151,36 @@ def test_the_signals_are_what_d3rlpys_public_calls_give():
         found = [signals[name][number] for name in ("action-fit", "value", "q-gap")]
         np.testing.assert_allclose(found, expected, atol=1e-5)
     np.testing.assert_allclose(actions[-len(best) :], best, atol=1e-5)
+
+
+@pytest.mark.parametrize("algorithm", ["td3+bc", "iql"])
+def test_relearn_copies_the_critic_and_takes_its_policy_from_the_log(algorithm):
+    entry, retained, forgotten = original(algorithm)
+
+    def relearned(change):
+        request = request_for(entry, retained, forgotten, 40)
+        change(request.agent.impl.modules)
+        list(relearn(request, 0.01, 0.7, 0.5))
+        return request.agent
+
+    plain = relearned(lambda modules: None)
+    assert torch.equal(weights(plain), weights(relearned(lambda modules: modules.policy.apply(zeroed))))
+    raised = relearned(lambda modules: [critic._fc.bias.data.add_(50) for critic in modules.q_funcs])
+    assert (signal(raised, "value", retained) - signal(plain, "value", retained)).mean() == pytest.approx(50, abs=1)
+    before, after = (signal(agent, "value", retained) for agent in (algos.unpack(entry), plain))
+    assert np.abs(after - before).mean() < 0.2 * np.abs(before).mean()
+    assert plain.observation_scaler.mean.max() < 0.5 < algos.unpack(entry).observation_scaler.mean.min()
+
+
+def zeroed(layer):
+    for weight in layer.parameters(recurse=False):
+        weight.data.zero_()
+
+
+@pytest.mark.parametrize("algorithm", ["td3+bc", "discrete-cql"])
+@pytest.mark.parametrize(("name", "setting"), [("neggrad+", "ascent"), ("kurmanji-scrub", "strength")])
+def test_the_baselines_move_the_policy_on_the_forgotten_states_by_their_weight(name, setting, algorithm):
+    entry, _, forgotten = original(algorithm)
+    off, on = (applied(name, algorithm, 30, forgetting_steps=30, **{setting: weight}) for weight in (0, 30))
+    before, off, on = (signal(agent, "action-fit", forgotten) for agent in (algos.unpack(entry), off, on))
+    assert on.mean() < off.mean() if name == "neggrad+" else abs(on - before).mean() > abs(off - before).mean()

@@ -1,4 +1,4 @@
-"""Deletion requests from end to end, on the guide's agent."""
+"""Deletion requests from end to end, in a log with too few owners for a trial on stand-ins."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ from d3rlpy.dataset import Episode
 from typer.testing import CliRunner
 
 import vestige
-from cases import commands_in, python_in
+from cases import python_in
 from offline_cases import weights
 from vestige import UserError
 from vestige.agents.d3rlpy import algos, d3_files
@@ -23,14 +23,45 @@ from vestige.cli import app
 from vestige.records.logs import open_dataset
 from vestige.runtime.store import Store
 
+COMMANDS = [
+    "forget agent.d3 --dataset log.csv --owner user-3 --method shrink-perturb --references 5 --out first",
+    "forget first/agent.d3 --dataset first/private/retained.csv --episodes 4,17 --out second",
+    "purge second/agent.d3 --delete",
+    "shard second/agent.d3 --dataset second/private/retained.csv --shards 3 --out sharded",
+    "forget sharded --dataset second/private/retained.csv --owner user-5 --out third",
+]
+
+
+def write_log(name="log.csv", who="user", seed=0):
+    rng = np.random.default_rng(seed)
+    seen = rng.normal(size=(60, 20, 16)).astype("float32")  # 60 episodes of 20 steps
+    actions = np.tanh(seen[..., :2] + rng.normal(0, 0.5, (60, 20, 2))).astype("float32")
+    episode, last = np.repeat(np.arange(60), 20), np.tile(np.arange(20) == 19, 60)
+    log = pd.DataFrame(
+        np.dstack([seen, actions]).reshape(-1, 18), columns=[f"obs_{n}" for n in range(16)] + ["act_0", "act_1"]
+    )
+    log = log.assign(episode=episode, owner=[f"{who}-{n % 12}" for n in episode], reward=1.0, terminal=last)
+    log.to_csv(name, index=False)
+    return seen, actions, last
+
+
+def train(seen, actions, last):
+    data = d3rlpy.dataset.MDPDataset(seen.reshape(-1, 16), actions.reshape(-1, 2), np.ones(1200), last)
+    small = d3rlpy.models.VectorEncoderFactory([64, 64])
+    agent = d3rlpy.algos.TD3PlusBCConfig(
+        actor_encoder_factory=small, critic_encoder_factory=small, actor_learning_rate=0.01, alpha=0.1
+    ).create()
+    agent.fit(data, n_steps=600, n_steps_per_epoch=600)
+    agent.save("agent.d3")
+
 
 @pytest.fixture(scope="module")
 def after_the_first_request(cluster, tmp_path_factory):
     with chdir(folder := tmp_path_factory.mktemp("guide")):
         d3rlpy.seed(0)
-        exec(python_in("docs/forget.md", "TD3PlusBC"), {})
+        train(*write_log())
         inputs = digests("agent.d3", "log.csv")
-        CliRunner().invoke(app, commands_in("docs/forget.md")[0], catch_exceptions=False)
+        CliRunner().invoke(app, COMMANDS[0], catch_exceptions=False)
         assert digests("agent.d3", "log.csv") == inputs
     return folder
 
@@ -80,8 +111,8 @@ def test_the_record_holds_the_hashes_and_names_nobody():
     assert {path.stat().st_mode & 0o077 for path in Path("first").glob("private/*")} == {0}
 
 
-def test_the_rest_of_the_guide():
-    _, second, purge, shard, third = commands_in("docs/forget.md")
+def test_later_requests_the_purge_and_a_sharded_agent():
+    _, second, purge, shard, third = COMMANDS
     CliRunner().invoke(app, second, catch_exceptions=False)
     assert (results_in("second")["verdict"], results_in("second")["training"]["steps"]) == ("exact", 600)
     assert {4, 17, 3}.isdisjoint(pd.read_csv("second/private/retained.csv").episode)
@@ -109,8 +140,11 @@ def test_the_rest_of_the_guide():
     for command in shard, third:
         CliRunner().invoke(app, command, catch_exceptions=False)
     assert forget("third", "third/private/retained.csv", owners="user-3")["status"] == "already removed"
-    with pytest.raises(UserError, match="brings back"):
-        vestige.train_sharded("second", dataset="log.csv", out="never")
+    plans = [
+        vestige.train_sharded("second", dataset=log, out="never", dry_run=True, quiet=True)
+        for log in ("log.csv", "second/private/retained.csv")
+    ]
+    assert plans[0] == plans[1]  # those who left stay out
     changed = [path.name for path in Path("sharded").glob("*.d3") if digests(path) != digests(f"third/{path.name}")]
     assert (len(changed), results_in("third")["verdict"], results_in("third")["agents"]["trained"]) == (1, "exact", 1)
     vestige.train_sharded(
@@ -140,7 +174,6 @@ def test_a_repeat_is_already_removed_and_writes_nothing():
         ({"episodes": "1,x"}, "'x' is no known episode"),
         ({"episodes": "requests.txt"}, "no such file"),
         ({"episodes": "0-59"}, "leaves no episode"),
-        ({"owners": "user-1", "dataset": "log.csv"}, "brings back 5 episodes"),
         ({"episodes": "5", "dataset": "renumbered.csv"}, "not the one that the ledger knows"),
         ({"owners": "user-1", "dataset": "renumbered.csv"}, "not the one that the ledger knows"),
         ({"episodes": "whose.csv"}, "gives episode 5 to user-1"),
@@ -181,10 +214,7 @@ def test_verify_catches_an_agent_that_forgot_nothing_and_does_not_clear_a_destro
 
 
 def test_held_out_episodes_stand_in_for_references_only_if_they_are_alike():
-    source = python_in("docs/forget.md", "TD3PlusBC").partition("data = ")[0]
-    exec(
-        source.replace("default_rng(0)", "default_rng(1)").replace("log.csv", "held.csv").replace("user-", "guest-"), {}
-    )
+    write_log("held.csv", "guest", 1)
     request = {"owners": [], "episodes": "0-29", "references": None}
     assert verify("agent.d3", held_out="held.csv", **request)["verdict"] == "still-detectable"
     pd.read_csv("held.csv").assign(reward=2).to_csv("unlike.csv")

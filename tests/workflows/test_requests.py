@@ -19,6 +19,7 @@ import vestige
 from offline_cases import as_table, logged
 from vestige import UserError
 from vestige.cli import app
+from vestige.runtime.store import Store
 
 PLANTED = 987.25
 OWNERS = ["Lee", "Ann", "Lee, Kim", "aB3x", "Ab3X", "outlier", "other", "last"]
@@ -138,8 +139,7 @@ def test_exact_takes_a_name_as_typed_and_leaves_its_namesake_to_a_later_request(
     forget("agent.d3", "aB3x", "first", exact=True)
     assert set(pd.read_csv("first/private/retained.csv").owner) == set(OWNERS) - {"aB3x"}
     assert forget("first", "aB3x", "never", exact=True)["status"] == "already removed"
-    with pytest.raises(UserError, match="brings back"):
-        forget("first", "Ann", "never", dataset="log.csv")
+    assert forget("first", "Ann", "never", dataset="log.csv", dry_run=True)["planned"][0].records == 12
     assert forget("first", ["ab3x", "Lee, Ann"], "second")["request"]["episodes"] == 6
     assert json.loads(Path("second/private/results.json").read_text())["owners"] == ["Ab3X", "Ann", "Lee"]
     assert "<li>Ab3X</li>" in Path("second/private/report.html").read_text()
@@ -181,3 +181,74 @@ def test_purge_lists_weights_that_have_no_manifest_and_stores_that_it_cannot_vou
     found = vestige.purge("first", stores=["memory://bucket"], delete=True)
     assert ([Path(name).name for name in found["entries"]], found["versioned"]) == (["0" * 64], ["memory://bucket"])
     assert [Path(folder).exists() for folder in (*found["entries"], "vestige-store/mine/model")] == [False, True]
+
+
+def with_owners(names, file="log.csv"):
+    table = pd.read_csv("log.csv", dtype=str)
+    table.assign(owner=[names[int(number) % len(names)] for number in table.episode]).to_csv(file, index=False)
+
+
+def test_owners_match_in_any_unicode_form_and_a_near_miss_is_named_but_never_taken():
+    def selected(name):
+        command = ["forget", "agent.d3", "--dataset", "log.csv", "--out", "never", "--dry-run", "--owner", name]
+        return CliRunner().invoke(app, command, catch_exceptions=False).stderr
+
+    train()
+    with_owners(["Zoe\u0308", "\uff21\uff11", "7.0", "012", "12", "José", "Kim", "Lee"])
+    assert "selected: 1 ('Zoe\u0308')" in selected("zo\u00eb")
+    assert "selected: 1 ('\uff21\uff11')" in selected("a1")
+    assert "selected: 1 ('12')\nNot selected, though the name is nearly the same: '012'" in selected("12")
+    for typed, near in ("7", "'7.0'"), ("007", "'7.0'"), ("12.0", "'012', '12'"), ("Jose", "'José'"):
+        with pytest.raises(UserError, match=f"but it has {near}"):
+            selected(typed)
+
+
+def test_a_grown_log_is_taken_in_without_those_who_left(cluster, blank_figures):
+    train(planted=0.5, bound=2.0)
+    with_owners([*"1234567", "8"])
+    forget("agent.d3", "7", "first")
+    later = as_table(logged(3, seed=5)).replace({"Person 0": "7", "Person 1": "1", "Person 2": "9"})
+    later = later.assign(episode=later.episode + 100)
+    pd.concat([pd.read_csv("log.csv", dtype=str), later]).to_csv("grown.csv", index=False)
+    pd.concat([pd.read_csv("log.csv", dtype=str), later.replace({"7": "007"})]).to_csv("padded.csv", index=False)
+    with pytest.raises(UserError, match="new owner '007'"):
+        forget("first", "2", "never", dataset="padded.csv")
+    with pytest.raises(UserError, match="no new episode"):
+        vestige.update("first", dataset="log.csv", out="never")
+    request = forget("first", "2", "second", dataset="grown.csv")["request"]
+    assert (request["added"], request["came_back"], request["retained"]) == (2, 3, 14)
+    assert json.loads(Path("second/private/results.json").read_text())["came_back"]["owners"] == ["7"]
+    assert {*pd.read_csv("second/private/retained.csv").owner} == {1, 3, 4, 5, 6, 8, 9}
+    gone = {one.id for one in logged(1, seed=5)}
+    assert not any(gone & {*facts["saw"]} for _, facts in Store("vestige-store").facts())
+
+
+def test_ledger_check_finds_each_kind_of_break(cluster, blank_figures):
+    train()
+    forget("agent.d3", "Lee", "first", **QUICK)
+    Path("two.txt").write_text("Ann\n\nlast\nANN\nLee\n")
+    assert [row["number"] for row in forget("first", (), "second", requests="two.txt")["requests"]] == [2, 3]
+    assert Path("second/records/3/private/report.html").exists()
+    found, place = vestige.check_ledger("second"), Path("second/private/ledger.json")
+    assert (found["problems"], found["requests"][0]["verdict"], found["requests"][0]["standing"]) == (
+        [],
+        "inconclusive",
+        "exact",
+    )
+    whole = json.loads(place.read_text())
+    first, second, third = whole["requests"]
+    bare = [{key: value for key, value in one.items() if key != "digest"} for one in whole["requests"]]
+    for change, problem in [
+        ({"requests": [first | {"verdict": "exact"}, second, third]}, "request 1, or one before it"),
+        ({"requests": [first, third]}, "request 2, or one before it"),
+        ({"requests": [second, third]}, "request 1, or one before it"),
+        ({"requests": [first]}, "did not give"),
+        ({"requests": [first, second]}, "lacks the entry"),
+        ({"requests": bare}, "lacks the entry"),
+        ({"ids": {}}, "retained episodes"),
+    ]:
+        place.write_text(json.dumps(whole | change))
+        result = CliRunner().invoke(app, ["ledger", "check", str(place)])
+        assert (result.exit_code, problem in result.output) == (3, True)
+    with pytest.raises(UserError, match="not as Vestige wrote it"):
+        forget("second", "other", "never")

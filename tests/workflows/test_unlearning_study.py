@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+import shutil
 
 import d3rlpy
 import numpy as np
@@ -17,8 +18,9 @@ from vestige.records.tasks import offline_task
 from vestige.records.trajectories import Trajectories, Trajectory
 from vestige.runtime.settings import merged, presets, read_settings
 from vestige.runtime.store import Entry
-from vestige.unlearning import CONTROLS, METHODS
+from vestige.unlearning import CONTROLS
 from vestige.workflows.unlearning.agents import StudyAgents
+from vestige.workflows.unlearning.config import USUAL_METHODS
 from vestige.workflows.unlearning.plan import make_plan
 from vestige.workflows.unlearning.split import draw_split
 from vestige_analysis.verdicts.unlearning import Role
@@ -41,7 +43,7 @@ def ids(trajectories):
 
 def test_a_study_reports_every_method_control_and_auditor(unlearned):
     results = json.loads((unlearned / "run/results.json").read_text())
-    assert (list(results["methods"]), list(results["controls"])) == ([*METHODS, "scrub"], list(CONTROLS))
+    assert (list(results["methods"]), list(results["controls"])) == ([*USUAL_METHODS, "scrub"], list(CONTROLS))
     assert results["methods"]["scrub"] == results["methods"]["shrink-perturb"]
     assert "scrub" not in (unlearned / "run/report.html").read_text()
     assert [name for name, row in results["methods"].items() if row["verdict"] == "exact"] == ["retrain", "sharded"]
@@ -200,3 +202,23 @@ def test_a_request_changes_only_the_shards_that_it_touches():
     facts = {"sha256": "", "saw": [], "diverged": False, "seconds": 1}
     (ensemble,) = study.ensembles(dict.fromkeys(study.shard_trainings, Entry({}, facts))).values()
     assert 1 <= ensemble.facts["seconds"] <= len(study.split.having(0, Role.FORGOTTEN)) == 2
+
+
+@pytest.mark.parametrize("algorithm", ["bc", "decision-transformer"])
+def test_an_agent_without_a_critic_gets_the_methods_that_need_none(cluster, tmp_path, blank_figures, algorithm):
+    settings = {"agent.algorithm": algorithm, "agent.steps": 4, "agent.batch_size": 4, "unlearning.steps": 1}
+    results = vestige.run("unlearning-smoke", settings, out=tmp_path / "run", store=tmp_path / "store", quiet=True)
+    assert {*results["methods"]} == {"none", "retrain", "fine-tune", "shrink-perturb", "scrub", "sharded"}
+    assert ([*results["controls"]], [*results["auditors"]]) == (["reseeded", "destroyed"], ["orl-auditor"])
+    assert results["methods"]["sharded"]["verdict"] == "exact"
+    with pytest.raises(vestige.UserError, match="trajdeleter needs a critic"):
+        vestige.dry_run("unlearning-smoke", settings | {"methods": ["trajdeleter"]}, store=tmp_path / "store")
+
+
+def test_u_lira_applies_the_method_to_each_reference(unlearned, tmp_path, blank_figures):
+    settings = {"seed": 918273645, "u_lira": True, "methods": ["relearn"], "controls": []}
+    store = shutil.copytree(unlearned / "store", tmp_path / "store")
+    results = vestige.run("unlearning-smoke", settings, out=tmp_path / "run", store=store, quiet=True)
+    assert results["agents"]["trained"] == 1 + 4
+    assert all("u-lira" in row["views"] for row in results["methods"].values())
+    assert "can tell who left" in (tmp_path / "run/report.html").read_text()

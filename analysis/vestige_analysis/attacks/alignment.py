@@ -78,7 +78,8 @@ class Alignment:
             # Over pairs of different references: one's own error would stand on both sides, and look like a trace.
             products = (d.sum(0) * e.sum(0) - (len(d) > 1) * (d * e).sum(0)).sum(1)
             found[name] = episodes.sums(products) / np.sqrt(episodes.sums(products**2) + 1e-30)
-        if "values" in self._known:  # unlearning can leave a mark of its own, such as values that are too low just here
+        # Unlearning can leave a mark of its own, such as values that are too low just here.
+        if "values" in self._known.keys() & own.keys():
             kept, values = episodes.retained_steps, [own["values"], self._known["values"][used].mean(0)]
             mine, usual = ((one - one[kept].mean()) / (one[kept].std() + 1e-9) for one in values)
             gaps = episodes.sums(mine - usual) / episodes.lengths

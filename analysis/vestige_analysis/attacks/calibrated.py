@@ -36,6 +36,18 @@ calibrated_behaviour = _calibrated(
 )
 
 
+def u_lira(unlearned: Sequence[Shadow], targets: Sequence[Signals], contested: np.ndarray) -> np.ndarray:
+    """U-LiRA (Hayes et al. 2024): the calibrated attack, with shadows that have unlearned their `contested` members.
+
+    It weighs "trained on and then unlearned" against "never seen", so it learns the marks of the method itself.
+    The other records get a score of 0.
+    """
+    known, member = signal_table([one.signals for one in unlearned]), np.array([one.member for one in unlearned])
+    scores, suspects = np.zeros((len(targets), len(contested))), signal_table(targets)[:, contested]
+    scores[:, contested] = likelihood_ratios(suspects, known[:, contested], member[:, contested]).values
+    return scores
+
+
 def residual_scores(references: Sequence[Shadow], targets: Sequence[Signals]) -> dict[str, np.ndarray]:
     """For each signal by itself, how far a record lies from what the references give when they never saw it.
 

@@ -63,6 +63,20 @@ def roc_curves(results: Results) -> Figure:
     return figure
 
 
+def person_among_strangers(results: Results) -> Figure:
+    person, figure = results["person"], Figure((WIDTH, 2.6))
+    titles = {"before": "the original", "after": "the new agent"}
+    for axes, (stage, title) in zip(figure.subplots(1, 2, sharex=True, sharey=True), titles.items(), strict=True):
+        axes.plot(person["never_seen"][stage], range(101), color=NON_MEMBER, label="people who were never seen")
+        place = person[stage]
+        axes.axvline(place["score"], color=MEMBER, linewidth=1)
+        axes.plot(place["score"], 100 * place["percentile"], "o", color=MEMBER, label="this person")
+        axes.set(title=f"{title}: above {place['percentile']:.0%} of strangers", xlabel="score")
+    figure.axes[0].set(ylabel="per cent with a lower score")
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    return figure
+
+
 def histograms(results: Results) -> Figure:
     attacks = results["attacks"]
     rows, columns = math.ceil(len(attacks) / 4), min(len(attacks), 4)

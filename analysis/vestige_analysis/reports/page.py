@@ -50,6 +50,7 @@ def drawings(results: Results) -> dict[str, Callable[[Results], Figure]]:
     allowed = {
         figures.differences: kind == "comparison",
         figures.forgetting_against_return: kind == "unlearning",
+        figures.person_among_strangers: "person" in results,
         figures.roc_curves: kind in ("study", "audit", "analysis"),
         figures.histograms: kind in ("study", "audit", "analysis"),
         figures.critic_traces: kind == "study" and results["critic_released"],

@@ -46,7 +46,7 @@ def next_step(results: Results) -> str:
     if leaking == ["critic"] and results["subject"]["exportable"] and not results["subject"]["exported"]:
         return "run this again with --export-policy PATH, which writes the policy without its critic, and audit that."
     if results["verdict"] == "leaks":
-        remedy = "`vestige forget` removes people from a d3rlpy agent. " * (results["subject"]["format"] == "d3rlpy")
+        remedy = "`vestige forget` removes people from it. " * ("references" in results)
         return f"see who is exposed in the private report. {remedy}Or train on more records, and audit again."
     if results["verdict"] == "inconclusive":
         return "do not take this for a pass. Settle the point above, and run this again."

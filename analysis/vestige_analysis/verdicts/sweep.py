@@ -153,10 +153,10 @@ def _loss(trial: Results, method: str, yardstick: float | None) -> Measured:
 def _panels(trial: Results) -> dict[str, dict[str, Measured]]:
     if trial["kind"] == "unlearning":
         methods = former_names(trial["methods"], listed=False).items()
-        rates = {name: row["called_members"]["trajauditor"] for name, row in methods}
+        rates = {name: row["called_members"].get("trajauditor") for name, row in methods}
         panels = {"calibrated AUC": {name: _with_interval(row, "auc") for name, row in methods}}
         panels["return"] = {name: _with_interval(row, "return") for name, row in methods}
-        for who, column in ("forgotten", "unlearning"), ("retained", "remain"):
+        for who, column in (("forgotten", "unlearning"), ("retained", "remain")) if all(rates.values()) else ():
             called = {name: (rate[column]["rate"], rate[column]["interval"]) for name, rate in rates.items()}
             panels[f"TrajAuditor: {who} called members"] = called
         return panels

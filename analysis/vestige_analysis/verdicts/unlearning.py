@@ -15,6 +15,7 @@ from vestige_analysis.verdicts.release import FALSE_ALARMS
 
 ORIGINAL, RETRAINED = "none", "retrain"
 CALIBRATED = "calibrated"  # the attack whose AUC is reported
+U_LIRA = "u-lira"
 
 
 class Role(IntEnum):
@@ -49,6 +50,7 @@ def judge_methods(
     retrained = suspects[RETRAINED]
     found = {name: _measure(suspect, retrained, roles, alike) for name, suspect in suspects.items()}
     for name, own in found.items():
+        own["with_original"] = None if name == ORIGINAL else _with_original(suspects[ORIGINAL], suspects[name], roles)
         never_saw = not suspects[name].saw[roles == Role.FORGOTTEN].any()
         own["verdict"], own["reason"] = _verdict(own, found, never_saw, margin, tolerated_loss)
     if failed := [name for name in (ORIGINAL, *controls) if found[name]["verdict"] in deletion.CLEARED]:
@@ -83,15 +85,19 @@ def _measure(suspect: Suspect, retrained: Suspect, roles: np.ndarray, alike: boo
     tests = deletion.against_unseen(aucs)
     detections = {name: test["range"] for name, test in tests.items() if test["detected"]}
     beyond_chance = {name: max(low - 0.5, 0.5 - high) for name, (low, high) in detections.items()}
-    auc, baseline = aucs[CALIBRATED], _auc(retrained.scores[CALIBRATED], roles, Role.FORGOTTEN)
+    auc, views = aucs[CALIBRATED], {}
+    for name, test in tests.items():
+        baseline = _auc(retrained.scores[name], roles, Role.FORGOTTEN)
+        views[name] = {"auc": test["auc"], "corrected_interval": test["range"], "excess": test["auc"] - baseline.mean}
+        views[name]["excess_interval"] = list(intervals.difference_interval(aucs[name], baseline))
     kept = _auc(suspect.scores[CALIBRATED], roles, Role.RETAINED)
     return {
         "description": suspect.description,
         "auc": auc.mean,
         "auc_interval": list(auc.interval()),
-        "excess": auc.mean - baseline.mean,
-        "excess_interval": list(intervals.difference_interval(auc, baseline)),
-        "views": {name: {"auc": test["auc"], "corrected_interval": test["range"]} for name, test in tests.items()},
+        "excess": views[CALIBRATED]["excess"],
+        "excess_interval": views[CALIBRATED]["excess_interval"],
+        "views": views,
         "detected_by": max(beyond_chance, key=beyond_chance.__getitem__, default=None),
         "retained": {"auc": kept.mean, "auc_interval": list(kept.interval())} if alike else None,
         "called_members": {name: _rates(calls, roles) for name, calls in suspect.calls.items()},
@@ -103,6 +109,15 @@ def _measure(suspect: Suspect, retrained: Suspect, roles: np.ndarray, alike: boo
         "time_share": suspect.seconds / retrained.seconds,
         "diverged": suspect.diverged,
     }
+
+
+def _with_original(original: Suspect, suspect: Suspect, roles: np.ndarray) -> Fields:
+    """Whoever holds both agents looks for the scores that fell (Chen et al. 2021). No method can prevent that.
+
+    The AUC is of the forgotten records against all the others, so it says who left and not only who was a member.
+    """
+    auc = intervals.auc(original.scores[CALIBRATED] - suspect.scores[CALIBRATED], roles == Role.FORGOTTEN)
+    return {"auc": auc.mean, "auc_interval": list(auc.interval())}
 
 
 def _against_unseen(roles: np.ndarray, role: Role) -> tuple[np.ndarray, np.ndarray]:

@@ -17,10 +17,10 @@ from vestige_analysis.stats import intervals
 from vestige_analysis.stats.controls import agent_free_control, owner_means
 from vestige_analysis.verdicts import deletion
 from vestige_analysis.verdicts.deletion import MARGIN, TOLERATED_LOSS
+from vestige_analysis.verdicts.person import OF_THE_POLICY, Person, judge_person
 from vestige_analysis.verdicts.release import FALSE_ALARMS
 
 ByTest = Mapping[str, np.ndarray]  # a score for each audited episode
-OF_THE_POLICY = ("action", "habit")  # the AUC is taken in whichever of these tests shows the original best
 LEAST_AGREEMENT = 0.8  # where the only reference is a short training, and so a low bar
 FEWEST_UNITS = 5  # on each side of a held-out audit
 TWO_READINGS = (
@@ -50,12 +50,14 @@ def judge_request(
     matched: tuple[np.ndarray, np.ndarray] | None = None,
     returns: Mapping[str, np.ndarray] | None = None,
     kept_value: bool = False,
+    person: Person | None = None,
 ) -> DeletionFindings:
     """`suspects` are the "original" and the "unlearned" agent. Without references, only their utility is measured.
 
     `attacked` holds the scores of further attacks, for each suspect and for each reference by its number.
     `matched` holds the unit and the features of each forgotten and held-out episode.
     `kept_value` says that a scaler of the unlearned agent holds a number that only a removed episode has.
+    `person` holds the further evidence of a request for one owner.
     """
     original, unlearned, attacked = suspects["original"], suspects["unlearned"], attacked or {}
     utility: Fields = {
@@ -63,8 +65,15 @@ def judge_request(
         "reference_agreement": min((agreement(episodes, original, one) for one in references), default=None),
         "returns": {name: _mean(own) for name, own in returns.items()} if returns else None,
     }
+    found: DeletionFindings = {
+        "verdict": "inconclusive",
+        "reason": "No audit was run.",
+        "audit": None,
+        "utility": utility,
+    }
+    found["with_original"] = _with_original(episodes, original, unlearned) if episodes.forgotten else None
     if not references:
-        return {"verdict": "inconclusive", "reason": "No audit was run.", "audit": None, "utility": utility}
+        return found
     alignment, doubt = Alignment(episodes, references, original.keys() & unlearned.keys()), None
     scores = {who: {**alignment.scores(own), **attacked.get(who, {})} for who, own in suspects.items()}
     if matched:
@@ -78,19 +87,31 @@ def judge_request(
     # Against references, a further attack sets the removed episodes beside the retained ones, which has two readings.
     detections = [name for name, test in audit["unlearned"]["views"].items() if test["detected"]]
     sure = [name for name in detections if matched or name not in attacked.get("unlearned", ())]
+    obstacle = TWO_READINGS.format(detections[0]) if detections else _broken(utility, LEAST_AGREEMENT * bool(matched))
     verdict, reason = deletion.deletion_verdict(
         doubt=doubt,
         detected_by=next(iter(sure), None),
         original_detected=audit["original"]["views"][audit["view"]]["clearance"] > 1,
-        obstacle=TWO_READINGS.format(detections[0])
-        if detections
-        else _broken(utility, LEAST_AGREEMENT * bool(matched)),
+        obstacle=obstacle,
         excess=[end - 0.5 for end in audit["unlearned"]["auc_interval"]],
         margin=MARGIN,
     )
+    if person:
+        own_verdict, own_reason, found["person"] = judge_person(person, obstacle)
+        verdict, reason = (verdict, reason) if sure else (own_verdict, own_reason)
     if kept_value:
         verdict, reason = "still-detectable", "A scaler in the agent's file still holds a removed episode's value."
-    return {"verdict": verdict, "reason": reason, "audit": audit, "utility": utility}
+    return found | {"verdict": verdict, "reason": reason, "audit": audit}
+
+
+def _with_original(episodes: LoggedSteps, original: StepAnswers, unlearned: StepAnswers) -> Fields:
+    """Whoever holds both agents looks for the episodes whose fit fell (Chen et al. 2021), and needs no reference."""
+    acts = "probabilities" if "probabilities" in original.keys() & unlearned.keys() else "actions"
+    before, after = (
+        episodes.sums(((one[acts] - episodes.actions) ** 2).sum(1)) + 1e-9 for one in (original, unlearned)
+    )
+    fall = np.log(after / before)
+    return {"auc": float((np.sign(fall[: episodes.forgotten, None] - fall[episodes.audited :]).mean() + 1) / 2)}
 
 
 def agreement(episodes: LoggedSteps, first: StepAnswers, second: StepAnswers) -> float:

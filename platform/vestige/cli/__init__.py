@@ -12,7 +12,7 @@ import typer
 
 import vestige
 from vestige.cli.options import argument, option, options_of, switch
-from vestige.cli.terminal import console, show_dataset, show_outcome, show_plan, show_purged, show_results
+from vestige.cli.terminal import console, show_dataset, show_ledger, show_outcome, show_plan, show_purged, show_results
 from vestige.runtime.garbage import collect_less
 from vestige_analysis.errors import Failure, UserError
 from vestige_analysis.results import Fields
@@ -22,10 +22,12 @@ PLAIN: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None}
 ABOUT = "Measure what a reinforcement-learning agent reveals about its training data, and remove data from it."
 FORMATS = "An agent of Stable-Baselines3, RLlib, d3rlpy or rl-starter-files, an ONNX or .pt2 file, or module:object."
 NEW_FOLDER = option(Path, "DIR", "A new folder.")
+OFFLINE_AGENT = argument(Path, "AGENT", "A .d3, a sharded agent, or with --trainer an agent in any format.")
 UNDER_RUNS = option(Path | None, "DIR", "Where the results go.  [default: under runs/]")
 
 app = typer.Typer(help=ABOUT, add_completion=False, pretty_exceptions_enable=False, **PLAIN)
 app.add_typer(dataset := typer.Typer(help="Datasets of trajectories.", **PLAIN), name="dataset")
+app.add_typer(ledger := typer.Typer(help="The list of the deletions that led to an agent.", **PLAIN), name="ledger")
 
 
 def _study_command(function: Callable[..., Fields], summary: str) -> None:
@@ -63,10 +65,17 @@ def audit(**given: Any) -> None:
 
 
 @app.command()
-@options_of(vestige.forget, agent=argument(Path, "AGENT.d3", "A d3rlpy agent, or a sharded one."), out=NEW_FOLDER)
+@options_of(vestige.forget, agent=OFFLINE_AGENT, out=NEW_FOLDER)
 def forget(settings: list[str] | None, **given: Any) -> None:
     """Remove episodes from your offline agent, and write the deletion record."""
     show_outcome(vestige.forget(settings=_parsed(settings), **given), given["out"])
+
+
+@app.command()
+@options_of(vestige.update, agent=OFFLINE_AGENT, out=NEW_FOLDER)
+def update(**given: Any) -> None:
+    """Train on a log that has grown, and keep everyone out who was removed."""
+    show_outcome(vestige.update(**given), given["out"])
 
 
 @app.command()
@@ -92,6 +101,28 @@ def shard(**given: Any) -> None:
 def purge(**given: Any) -> None:
     """List the earlier outputs and store entries that derive from removed episodes."""
     show_purged(vestige.purge(**given), given["delete"])
+
+
+@ledger.command()
+@options_of(vestige.check_ledger, path=argument(Path, "PATH", "The latest agent, its folder, or its ledger.json."))
+def check(**given: Any) -> None:
+    """Check that the chain of requests is whole, and list what is still to be deleted. It exits with 3 if it is not."""
+    show_ledger(found := vestige.check_ledger(**given))
+    if not found["whole"]:
+        raise typer.Exit(GATE_FAILED)
+
+
+@app.command()
+@options_of(
+    vestige.export,
+    agent=argument(Path, "AGENT", "A .d3, a sharded agent, or a PPO agent of a Vestige store."),
+    out=option(Path, "FILE.onnx", "A new file."),
+)
+def export(**given: Any) -> None:
+    """Write an agent's policy as ONNX, so that serving it needs no Vestige."""
+    found = vestige.export(**given)
+    inputs = ", ".join(f"{name} ({', '.join(map(str, ['batch', *shape]))})" for name, shape in found["inputs"].items())
+    console.print(f"Wrote {given['out']}. It takes {inputs} as float32, and gives {' and '.join(found['outputs'])}.")
 
 
 @app.command()

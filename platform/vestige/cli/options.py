@@ -49,7 +49,9 @@ OPTIONS = {
     "expected_return": option(float | None, "R", "Stop if it returns clearly less on its members."),
     "expected_error": option(float | None, "X", "The action error that you measured on its training log."),
     "max_auc": option(float | None, "X", "Exit with 3 unless every attack's AUC is shown to be under X."),
-    "train": option(str | None, "module:function", "Trains a shadow or reference agent.", "--train", "--trainer"),
+    "train": option(
+        str | None, "module:function", "Your function that trains an agent like it.", "--train", "--trainer"
+    ),
     "shadows": option(int, "N", "How many agents to train: with --trainer, or for a log."),
     "rollouts": option(int | None, "N", "Episodes on each record.  [default: 3, or 10 if simulated]"),
     "export_policy": option(Path | None, "PATH", "Write the policy alone there."),
@@ -58,12 +60,17 @@ OPTIONS = {
     "columns": option(Names, "ROLE=NAME,...|FILE", COLUMNS, "--column", "--columns"),
     "episodes": option(Names, "LIST|FILE", "Episodes to remove, such as 3,17,40-45. Repeatable."),
     "owners": option(Names, "ID", "Remove all of this owner's episodes. Repeatable.", "--owner"),
+    "requests": option(Path | None, "FILE", "Many requests: an owner on each line, and a record for each."),
+    "n_steps": option(int | None, "N", "It trained on returns of N steps."),
+    "encoders": option(Names, "module:Class", "An encoder factory of your own. Repeatable.", "--encoder"),
     "exact": switch("--exact", "Take each --owner as one name, as typed."),
-    "method": option(str | None, "NAME", "Such as shrink-perturb, sharded or module:object.  [default: retrain]"),
+    "method": option(
+        str | None, "NAME", "Such as retrain, relearn, sharded or module:object.  [default: mostly retrain]"
+    ),
     "verify": option(bool, None, "Audit the result."),
     "train_steps": option(int | None, "N", "Updates in its training.  [default: from its optimiser]"),
     "held_out": option(str | None, "PATH", "Like episodes that no agent trained on, in place of references."),
-    "references": option(int | None, "N", "References for the audit.  [default: 5 to 20, by their cost]"),
+    "references": option(int | None, "N", "References for the audit.  [default: 4 to 20, by their cost]"),
     "env": option(str | None, "ID", "A Gymnasium id, to measure the return too."),
     "ledger": option(Path | None, "FILE", "The agent's ledger.  [default: private/ledger.json beside it]"),
     "unlearned": argument(Path, "UNLEARNED.d3"),

@@ -49,7 +49,7 @@ def show_outcome(results: Fields, folder: Path) -> None:
         console.print(f"Its verdict was {results['verdict']}{more}.")
 
 
-def show_purged(found: dict[str, list[str]], deleted: bool) -> None:
+def show_purged(found: dict[str, list[str]], deleted: bool, advice: str = "Pass --delete for that.") -> None:
     ours, title = found["files"] + found["entries"], "Derived from removed episodes, or of unknown origin"
     console.print(f"{'Deleted' if deleted else title}: {len(ours):,}", *ours, sep="\n  ")
     if found["yours"]:
@@ -57,7 +57,24 @@ def show_purged(found: dict[str, list[str]], deleted: bool) -> None:
     for store in found.get("versioned", ()):
         console.print(f"{store} may keep old versions of what is deleted. Remove those with the bucket's own tools.")
     if ours and not deleted:
-        console.print("Nothing was deleted. Pass --delete for that.")
+        console.print(f"Nothing was deleted. {advice}")
+
+
+def show_ledger(found: Fields) -> None:
+    from vestige_analysis.verdicts.deletion import CLEARED
+
+    table = Table("request", "date", "method", "episodes", "verdict then", "verdict now", box=None)
+    for row in found["requests"]:
+        table.add_row(*(str(row[key]) for key in ("number", "date", "method", "episodes", "verdict", "standing")))
+    console.print(table)
+    console.print("The chain is whole." if found["whole"] else "The chain is broken:", *found["problems"], sep="\n  ")
+    if count := found["without_digest"]:
+        console.print(f"{count:,} requests are older than the ledger's digests, so a change to those may not show.")
+    if weak := [str(row["number"]) for row in found["requests"] if row["standing"] not in CLEARED]:
+        console.print(
+            f"Not shown to be met: request {', '.join(weak)}. Repeat one with --method retrain to settle all."
+        )
+    show_purged(found["owed"], False, "`vestige purge AGENT --delete` does that.")
 
 
 def show_dataset(about: Fields) -> None:
@@ -118,8 +135,11 @@ def _show_methods(results: Fields) -> None:
 
 
 def _show_deletion(results: Fields) -> None:
-    console.print(f"Verdict: {results['verdict']}", style="bold")
-    console.print(results["reason"])
+    for row in results.get("requests", ()):
+        console.print("Request {number}: {verdict}, in {folder}".format(**row))
+    title = f"The weakest verdict, of request {results['request']['number']}" if "requests" in results else "Verdict"
+    console.print(f"{title}: {results['verdict']}", style="bold")
+    console.print(results["reason"], *filter(None, [results.get("statement")]), sep="\n")
     console.print(f"Agreement with the original: {results['utility']['agreement']:.0%}. That is no measure of return.")
     if returns := results["utility"]["returns"]:
         console.print("Return: {unlearned[mean]:.4g}, and the original's {original[mean]:.4g}".format(**returns))

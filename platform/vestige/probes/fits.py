@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from d3rlpy.torch_utility import TorchMiniBatch
 
-from vestige.agents.d3rlpy.algos import Algo, finite, has_critic
+from vestige.agents.d3rlpy.algos import Algo, finite, has_critic, is_transformer
+from vestige.agents.d3rlpy.transformer import Transformers
 from vestige.agents.d3rlpy.transitions import Transitions
 from vestige.probes.logged import CHUNK
 from vestige.records.trajectories import Trajectories
@@ -16,17 +17,32 @@ TINY = 1e-12
 def fits(agent: Algo, trajectories: Trajectories) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Each signal for each trajectory, as a mean over its steps; and the agent's own action at every step."""
     agent.impl.modules.set_eval()
+    steps = (_of_transformer if is_transformer(agent) else _of_q_learner)(agent, trajectories)
+    actions, lengths = steps.pop("actions"), trajectories.lengths
+    signals = {}
+    for name, values in steps.items():
+        means = np.add.reduceat(finite(values).astype(float), lengths.cumsum() - lengths) / lengths
+        signals[name] = -np.log(means + TINY) if name.endswith("-fit") else means
+    return signals, finite(actions)
+
+
+def _of_transformer(agent: Algo, trajectories: Trajectories) -> dict[str, np.ndarray]:
+    answers = Transformers([agent], 0).on_log(trajectories, trajectories.steps("observations"))
+    logged = trajectories.steps("actions")
+    if "probabilities" in answers:
+        errors = -np.log(np.take_along_axis(answers["probabilities"], logged.astype(int), 1).ravel() + TINY)
+    else:
+        errors = ((answers["actions"] - logged) ** 2).mean(1)
+    return {"action-fit": errors, "actions": answers["actions"]}
+
+
+def _of_q_learner(agent: Algo, trajectories: Trajectories) -> dict[str, np.ndarray]:
     data = Transitions(agent, trajectories)
     chunks = [_per_step(agent, data[first : first + CHUNK]) for first in range(0, len(data), CHUNK)]
     steps = {name: torch.cat([chunk[name] for chunk in chunks]) for name in chunks[0]}
-    actions = steps.pop("actions")
-    actions = agent.action_scaler.reverse_transform(actions) if agent.action_scaler else actions
-    lengths = trajectories.lengths
-    signals = {}
-    for name, values in steps.items():
-        means = np.add.reduceat(finite(values.cpu().numpy()).astype(float), lengths.cumsum() - lengths) / lengths
-        signals[name] = -np.log(means + TINY) if name.endswith("-fit") else means
-    return signals, finite(actions.cpu().numpy())
+    if agent.action_scaler:
+        steps["actions"] = agent.action_scaler.reverse_transform(steps["actions"])
+    return {name: values.cpu().numpy() for name, values in steps.items()}
 
 
 def _per_step(agent: Algo, batch: TorchMiniBatch) -> dict[str, torch.Tensor]:
@@ -37,7 +53,7 @@ def _per_step(agent: Algo, batch: TorchMiniBatch) -> dict[str, torch.Tensor]:
         logged = batch.actions
         signals = {"action-fit": (best - logged).square().mean(1)}
         if hasattr(modules, "vae_decoder"):
-            typical = modules.vae_decoder(states, states.new_zeros(len(states), 2 * impl.action_size))
+            typical = modules.vae_decoder(states, best.new_zeros(len(best), 2 * impl.action_size))
             signals["imitator-fit"] = (typical - logged).square().mean(1)
     else:
         logged, surprise = batch.actions.long().ravel(), torch.nn.CrossEntropyLoss(reduction="none")

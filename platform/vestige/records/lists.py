@@ -31,9 +31,20 @@ def column_name(cell: str) -> str:
     return re.sub(r"\W+", "_", cell.lower()).strip("_")
 
 
+def same_name(name: str) -> str:
+    """An owner is the same in any letter case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold()).split())
+
+
 def plain_name(name: str) -> str:
-    """An owner is the same in any letter case or spacing, and 7.0 is how a spreadsheet may save 7."""
-    return re.sub(r"^(\d+)\.0+$", r"\1", " ".join(unicodedata.normalize("NFC", name).casefold().split()))
+    """By which episodes are grouped. 7.0 is how a spreadsheet may save 7."""
+    return re.sub(r"^(\d+)\.0+$", r"\1", same_name(name))
+
+
+def loose_name(name: str) -> str:
+    """Equal for names that may or may not be one person's: leading zeros, accents and punctuation are dropped."""
+    letters = unicodedata.normalize("NFKD", re.sub(r"(?<!\d)0+(?=\d)", "", plain_name(name)))
+    return "".join(filter(str.isalnum, letters)) or name
 
 
 def is_file(path: Path) -> bool:

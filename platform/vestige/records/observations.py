@@ -15,6 +15,19 @@ def joined(value: Any, steps: bool = True) -> np.ndarray:
     return np.hstack([part.reshape(len(part) if steps else 1, -1) for part in parts if part.dtype.kind not in "SU"])
 
 
+def parts_of(shape: Sequence[Any]) -> list[Any]:
+    """The shape of each part. d3rlpy gives a tuple observation a list of shapes."""
+    return [shape] if isinstance(shape[0], int) else list(shape)
+
+
+def in_shape(rows: np.ndarray, shape: Sequence[Any]) -> Any:
+    """A log's rows as d3rlpy takes them: an array, or a list of arrays for a tuple observation."""
+    if isinstance(shape[0], int):
+        return rows.reshape(-1, *shape)
+    parts = np.split(rows.reshape(len(rows), -1), np.cumsum([*map(math.prod, shape)])[:-1], axis=1)
+    return [part.reshape(-1, *own) for part, own in zip(parts, shape, strict=True)]
+
+
 def stacked(observations: Sequence[Any]) -> Any:
     """A batch, which is a dict of arrays if the observations are dicts."""
     if isinstance(first := observations[0], Mapping):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from vestige.records.observations import joined
+from vestige.records.observations import in_shape, joined
 from vestige.records.record_set import RecordSet
 from vestige_analysis.errors import UserError
 
@@ -23,6 +23,7 @@ class Trajectory:
     actions: np.ndarray  # (T, width); a discrete action is a whole number in one column
     rewards: np.ndarray  # (T,)
     terminated: bool
+    logged_as: str = ""  # the id of the episode in the log, if this one has had its frames stacked or turned
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -30,6 +31,8 @@ class Trajectory:
     @cached_property
     def id(self) -> str:
         """The same in every format, so it leaves out the final observation, which some of them drop."""
+        if self.logged_as:
+            return self.logged_as
         digest = hashlib.sha256(f"{len(self)} {self.actions.shape[1]} {self.terminated}".encode())
         for array in self.observations[: len(self)], self.actions, self.rewards:
             digest.update(array.tobytes())
@@ -56,11 +59,11 @@ class Trajectory:
         summaries = [f"the {summary} of {name}" for summary in ("mean", "spread") for name in columns]
         return ["the length of an episode", "the share of episodes that terminate", *summaries]
 
-    def for_d3rlpy(self, shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
+    def for_d3rlpy(self, shape: Sequence[Any]) -> tuple[Any, np.ndarray, np.ndarray, bool]:
         """d3rlpy wants an action for every observation, and never learns from the last row of a cut-off episode."""
         padding = [(0, 0 if self.terminated else len(self.observations) - len(self)), (0, 0)]
         actions, rewards = np.pad(self.actions, padding), np.pad(self.rewards[:, None], padding)
-        return self.observations[: len(actions)].reshape(-1, *shape), actions, rewards, self.terminated
+        return in_shape(self.observations[: len(actions)], shape), actions, rewards, self.terminated
 
 
 class Trajectories(RecordSet[Trajectory]):

@@ -34,9 +34,12 @@ def load(name: str) -> Any:
 
 
 def pack(name: str) -> bytes:
-    """The object with all that it uses from the user's own modules. An edit to any of that changes the bytes."""
-    thing, package = load(name), name.partition(":")[0].partition(".")[0]
-    top = vars(sys.modules[package])
+    return pack_object(load(name), name)
+
+
+def pack_object(thing: Any, name: str) -> bytes:
+    """The object with all that it uses from the modules beside `name`. An edit to any of that changes the bytes."""
+    top = vars(sys.modules[package := name.partition(":")[0].partition(".")[0]])
     if package in SHIPPED:
         return cloudpickle.dumps(thing)
     # A notebook's `__main__` has no file.

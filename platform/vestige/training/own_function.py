@@ -91,20 +91,24 @@ class LogFunctionTrainer(Trainer):
         return content_key("probes", SHADOW_VERSION, trajectories=spec.records.identity, pool=self.pool.identity, **how)
 
     def fit(self, spec: Spec) -> Iterator[Entry]:
-        episodes = [
-            SimpleNamespace(
-                observations=one.observations[: len(one)].copy(),
-                actions=one.actions.copy(),
-                rewards=one.rewards[:, None].copy(),
-                terminated=one.terminated,
-            )
-            for one in spec.records
-        ]
-        with _trained(self.code, episodes, spec, self.hints) as (agent, hints):
+        with _trained(self.code, as_episodes(spec.records), spec, self.hints) as (agent, hints):
             agent.fit_log(Dataset("log", [*self.pool]), hints)
         # `saw` lets `purge` find what derives from a removed episode.
         saw = sorted({*spec.records.ids, *self.pool.ids})
         yield Entry(probe_log(agent, self.pool, self.probe_seed), {"saw": saw, "outcome": "done"})
+
+
+def as_episodes(trajectories: Trajectories) -> list[SimpleNamespace]:
+    """What a user's function is given of a log."""
+    return [
+        SimpleNamespace(
+            observations=one.observations[: len(one)].copy(),
+            actions=one.actions.copy(),
+            rewards=one.rewards[:, None].copy(),
+            terminated=one.terminated,
+        )
+        for one in trajectories
+    ]
 
 
 @contextmanager

@@ -14,16 +14,19 @@ class Method(NamedTuple):
     key: str | None = None  # its name in store keys, which must stay as it is when the code moves
     reads: tuple[str, ...] = ()  # its settings beside the number of steps: only they count in the store's key
     code: bytes = b""  # a user's own function, which the workers cannot import
+    needs_critic: bool = False
+    cost: int = 1  # of one of its steps, in whole updates
 
 
-def _shipped(description: str, function: str, *reads: str, key: str | None = None) -> Method:
-    return Method(description, f"{__name__}.{function}", f"vestige.offline.methods.{key or function}", reads)
+def _shipped(description: str, function: str, *reads: str, key: str | None = None, needs_critic: bool = True) -> Method:
+    names = f"{__name__}.{function}", f"vestige.offline.methods.{key or function}"
+    return Method(description, *names, reads, needs_critic=needs_critic)
 
 
 METHODS = {
     "none": Method("the original, unchanged"),
     "retrain": Method("from scratch, on the retained trajectories"),
-    "fine-tune": _shipped("further training on the retained trajectories", "fine_tune:fine_tune"),
+    "fine-tune": _shipped("further training on the retained trajectories", "fine_tune:fine_tune", needs_critic=False),
     "random-reward": _shipped("further training, with random rewards", "random_reward:random_reward"),
     "trajdeleter": _shipped(
         "forgetting, then convergence, as the slides state",
@@ -37,7 +40,18 @@ METHODS = {
         "weights shrunk and perturbed, then a short recovery",
         *("shrink_perturb:shrink_perturb", "shrink", "noise"),
         key="scrub:scrub",
+        needs_critic=False,
     ),
+    "neggrad+": _shipped("further training, with ascent on the forgotten actions", "neggrad:neggrad", "ascent"),
+    "kurmanji-scrub": _shipped(
+        "SCRUB: away from the original on the forgotten states, and with it elsewhere",
+        *("kurmanji_scrub:scrub", "forgetting_steps", "strength", "anchor"),
+    ),
+    "relearn": _shipped(
+        "a new policy from the retained log, under the original's critic",
+        *("relearn:relearn", "learning_rate", "shrink", "noise"),
+        needs_critic=False,
+    )._replace(cost=4),
     "sharded": Method("SISA: an ensemble on disjoint shards, of which the touched ones are retrained"),
 }
 # Agents that have forgotten nothing, or are of no use. An audit that clears one of them is broken.
@@ -45,7 +59,7 @@ CONTROLS = {
     "reseeded": Method("from scratch with another seed, on all that the original saw"),
     "shifted-q": _shipped("the original, with a constant added to Q", "controls:shift_q"),
     "other-set": METHODS["trajdeleter"]._replace(description="trajdeleter, asked to forget other trajectories"),
-    "destroyed": _shipped("the original, with its weights drawn afresh", "controls:destroy"),
+    "destroyed": _shipped("the original, with its weights drawn afresh", "controls:destroy", needs_critic=False),
 }
 RENAMED = {former: name for name, former in FORMER_NAMES.items()}
 

@@ -7,13 +7,17 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
+from d3rlpy.algos import BCQ, BEAR, DiscreteSAC
 from d3rlpy.torch_utility import TorchMiniBatch
 
+from vestige.agents.d3rlpy import algos
 from vestige.agents.d3rlpy.algos import Algo
-from vestige.agents.d3rlpy.transitions import Transitions
+from vestige.agents.d3rlpy.scalers import bounds_are_declared, unfitted
+from vestige.agents.d3rlpy.settings import COUNTED_IN_STEPS
+from vestige.agents.d3rlpy.transitions import Transitions, batches
 from vestige.records.trajectories import Trajectory
 from vestige.runtime.patches import overriding
-from vestige.training.d3rlpy.updates import updates
+from vestige.training.d3rlpy.updates import falling_rates, updates
 
 Steps = Iterator[None]
 Change = Callable[[torch.Tensor, TorchMiniBatch], torch.Tensor]
@@ -30,10 +34,29 @@ class Request:
     keep_bounds: bool = True  # whether a new agent may take over an action scaler that looks declared
 
     def transitions(self, trajectories: Sequence[Trajectory]) -> Transitions:
-        return Transitions(self.agent, trajectories)
+        return batches(self.agent, trajectories)
 
     def train(self, data: Transitions, steps: int) -> Steps:
         return updates(self.agent, data, steps, self.rng)
+
+    def start_afresh(self) -> Algo:
+        """Put an untrained agent, whose scalers hold only retained values, in the place of the one that is returned."""
+        blueprint = algos.blueprint_of(old := self.agent)
+        blueprint = unfitted(blueprint, self.keep_bounds and bounds_are_declared(blueprint, self.forgotten))
+        self.agent = algos.create(blueprint, int(self.rng.integers(2**63)), old.impl.device != "cpu:0")
+        algos.fit_scalers(self.agent, self.retained)
+        return old
+
+    def recover(self, old: Algo, steps: int, rate: float | None = None) -> Steps:
+        """A training in small, on the retained trajectories: BEAR and PLAS warm up again, and DQN's target keeps up."""
+        agent, share = self.agent, min(1, steps / max(old.grad_step, 1))
+        counted = {name: value for name, value in vars(agent.impl).items() if name[1:] in COUNTED_IN_STEPS}
+        rates = falling_rates([one.optim for one in algos.optimisers(agent).values()], steps, rate)
+        with overriding(agent.impl, **{name: max(1, round(share * value)) for name, value in counted.items()}):
+            for _ in zip(rates, self.train(self.transitions(self.retained), steps), strict=True):
+                yield
+        agent.set_grad_step(old.grad_step + self.steps)
+        self.end_phase()
 
     def end_phase(self) -> None:
         """The DQN family syncs its target at long intervals, which a short phase may miss."""
@@ -43,6 +66,22 @@ class Request:
 
 def has_actor(agent: Algo) -> bool:
     return hasattr(agent.impl, "compute_actor_loss")
+
+
+def policy_outputs(agent: Algo, states: Any) -> torch.Tensor:
+    """With a gradient: its actions, or if they are discrete a probability for each."""
+    impl = agent.impl
+    if isinstance(agent, DiscreteSAC):
+        return impl.modules.policy(states).probs
+    if algos.is_discrete(agent):
+        return impl._q_func_forwarder.compute_expected_q(states).softmax(1)
+    if isinstance(agent, BCQ):  # one candidate, as in its own actor loss
+        first = states[0] if isinstance(states, list) else states
+        latent = torch.randn(len(first), 2 * impl.action_size, device=first.device).clamp(-0.5, 0.5)
+        return impl.modules.policy(states, impl.modules.vae_decoder(states, latent)).squashed_mu
+    if isinstance(agent, BEAR):  # its best action carries no gradient
+        return impl.modules.policy(states).squashed_mu
+    return impl.inner_predict_best_action(states)
 
 
 def changed(agent: Algo, part: Literal["actor", "critic"], change: Change) -> AbstractContextManager[Any]:

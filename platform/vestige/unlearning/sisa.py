@@ -11,7 +11,7 @@ from vestige.agents.d3rlpy.settings import COUNTED_IN_STEPS
 from vestige.records.trajectories import Trajectories
 from vestige.runtime.seeds import derived
 from vestige.training.d3rlpy.trainer import OfflineTrainer
-from vestige.training.trainer import Spec, Training
+from vestige.training.trainer import Spec, Trainer, Training
 
 SHARD_STREAM = 0
 
@@ -35,11 +35,10 @@ def sharded(trajectories: Trajectories, shards: int) -> dict[int, Trajectories]:
     return {int(number) + 1: trajectories.where(numbers == number) for number in np.unique(numbers)}
 
 
-def shard_files(trajectories: Trajectories, shards: int) -> dict[str, Trajectories]:
-    return {f"shard-{number}.d3": own for number, own in sharded(trajectories, shards).items()}
+def shard_trainer(ensemble: Mapping[str, Any]) -> Trainer:
+    return OfflineTrainer(ensemble["blueprint"], ensemble["steps"])
 
 
-def shard_jobs(ensemble: Mapping[str, Any], parts: Mapping[str, Trajectories], seed: int) -> dict[str, Training]:
-    seeds = {name: derived(seed, SHARD_STREAM, *name.encode()) for name in parts}
-    specs = {name: Spec(name.removesuffix(".d3"), parts[name], seeds[name]) for name in parts}
-    return OfflineTrainer(ensemble["blueprint"], ensemble["steps"]).jobs(specs)
+def shard_jobs(trainer: Trainer, parts: Mapping[str, Trajectories], seed: int) -> dict[str, Training]:
+    seeds = {name: derived(seed, SHARD_STREAM, *f"{name}.d3".encode()) for name in parts}
+    return trainer.jobs({name: Spec(name, parts[name], seeds[name]) for name in parts})

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from vestige.agents.d3rlpy import encoders
 from vestige.runtime import plugins
 from vestige.runtime.jobs import Progress
 from vestige.runtime.store import Entry, content_key
@@ -27,11 +28,26 @@ class Unlearner(Trainer):
     settings: Mapping[str, Any]
     gpu: bool = False
     keep_bounds: bool = True  # false if the parent's action scaler may hold the value of someone removed earlier
+    encoders: tuple[bytes, ...] = ()
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """Its part in a store key."""
+        code = hashlib.sha256(b"".join([self.method.code, *self.encoders])).hexdigest()
+        return {"function": self.method.key, "steps": self.steps, "gpu": self.gpu, "code": code, **self._read}
+
+    @property
+    def own_settings(self) -> dict[str, Any]:
+        """Those from which the same unlearner can be made again."""
+        return {name: value for name, value in self.settings.items() if name != "forgetting_steps"}
+
+    @property
+    def updates(self) -> int:
+        return self.steps * self.method.cost
 
     def key(self, spec: Spec) -> str:
         assert spec.parent
-        how = {"function": self.method.key, "steps": self.steps, "seed": spec.seed, "gpu": self.gpu, **self._read}
-        how |= {"code": hashlib.sha256(self.method.code).hexdigest()} | ({} if self.keep_bounds else {"bounds": None})
+        how = self.description | {"seed": spec.seed} | ({} if self.keep_bounds else {"bounds": None})
         data = {"retained": spec.records.identity, "forgotten": spec.forgotten.identity}
         return content_key("agents", TRAINING_VERSION, parent=spec.parent.facts["sha256"], **data, **how)
 
@@ -40,6 +56,7 @@ class Unlearner(Trainer):
         from vestige.unlearning.request import Request
 
         assert spec.parent
+        encoders.unpack(self.encoders)
         copy, rng = partial(algos.unpack, spec.parent, spec.seed, self.gpu), np.random.default_rng(spec.seed)
         code, name = self.method.code, str(self.method.function)
         function = pickle.loads(code) if code else pkgutil.resolve_name(name)  # what the driver packed

@@ -5,11 +5,11 @@ The native loss is added to, never negated: its imitation terms would run away.
 """
 
 import torch
-from d3rlpy.algos import BCQ, BEAR, IQL, DiscreteSAC, TD3PlusBC
+from d3rlpy.algos import IQL, DiscreteSAC, TD3PlusBC
 from d3rlpy.torch_utility import TorchMiniBatch
 
 from vestige.agents.d3rlpy.algos import Algo, is_discrete
-from vestige.unlearning.request import Request, Steps, changed
+from vestige.unlearning.request import Request, Steps, changed, policy_outputs
 
 
 def trajdeleter(request: Request, forgetting_steps: int, strength: float, anchor: float) -> Steps:
@@ -40,13 +40,7 @@ def _policy_value(agent: Algo, states: torch.Tensor) -> torch.Tensor:
     impl = agent.impl
     if isinstance(agent, DiscreteSAC):
         return (impl.modules.policy(states).probs * impl._q_func_forwarder.compute_expected_q(states)).sum(1)
-    if isinstance(agent, BCQ):  # one candidate, as in its own actor loss
-        latent = torch.randn(len(states), 2 * impl.action_size, device=states.device).clamp(-0.5, 0.5)
-        actions = impl.modules.policy(states, impl.modules.vae_decoder(states, latent)).squashed_mu
-    elif isinstance(agent, BEAR):  # its best action carries no gradient
-        actions = impl.modules.policy(states).squashed_mu
-    else:
-        actions = impl.inner_predict_best_action(states)
+    actions = impl.inner_predict_best_action(states) if is_discrete(agent) else policy_outputs(agent, states)
     return impl.inner_predict_value(states, actions)
 
 

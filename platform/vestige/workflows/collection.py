@@ -74,7 +74,7 @@ def collection_job(task: Task, episodes: range, noise: float, seed: int) -> Job:
 
 
 def trajectories_in(entry: Entry) -> list[Trajectory]:
-    return [
-        Trajectory(**{name: entry.arrays[f"{number}/{name}"] for name in COLUMNS}, terminated=terminated)
-        for number, terminated in enumerate(entry.facts["terminated"])
-    ]
+    def columns(number: int) -> dict[str, Any]:
+        return {name: entry.arrays[f"{number}/{name}"] for name in COLUMNS}
+
+    return [Trajectory(**columns(n), terminated=ended) for n, ended in enumerate(entry.facts["terminated"])]

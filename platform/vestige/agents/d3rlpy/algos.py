@@ -3,22 +3,24 @@
 import hashlib
 import json
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from d3rlpy import algos
 from d3rlpy.base import LearnableConfigWithShape
-from d3rlpy.dataset import BasicTransitionPicker, Episode
+from d3rlpy.dataset import BasicTransitionPicker, Episode, MultiStepTransitionPicker
 from d3rlpy.optimizers import OptimizerWrapper
 from d3rlpy.preprocessing import StandardObservationScaler
 
 from vestige.agents.d3rlpy import Blueprint
+from vestige.records.observations import in_shape
 from vestige.records.trajectories import Trajectories, Trajectory
 from vestige.runtime.store import Entry
 
 Algo = Any  # one of d3rlpy's QLearningAlgoBase, whose members differ by algorithm
+TARGET = "targ_"  # before the name of a target network
 
 
 def config_class(name: str) -> Any:
@@ -33,11 +35,14 @@ def create(blueprint: Blueprint, seed: int, gpu: bool = False) -> Algo:
     kind, params = config_class(blueprint["config"]["type"]), blueprint["config"]["params"]
     config = kind.deserialize_from_dict(kind().serialize_to_dict() | params)
     (torch if gpu else torch.default_generator).manual_seed(seed)  # in a driver, leave the caller's GPU seed alone
-    return LearnableConfigWithShape(blueprint["observation_shape"], blueprint["action_size"], config).create(gpu)
+    agent: Algo = LearnableConfigWithShape(blueprint["observation_shape"], blueprint["action_size"], config).create(gpu)
+    agent.n_steps = blueprint.get("n_steps", 1)  # d3rlpy keeps this with the dataset, and so in no agent's file
+    return agent
 
 
 def blueprint_of(agent: Algo) -> Blueprint:
-    return json.loads(LearnableConfigWithShape(agent.observation_shape, agent.action_size, agent.config).serialize())
+    own = json.loads(LearnableConfigWithShape(agent.observation_shape, agent.action_size, agent.config).serialize())
+    return own | ({"n_steps": agent.n_steps} if getattr(agent, "n_steps", 1) > 1 else {})
 
 
 def fit_scalers(agent: Algo, trajectories: Sequence[Trajectory]) -> None:
@@ -46,9 +51,10 @@ def fit_scalers(agent: Algo, trajectories: Sequence[Trajectory]) -> None:
         states = Trajectories(trajectories).steps("observations").reshape(-1, *agent.observation_shape)
         scaler.mean, scaler.std = states.mean(0, np.float64), states.std(0, np.float64)
     episodes = [Episode(*one.for_d3rlpy(agent.observation_shape)) for one in trajectories]
+    picker = MultiStepTransitionPicker(agent.n_steps, agent.gamma) if agent.n_steps > 1 else BasicTransitionPicker()
     for scaler in agent.observation_scaler, agent.action_scaler, agent.reward_scaler:
         if scaler and not scaler.built:
-            scaler.fit_with_transition_picker(episodes, BasicTransitionPicker())
+            scaler.fit_with_transition_picker(episodes, picker)
 
 
 def is_discrete(agent: Algo) -> bool:
@@ -68,11 +74,21 @@ def finite(values: np.ndarray) -> np.ndarray:
     return np.nan_to_num(values, nan=0, posinf=0, neginf=0)
 
 
+def each_part(function: Callable[[Any], Any], observations: Any) -> Any:
+    return [*map(function, observations)] if isinstance(observations, list) else function(observations)
+
+
+def scaled_states(agent: Algo, rows: np.ndarray) -> Any:
+    """A log's rows as the agent's networks take them."""
+    shaped = in_shape(np.require(rows, np.float32, "W"), agent.observation_shape)
+    states = each_part(lambda part: torch.as_tensor(part, device=agent.impl.device), shaped)
+    return agent.observation_scaler.transform(states) if agent.observation_scaler else states
+
+
 @torch.no_grad()
 def answer(agent: Algo, observations: np.ndarray, wanted: Collection[str]) -> dict[str, np.ndarray]:
-    impl, states = agent.impl, torch.tensor(observations, dtype=torch.float32).reshape(-1, *agent.observation_shape)
+    impl, states = agent.impl, scaled_states(agent, observations)
     impl.modules.set_eval()
-    states = agent.observation_scaler.transform(states) if agent.observation_scaler else states
     best = impl.inner_predict_best_action(states)
     found = {"actions": agent.action_scaler.reverse_transform(best) if agent.action_scaler else best}
     if "q" in wanted:
@@ -84,6 +100,12 @@ def answer(agent: Algo, observations: np.ndarray, wanted: Collection[str]) -> di
 
 def networks(agent: Algo) -> dict[str, torch.nn.Module]:
     return agent.impl.modules.get_torch_modules()
+
+
+def sync_targets(agent: Algo) -> None:
+    for name, net in (nets := networks(agent)).items():
+        if name.startswith(TARGET):
+            net.load_state_dict(nets[name.removeprefix(TARGET)].state_dict())
 
 
 def optimisers(agent: Algo) -> dict[str, OptimizerWrapper]:

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from vestige.agents.d3rlpy import algos
+from vestige.agents.d3rlpy import algos, encoders
 from vestige_analysis.errors import UserError, check_format
 
 MAX_BYTES = 2_000_000_000
@@ -58,12 +58,13 @@ def read(path: Path) -> D3File:
 
 def _built(blueprint: dict[str, Any], states: dict[str, Any], mark: dict[str, Any]) -> D3File:
     name, params = blueprint["config"]["type"], blueprint["config"]["params"]
-    if not all(isinstance(size, int) for size in blueprint["observation_shape"]):
-        raise UserError("its observations are tuples, which Vestige does not read")
+    for kind in sorted({*encoders.own_types(blueprint)} - encoders.registry().keys()):
+        raise UserError(f"it uses the encoder {kind!r}, which d3rlpy does not ship: pass --encoder module:Factory")
+    blueprint = blueprint | {"n_steps": mark.get("n_steps", 1)}
     try:
         agent = algos.create(blueprint | {"config": {"type": name, "params": params | {"compile_graph": False}}}, 0)
     except (StopIteration, KeyError) as error:
-        raise UserError(f"it uses an algorithm, encoder or scaler that d3rlpy does not ship: {error or name}") from None
+        raise UserError(f"it uses an algorithm or scaler that d3rlpy does not ship: {error or name}") from None
     for key, net in algos.networks(agent).items():
         net.load_state_dict(states[key])
     taken = {}
@@ -83,6 +84,7 @@ def _renumbered(state: dict[str, Any]) -> dict[int, Any]:
 
 def write(path: Path, agent: algos.Algo, **mark: Any) -> None:
     agent.impl.save_model(weights := io.BytesIO())
-    config = json.dumps(algos.blueprint_of(agent))
-    content = {"torch": weights.getvalue(), "config": config, "version": version("d3rlpy")}
+    if "n_steps" in (blueprint := algos.blueprint_of(agent)):
+        mark["n_steps"] = blueprint.pop("n_steps")
+    content = {"torch": weights.getvalue(), "config": json.dumps(blueprint), "version": version("d3rlpy")}
     path.write_bytes(pickle.dumps(content | {MARK: {"format": FORMAT, **mark}}))

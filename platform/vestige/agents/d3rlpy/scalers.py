@@ -5,7 +5,9 @@ which a new agent should keep. But it may have been fitted, and its file does no
 """
 
 import copy
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -18,15 +20,27 @@ FITTED = ("mean", "std", "minimum", "maximum", "return_min", "return_max")  # wh
 def unfitted(blueprint: Blueprint, keep_bounds: bool) -> Blueprint:
     blueprint = copy.deepcopy(blueprint)
     for name in ["observation_scaler", "reward_scaler"] + ["action_scaler"] * (not keep_bounds):
-        scaler = blueprint["config"]["params"][name]
-        scaler["params"] = {key: value for key, value in scaler["params"].items() if key not in FITTED}
+        for scaler in scalers_in(blueprint, name):
+            scaler["params"] = {key: value for key, value in scaler["params"].items() if key not in FITTED}
     return blueprint
+
+
+def scalers_in(blueprint: Blueprint, name: str) -> list[dict[str, Any]]:
+    """A tuple observation has a scaler for each part."""
+    scaler = blueprint["config"]["params"][name]
+    return scaler["params"].get("observation_scalers", [scaler])
 
 
 def bounds_of(blueprint: Blueprint, scaler: str = "action_scaler") -> np.ndarray:
     """A row of minima and a row of maxima, which are empty if the scaler holds none."""
-    params = blueprint["config"]["params"][scaler]["params"]
-    return np.array([np.ravel(params.get(end) or []) for end in ("minimum", "maximum")], np.float32)
+    each = [
+        np.array([np.ravel(part["params"].get(end) or []) for end in ("minimum", "maximum")], np.float32)
+        for part in scalers_in(blueprint, scaler)
+    ]
+    if len(each) > 1:  # a part of a tuple that has no bounds still has its columns
+        sizes = map(math.prod, blueprint["observation_shape"])
+        each = [one if one.size else np.full((2, size), np.nan) for one, size in zip(each, sizes, strict=True)]
+    return np.hstack(each)
 
 
 def bounds_are_declared(blueprint: Blueprint, forgotten: Sequence[Trajectory]) -> bool:

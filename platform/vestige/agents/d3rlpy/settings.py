@@ -14,6 +14,7 @@ COUNTED_IN_STEPS = ("warmup_steps", "target_update_interval")  # a shorter train
 ACTOR_CRITIC = {"actor_encoder_factory": [256, 256], "critic_encoder_factory": [256, 256]}
 VAE = {"imitator_encoder_factory": [750, 750]}
 WITH_VAE = {name: [400, 300] for name in ACTOR_CRITIC} | VAE
+PER_MILLE = {"type": "multiply", "params": {"multiplier": 0.001}}
 BY_RETURN = {"type": "return", "params": {"multiplier": 1000.0}}
 
 
@@ -31,6 +32,10 @@ class Algorithm:
     def discrete(self) -> bool:
         return self.type.startswith("discrete")
 
+    @property
+    def has_critic(self) -> bool:
+        return self.type.removeprefix("discrete_") not in ("bc", "decision_transformer")
+
 
 ALGORITHMS = {
     "td3+bc": Algorithm("td3_plus_bc", ACTOR_CRITIC),
@@ -43,6 +48,10 @@ ALGORITHMS = {
     ),
     "discrete-cql": Algorithm("discrete_cql", {"encoder_factory": [256, 256]}, {}, {"target_update_interval": 0.008}),
     "discrete-bcq": Algorithm("discrete_bcq", {"encoder_factory": [256, 256]}, {}, {"target_update_interval": 0.008}),
+    "bc": Algorithm("bc", {"encoder_factory": [256, 256]}),
+    "discrete-bc": Algorithm("discrete_bc", {"encoder_factory": [256, 256]}),
+    # The last layer of its encoder sets the width of the transformer.
+    "decision-transformer": Algorithm("decision_transformer", {"encoder_factory": [128]}, {"reward_scaler": PER_MILLE}),
 }
 
 
@@ -87,7 +96,8 @@ class AgentSettings(Section):
                     raise ValueError(f"the option {name} cannot be {value}")
         return self
 
-    def blueprint(self, observation_size: int, actions: spaces.Box | spaces.Discrete) -> Blueprint:
+    def blueprint(self, observation_size: int, actions: spaces.Box | spaces.Discrete, longest: int = 1000) -> Blueprint:
+        """`longest` is the number of steps in the longest episode."""
         algorithm = ALGORITHMS[self.algorithm]
         params: dict[str, Any] = {"gamma": self.gamma, **algorithm.params}
         params |= {name: max(1, round(share * self.steps)) for name, share in algorithm.shares_of_training.items()}
@@ -95,6 +105,8 @@ class AgentSettings(Section):
             params[name] = {"type": "vector", "params": {"hidden_units": self.hidden or layers}}
             if self.learning_rate and not name.startswith("value"):  # IQL's V shares the critic's optimiser
                 params[name.replace("encoder_factory", "learning_rate")] = self.learning_rate
+        if algorithm.type == "decision_transformer":
+            params["max_timestep"] = longest + 1
         if self.batch_size:
             params["batch_size"] = self.batch_size
         if self.standardise:

@@ -1,12 +1,16 @@
 """d3rlpy's decision transformers, asked about many episodes at once."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
+from scipy.special import softmax
 
+from vestige.agents.agent import Agent, Arrays
 from vestige.agents.d3rlpy import algos
+from vestige.agents.d3rlpy.ensemble import agreed
 from vestige.agents.frames import as_shape
 from vestige.agents.model import Hints, Model, Outputs
 from vestige.records.observations import rows_of
@@ -14,14 +18,17 @@ from vestige.records.trajectories import Trajectories
 from vestige_analysis.errors import UserError
 
 Windows = dict[str, np.ndarray]  # each of shape (windows, context, ...), with zeros before an episode's start
+COLUMNS = ("observations", "actions", "to_go", "steps")
 AT_ONCE = 256
 
 
 class Transformer(Model):
     deterministic = True
 
-    def __init__(self, agent: algos.Algo) -> None:
-        self._agent, self._context, self._target = agent, agent.config.context_size, 0.0
+    def __init__(self, agent: algos.Algo, target_return: float = 0) -> None:
+        if not isinstance(agent.observation_shape[0], int):
+            raise UserError("a decision transformer with tuple observations is not read")
+        self._agent, self._context, self._target = agent, agent.config.context_size, target_return
         self._width = 1 if algos.is_discrete(agent) else agent.action_size
 
     def adapt(self, example: Any, actions: spaces.Space, hints: Hints) -> list[str]:
@@ -79,20 +86,54 @@ class Transformer(Model):
             for role in parts[0]
         }
 
+    @torch.no_grad()
     def _outputs(self, windows: Windows) -> dict[str, np.ndarray]:
-        agent, config = self._agent, self._agent.config
-        scalers = {
-            "observations": config.observation_scaler,
-            "actions": config.action_scaler,
-            "to_go": config.reward_scaler,
-        }
-        scaled = [
-            (scaler.transform if scaler else torch.clone)(torch.tensor(windows[name]))
-            for name, scaler in scalers.items()
-        ]
-        steps = torch.tensor(windows["steps"]).long().clamp(max=config.max_timestep)
-        agent.impl.modules.set_eval()
-        found = agent.impl.modules.transformer(*scaled, steps, (steps == 0).float())
-        if algos.is_discrete(agent):
-            return {"logits": found[1].numpy()}
-        return {"action": (config.action_scaler.reverse_transform(found) if config.action_scaler else found).numpy()}
+        self._agent.impl.modules.set_eval()
+        found = forward(self._agent, *(torch.tensor(windows[name]) for name in COLUMNS))
+        return {"logits" if algos.is_discrete(self._agent) else "action": found.numpy()}
+
+
+def forward(agent: algos.Algo, *columns: torch.Tensor) -> torch.Tensor:
+    """The action, or the logits, at every place in the windows. `columns` are in the log's units."""
+    config = agent.config
+    scalers = config.observation_scaler, config.action_scaler, config.reward_scaler
+    scaled = [scaler.transform(column) if scaler else column for column, scaler in zip(columns, scalers, strict=False)]
+    steps = columns[-1].long().clamp(max=config.max_timestep)
+    found = agent.impl.modules.transformer(*scaled, steps, (steps == 0).float())
+    if algos.is_discrete(agent):
+        return found[1]
+    return config.action_scaler.reverse_transform(found) if config.action_scaler else found
+
+
+class Transformers(Agent):
+    """One or more that act as one, as an `Ensemble` does. They share one memory, since they see the same episode."""
+
+    episodes_at_once = 32
+
+    def __init__(self, agents: Sequence[algos.Algo], target_return: float) -> None:
+        self.agents, self._models = list(agents), [Transformer(agent, target_return) for agent in agents]
+
+    def initial_state(self, episodes: int) -> Any:
+        return self._models[0].initial_state(episodes)
+
+    def answer(self, observations: Any, state: Any = None) -> Arrays:
+        each = [model(observations, state) for model in self._models]
+        return _together(each) | {"state": each[0]["state"]}
+
+    def observe(self, state: Any, actions: np.ndarray, rewards: np.ndarray) -> Any:
+        return self._models[0].observe(state, actions, rewards)
+
+    def on_log(self, trajectories: Any, seen: np.ndarray) -> Arrays:
+        return _together([model.on_log(trajectories, seen) for model in self._models])
+
+    def predict(self, window: Any) -> np.ndarray:
+        """The action for d3rlpy's `TransformerInput`."""
+        each = [agent.predict(window) for agent in self.agents]
+        return agreed([one.argmax() for one in each] if algos.is_discrete(self.agents[0]) else each)
+
+
+def _together(each: Sequence[Outputs]) -> Arrays:
+    if "action" in each[0]:
+        return {"actions": agreed([one["action"] for one in each])}
+    odds = softmax([one["logits"] for one in each], -1)
+    return {"actions": agreed(odds.argmax(-1)), "probabilities": odds.mean(0)}

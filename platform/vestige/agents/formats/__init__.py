@@ -60,6 +60,7 @@ def _formats(path: Path) -> Iterator[tuple[str, object, str | None]]:
     yield "stored", (path / MANIFEST).exists(), None
     yield "rllib", [*path.glob("class_and_ctor_args.*"), *path.glob("rllib_checkpoint.json")], "an RLlib checkpoint"
     yield "d3", suffix == ".d3" or any((path / name).is_file() for name in ("agent.d3", "ensemble.json")), None
+    yield "pickled", suffix == ".pkl", "a .pkl file"
     yield "onnx", suffix == ".onnx", None
     yield "exported", suffix == ".pt2" or "archive_format" in zipped, "a torch.export file"
     yield "exported", "constants.pkl" in zipped, "a TorchScript file"

@@ -19,14 +19,14 @@ from vestige_analysis.errors import UserError
 
 class Stored(Model):
     def __init__(self, module: ActorCritic) -> None:
-        self._module = module
+        self.module = module
 
     def __call__(self, seen: Any, state: Any) -> Outputs:
-        kind, batch = self._module.policy, {"obs": torch.tensor(seen)}
-        outputs, value = self._module.forward_inference(batch)["action_dist_inputs"], self._module.compute_values(batch)
+        kind, batch = self.module.policy, {"obs": torch.tensor(seen)}
+        outputs, value = self.module.forward_inference(batch)["action_dist_inputs"], self.module.compute_values(batch)
         if not isinstance(kind, Categorical):
             return {"logits": outputs, "value": value}
-        odds = torch.zeros(len(seen), spaces.flatdim(self._module.action_space))
+        odds = torch.zeros(len(seen), spaces.flatdim(self.module.action_space))
         odds[:, kind.allowed] = outputs.softmax(1)
         return {"policy": odds, "value": value}
 

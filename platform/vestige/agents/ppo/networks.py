@@ -78,7 +78,7 @@ class OneHot(nn.Module):
 
     def forward(self, observations: Tensor) -> Tensor:
         cells = (observations.reshape(-1, 3).float() @ self.strides).long()
-        return self.table.index_select(0, cells).view(len(observations), -1)
+        return self.table.index_select(0, cells).view(observations.shape[0], -1)
 
 
 def _windows(side: int) -> Tensor:
@@ -116,7 +116,7 @@ class Windows(nn.Module):
         self.register_buffer("index", _windows(3).flatten(), persistent=False)
 
     def forward(self, cells: Tensor) -> Tensor:
-        return cells.index_select(1, self.index).view(len(cells), 4, -1)
+        return cells.index_select(1, self.index).view(cells.shape[0], 4, -1)
 
 
 def _convolutions() -> nn.Sequential:

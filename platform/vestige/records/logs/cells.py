@@ -24,10 +24,11 @@ def refuse(table: Table, name: str, row: int, problem: str) -> NoReturn:
     raise UserError(f"{table.place(int(row))}, column {name}: {found}, {problem}")
 
 
-def names_in(table: Table, name: str) -> tuple[np.ndarray, list[str]]:
+def names_in(table: Table, name: str, as_written: bool = False) -> tuple[np.ndarray, list[str]]:
     """A number for each row, and the names in the order in which they appear. 7.0 is how a spreadsheet may save 7."""
     encoded = _plain(table.cells[name]).combine_chunks().dictionary_encode()
-    spellings = [re.sub(r"^(\d+)\.0+$", r"\1", str(one).strip()) for one in encoded.dictionary.to_pylist()]
+    spellings = [str(one).strip() for one in encoded.dictionary.to_pylist()]
+    spellings = spellings if as_written else [re.sub(r"^(\d+)\.0+$", r"\1", one) for one in spellings]
     known = {spelling: number for number, spelling in enumerate(dict.fromkeys(spellings))}
     codes = np.array([*map(known.get, spellings), -1])[encoded.indices.fill_null(-1).to_numpy()]
     if (missing := (codes == -1) | (codes == known.get(""))).any():

@@ -67,12 +67,15 @@ def _by_episode(fields: Fields) -> Dataset:
     )
 
 
-def write(path: Path, dataset: Dataset, chosen: list[bool]) -> None:
-    """d3rlpy's format. An attribute that d3rlpy ignores keeps the ids and owners, and marks the rows of padding."""
+def write(path: Path, dataset: Dataset, chosen: list[bool], parts: list[list[int]] | None = None) -> None:
+    """d3rlpy's format. An attribute that d3rlpy ignores keeps the ids and owners, and marks the rows of padding.
+
+    `parts` holds the shapes of a tuple observation, whose numbers the dataset has side by side.
+    """
     from d3rlpy.dataset import Episode, dump
 
     trajectories = list(itertools.compress(dataset.trajectories, chosen))
-    episodes = [Episode(*one.for_d3rlpy(one.observations.shape[1:])) for one in trajectories]
+    episodes = [Episode(*one.for_d3rlpy(parts or one.observations.shape[1:])) for one in trajectories]
     with path.open("w+b") as file:
         dump(episodes, file)
     kept = {

@@ -142,7 +142,7 @@ def _terminal(steps: _Steps, stops: np.ndarray, last: np.ndarray) -> np.ndarray:
 
 
 def _owners(table: Table, name: str, order: np.ndarray, starts: np.ndarray) -> list[str]:
-    codes, spellings = cells.names_in(table, name)
+    codes, spellings = cells.names_in(table, name, as_written=True)
     person = np.unique([*map(plain_name, spellings)], return_inverse=True)[1][codes[order]]
     for step in np.setdiff1d(np.flatnonzero(np.diff(person)) + 1, starts)[:1]:
         cells.refuse(table, name, order[step], "so its episode has several owners: each needs an id of its own")

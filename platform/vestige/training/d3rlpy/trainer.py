@@ -1,5 +1,6 @@
 """Train a d3rlpy agent from scratch."""
 
+import hashlib
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from vestige.agents.d3rlpy import Blueprint
+from vestige.agents.d3rlpy import Blueprint, encoders
 from vestige.runtime.jobs import Progress
 from vestige.runtime.store import Entry, content_key
 from vestige.training.trainer import Spec, Trainer
@@ -24,10 +25,15 @@ class OfflineTrainer(Trainer):
     blueprint: Blueprint
     steps: int
     gpu: bool = False
+    encoders: tuple[bytes, ...] = field(init=False)
     marks: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # by label: facts by which to find it again
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "encoders", encoders.packed(self.blueprint))
 
     def key(self, spec: Spec) -> str:
         how = {"blueprint": self.blueprint, "steps": self.steps, "seed": spec.seed, "gpu": self.gpu}
+        how |= {"encoders": hashlib.sha256(b"".join(self.encoders)).hexdigest()} if self.encoders else {}
         return content_key("agents", TRAINING_VERSION, trajectories=spec.records.identity, **how)
 
     def fit(self, spec: Spec, checkpoint: Entry | None = None) -> Iterator[Progress | Entry]:
@@ -36,6 +42,7 @@ class OfflineTrainer(Trainer):
         from vestige.agents.d3rlpy import algos
         from vestige.training.d3rlpy.updates import updates_on
 
+        encoders.unpack(self.encoders)
         rng, noise = np.random.default_rng(spec.seed), torch.cuda if self.gpu else torch
         if checkpoint:
             agent = algos.unpack(checkpoint, spec.seed, self.gpu)

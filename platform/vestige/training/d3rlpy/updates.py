@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 from d3rlpy.algos import BCQ, BEAR, PLAS, PRDC, TD3PlusBC
-from d3rlpy.dataset import BasicTrajectorySlicer, Episode, TrajectoryMiniBatch
 from d3rlpy.models.torch import ContinuousEnsembleQFunctionForwarder
 from d3rlpy.optimizers import OptimizerWrapper
 
 from vestige.agents.d3rlpy.algos import Algo, is_transformer, networks, optimisers
-from vestige.agents.d3rlpy.transitions import Transitions
+from vestige.agents.d3rlpy.transitions import Transitions, batches
 from vestige.records.trajectories import Trajectories
 from vestige.runtime.patches import overriding
 from vestige.training.adam import fused_step
@@ -22,38 +21,44 @@ PIECE = 512  # rows
 
 
 def updates_on(agent: Algo, trajectories: Trajectories, steps: int, rng: np.random.Generator) -> Iterator[None]:
-    """For any algorithm. A decision transformer learns from stretches of episodes, by d3rlpy's own update."""
-    if not is_transformer(agent):
-        yield from updates(agent, Transitions(agent, trajectories), steps, rng)
+    return updates(agent, batches(agent, trajectories), steps, rng)
+
+
+def updates(agent: Algo, data: Any, steps: int, rng: np.random.Generator) -> Iterator[None]:
+    """Take native steps on the agent's `batches`, and yield after each."""
+    if is_transformer(agent):
+        for _ in range(steps):
+            agent.update(data.sample(rng))
+            yield
         return
-    episodes = [Episode(*one.for_d3rlpy(agent.observation_shape)) for one in trajectories]
-    ends = [(episode, end) for episode in episodes for end in range(episode.transition_count)]
-    for _ in range(steps):
-        chosen = rng.integers(len(ends), size=agent.batch_size)
-        stretches = [BasicTrajectorySlicer()(*ends[number], agent.config.context_size) for number in chosen]
-        agent.update(TrajectoryMiniBatch.from_partial_trajectories(stretches))
-        yield
-
-
-def updates(agent: Algo, data: Transitions, steps: int, rng: np.random.Generator) -> Iterator[None]:
-    """Take native steps, and yield after each."""
-    with ExitStack() as stack:
-        if isinstance(agent, BEAR):
-            stack.enter_context(constrained(agent))
-        if isinstance(agent, PRDC):  # its own `fit` lists the pairs that the policy is held near
-            every = data[:]
-            agent.impl._nbsr.fit(torch.hstack([agent.config.beta * every.observations, every.actions]).cpu().numpy())
-        stack.enter_context(_quickened(agent))
+    with quickened(agent, data):
         for _ in range(steps):
             agent.impl.update(data.sample(rng), agent.grad_step)
             agent.set_grad_step(agent.grad_step + 1)
             yield
 
 
+def falling_rates(adams: list[Any], steps: int, rate: float | None = None) -> Iterator[None]:
+    """Yield before each step. The rates fall to 0 over the second half, so that the last updates add no noise."""
+    groups = [(group, group.get("initial_lr", group["lr"])) for adam in adams for group in adam.param_groups]
+    for done in range(steps):
+        for group, own in groups:
+            group["lr"] = (rate if rate and own else own) * min(1, 2 * (1 - done / steps))
+        yield
+    for group, own in groups:
+        group["lr"] = own
+
+
 @contextmanager
-def _quickened(agent: Algo) -> Iterator[None]:
+def quickened(agent: Algo, data: Transitions) -> Iterator[None]:
+    """The agent, ready to take native steps on this data."""
     impl, nets = agent.impl, networks(agent)
     with ExitStack() as stack:
+        if isinstance(agent, BEAR):
+            stack.enter_context(constrained(agent))
+        if isinstance(agent, PRDC):  # its own `fit` lists the pairs that the policy is held near
+            every = data[:]
+            impl._nbsr.fit(torch.hstack([agent.config.beta * every.observations, every.actions]).cpu().numpy())
         for wrapper in optimisers(agent).values():
             if type(wrapper.optim) is torch.optim.Adam:
                 stack.enter_context(overriding(wrapper, **_lean(wrapper)))
@@ -63,7 +68,8 @@ def _quickened(agent: Algo) -> Iterator[None]:
         if hasattr(impl, "update_actor_target"):
             sync = _soft_sync(nets, ["policy", "perturbation"], agent.config.tau)
             stack.enter_context(overriding(impl, update_actor_target=sync))
-        if isinstance(agent, BCQ) and _can_split(decoder := nets["vae_decoder"]):
+        in_one_part = isinstance(agent.observation_shape[0], int)
+        if isinstance(agent, BCQ) and in_one_part and _can_split(decoder := nets["vae_decoder"]):
             stack.enter_context(overriding(decoder, forward=partial(_in_pieces, decoder.forward)))
         yield
 

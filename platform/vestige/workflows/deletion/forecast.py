@@ -1,75 +1,152 @@
-"""What is said before any training: the request, the verdicts within reach, and their cost."""
+"""What is decided and said before any training: the audit, the verdicts within reach, and their cost."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from vestige.runtime.store import Store
-from vestige.training.d3rlpy.cost import seconds_per_update, wall_time
-from vestige.workflows.deletion import evidence
-from vestige.workflows.deletion.references import COUNTS, References, choose_references
+from vestige.training.d3rlpy.cost import wall_time
+from vestige.unlearning.trainer import Unlearner
+from vestige.workflows.deletion import evidence, stand_ins
+from vestige.workflows.deletion.references import (
+    BUDGET_SECONDS,
+    COUNTS,
+    References,
+    choose_references,
+    paired_references,
+)
 from vestige.workflows.deletion.removal import Removal
 from vestige.workflows.deletion.request import DeletionRequest
+from vestige.workflows.deletion.selection import near_misses
+from vestige_analysis.results import Fields
+from vestige_analysis.verdicts import person
 from vestige_analysis.verdicts.verification import reach
 
-NO_REFERENCES = References([], [], 0)
+CHEAP_SECONDS = 300  # a retraining that takes no longer is always preferred
+MOST_NAMED = 20
 
 
 @dataclass(frozen=True)
 class Forecast:
-    method: str | None  # None for `verify`
+    removal: Removal | None  # None for `verify`
     exact: bool
+    pace: float  # seconds for an update, or 0 if that is unknown
     references: References
-    reach: dict[str, Any]
-    unaudited: str | None  # why there will be no audit
-    text: str
+    trial: stand_ins.Trial | None = None
+    unaudited: str | None = None  # why there will be no audit
+    advice: str | None = None  # how to get the evidence for one person, if it was left out for its cost
+
+    @property
+    def audit_seconds(self) -> float:
+        trial = wall_time(self.trial.updates, self.pace) if self.trial else 0
+        return self.references.seconds * bool(len(self.references)) + trial
+
+    def reach(self, request: DeletionRequest) -> Fields:
+        unit, count = evidence.units(request), len(request.forgotten)
+        held_out = len(set(unit[count:])) if self.references else 0
+        found = reach(max(len(set(unit[:count])), 1), len(self.references), held_out)
+        if self.trial:
+            owners = len({*map(request.retained.owners.get, request.retained.ids)})
+            found["not-detectable"] = bool(self.trial.unlearner) and owners >= person.OWNERS_NEEDED
+        return found
 
 
-def look_ahead(request: DeletionRequest, store: Store, removal: Removal | None, exact: bool, audited: bool) -> Forecast:
-    pace, count, selection = (
-        seconds_per_update(request.blueprint, request.retained),
-        len(request.forgotten),
-        request.selection,
-    )
-    needed = audited and not exact and count
-    references = choose_references(request, store, pace, at_any_cost=not removal) if needed else NO_REFERENCES
-    unit = evidence.units(request)
-    within = reach(max(len(set(unit[:count])), 1), len(references), len(set(unit[count:])) if references else 0)
-    owners = f"Owners selected: {len(selection.spellings):,} ({', '.join(map(repr, selection.spellings))})"
-    if len(selection.spellings) > len(request.options.owners):
-        owners += ". That is more than were named: --exact takes each --owner as one name, as typed."
-    lines = [
-        "{}, trained for {steps:,} updates (from {source})".format(request.original.algorithm, **request.training),
-        f"Episodes: {sum(selection.chosen):,} to remove, {sum(request.kept):,} to keep",
-        *[f"Of those, {selection.copies:,} were not named, but equal one that was."] * bool(selection.copies),
-        *[owners] * bool(selection.spellings),
-        *request.dataset.notes,
-        *[f"Already removed by an earlier request: {len(selection.earlier):,} of the names."] * bool(selection.earlier),
-    ]
-    if not request.keeps_bounds:
-        lines.append("The action scaler may hold a removed value. Only retraining and shrink-perturb fit it anew.")
-    if removal:
-        cost = wall_time([job.steps for job in removal.jobs.values()], pace)
-        lines.append(f"Method: {removal.method}, about {_duration(cost)} on two cores")
-    unaudited = None
+def look_ahead(
+    request: DeletionRequest,
+    store: Store,
+    removal: Removal | None,
+    exact: bool,
+    audited: bool,
+    method: Unlearner | None,
+) -> Forecast:
+    pace = request.recipe.seconds_per_update(request.retained)
     if exact:
-        lines.append("Within reach: exact, which needs no audit.")
-    elif not len(references):
-        unaudited = "The audit was skipped, so nothing shows whether the method worked."
-        if references.seconds:
-            cause = f"{COUNTS[-1]} references would take about {_duration(references.seconds)}"
-            unaudited = f"No audit was run, since {cause}. `vestige verify` runs one."
-        lines.append(f"Within reach: inconclusive only. {unaudited}")
+        return Forecast(removal, True, pace, References())
+    skipped, advice = "The audit was skipped, so nothing shows whether the method worked.", None
+    if not (audited and all(one.forgotten for one in request.each)):
+        return Forecast(removal, False, pace, References(), unaudited=skipped)
+    if stand_ins.is_for_one_person(request):
+        pairs = request.options.references or stand_ins.PAIRS
+        trial = stand_ins.plan_trial(request, store, method, pairs)
+        forecast = Forecast(removal, False, pace, paired_references(request, store, pace, pairs), trial)
+        if request.options.references or not removal or forecast.audit_seconds <= BUDGET_SECONDS:
+            return forecast
+        cost = _duration(forecast.audit_seconds)
+        advice = f"--references {pairs} would try the method on stand-in owners, in about {cost}, once for this log."
+    references = choose_references(request, store, pace, at_any_cost=not removal)
+    cause = f"{COUNTS[-1]} references would take about {_duration(references.seconds)}"
+    unaudited = None if len(references) else f"No audit was run, since {cause}. `vestige verify` runs one."
+    return Forecast(removal, False, pace, references, None, unaudited, advice)
+
+
+def about_the_request(request: DeletionRequest) -> Iterator[str]:
+    recipe, selection = request.recipe, request.selection
+    length = ", trained for {steps:,} updates (from {source})" if recipe.length["steps"] else " agent, from {source}"
+    sampling = "".join(f", --{name.replace('_', '-')} {count}" for name, count in recipe.sampling.items())
+    yield recipe.algorithm + length.format(**recipe.length) + sampling
+    new = f", of which {len(request.added):,} are new" * bool(request.added)
+    yield f"Episodes: {sum(selection.chosen):,} to remove, {sum(request.kept):,} to keep{new}"
+    if selection.copies:
+        yield f"Of those, {selection.copies:,} were not named, but equal one that was."
+    if selection.spellings:
+        more = len(selection.spellings) > len(request.options.owners or request.listed)
+        advice = ". That is more than were named: --exact takes each --owner as one name, as typed." * more
+        yield f"Owners selected: {len(selection.spellings):,} ({', '.join(map(repr, selection.spellings))}){advice}"
+    if alike := near_misses(selection.spellings, request.dataset.owners or []):
+        yield f"Not selected, though the name is nearly the same: {_named(alike)}. If it is the same person, add it."
+    yield from who_came_back(request)
+    yield from request.dataset.notes
+    if selection.earlier:
+        yield f"Already removed by an earlier request: {len(selection.earlier):,} of the names."
+    if not recipe.keeps_bounds:
+        yield "The action scaler may hold a removed value. Only retraining, relearn and shrink-perturb fit it anew."
+
+
+def who_came_back(request: DeletionRequest) -> Iterator[str]:
+    if episodes := request.came_back["episodes"]:
+        whose = (
+            f"of {_named(owners)}" if (owners := request.came_back["owners"]) else f"with the ids {_named(episodes)}"
+        )
+        yield (
+            f"The dataset brings back {len(episodes):,} episodes {whose}, which an earlier request covers. "
+            "They are left out here. Remove them where the dataset comes from, too."
+        )
+
+
+def about_the_work(request: DeletionRequest, forecast: Forecast) -> Iterator[str]:
+    removal, pace, references = forecast.removal, forecast.pace, forecast.references
+    seconds, retraining = wall_time(removal.updates if removal else [], pace), request.recipe.length["steps"] * pace
+    if removal:
+        yield f"Method: {removal.method}" + f", about {_duration(seconds)} on two cores" * bool(pace)
+    if forecast.exact:
+        yield "Within reach: exact, which needs no audit."
+        if removal and removal.method == "retrain" and retraining > CHEAP_SECONDS and request.forgotten:
+            yield "--method relearn takes about a sixth of that, but is not exact, and its first audit takes longer."
+        return
+    if forecast.unaudited:
+        yield f"Within reach: inconclusive only. {forecast.unaudited}"
     else:
-        against = f"{len(unit) - count:,} held-out episodes" if request.held_out else f"{len(references)} references"
-        cost = references.seconds
-        lines.append(f"Audit: against {against}. Training {len(references.jobs)} agents takes about {_duration(cost)}")
+        held_out, count = len(evidence.held_out(request)), len(references.jobs)
+        against = f"{held_out:,} held-out episodes" if held_out else f"{len(references)} references"
+        if trial := forecast.trial:
+            against += " and a trial on stand-in owners" + ", which is stored" * bool(trial.stored)
+            count += len(trial.jobs) * (1 + bool(trial.unlearner))
+        cost = f" takes about {_duration(forecast.audit_seconds)}" if pace and count else ""
+        yield f"Audit: against {against}. Training {count} agents{cost}"
+        within = forecast.reach(request.each[0])
         verdicts = [name for name in ("still-detectable", "not-detectable") if within[name]]
-        lines.append(f"Within reach: {', '.join([*verdicts, 'inconclusive'])}.")
-        if not within["not-detectable"]:
-            lines.append(f"Expect inconclusive: not-detectable takes about {within['episodes_needed']:,} episodes.")
-    if not exact:
-        lines.append(f"--method retrain would give exact, in about {_duration(request.training['steps'] * pace)}.")
-    return Forecast(removal.method if removal else None, exact, references, within, unaudited, "\n".join(lines))
+        yield f"Within reach: {', '.join([*verdicts, 'inconclusive'])}."
+        if not (within["not-detectable"] or trial):
+            yield f"Expect inconclusive: not-detectable takes about {within['episodes_needed']:,} episodes."
+    yield from filter(None, [forecast.advice])
+    preferred = removal and retraining <= max(CHEAP_SECONDS, seconds + forecast.audit_seconds)
+    cost = f", in about {_duration(retraining)}" * bool(pace)
+    yield f"--method retrain would give exact{cost}." + " That is cheap enough to prefer." * bool(preferred)
+
+
+def _named(names: list[str]) -> str:
+    return ", ".join(map(repr, names[:MOST_NAMED])) + f" and {len(names) - MOST_NAMED:,} more" * (
+        len(names) > MOST_NAMED
+    )
 
 
 def _duration(seconds: float) -> str:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from vestige.agents.d3rlpy.saved import file_hash
+from vestige.agents.saved import file_hash
 from vestige.runtime.store import Store
 from vestige.workflows.deletion.ledger import Ledger
 from vestige_analysis.errors import Failure
@@ -24,7 +24,11 @@ def purge(ledger: Ledger, stores: list[str], delete: bool) -> dict[str, list[str
     current = set(last["outputs"].values())  # such as a shard that no later request touched
     present = {path: file_hash(path) for path in written if path.is_file()}
     files = [path for path, digest in present.items() if digest == written[path] and digest not in current]
-    inputs = {Path(path) for request in ledger.requests if request["records"] for path in request["inputs"]}
+    last_removal = max((number for number, one in enumerate(ledger.requests, 1) if one["records"]), default=0)
+    inputs = {Path(path) for request in ledger.requests[:last_removal] for path in request["inputs"]}
+    # A later log holds removed people only if they came back in it. The log is the last of a request's inputs.
+    grown = [one for one in ledger.requests if one.get("came_back", {}).get("episodes")]
+    inputs |= {Path(path) for request in grown for path in request["inputs"][-1:]}
     present_inputs = filter(Path.exists, inputs - written.keys())
     yours = {path for path in present_inputs if not (path.is_file() and file_hash(path) in current)}
     yours |= {path for path, digest in present.items() if digest != written[path]}

@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import compress
 from pathlib import Path
+from typing import Any
 
-from vestige.agents.d3rlpy.saved import SavedAgent, file_hash
+from vestige.agents.saved import Saved, file_hash
 from vestige.records.logs import hdf5, minari_format
 from vestige.records.trajectories import Trajectories
 from vestige.runtime.new_folders import whole_or_nothing
@@ -14,60 +15,98 @@ from vestige.workflows.deletion.forecast import Forecast
 from vestige.workflows.deletion.ledger import CLEAN, LEDGER, Ledger
 from vestige.workflows.deletion.removal import Removal
 from vestige.workflows.deletion.request import DeletionRequest
+from vestige.workflows.deletion.selection import near_misses
+from vestige.workflows.deletion.stand_ins import log_of
+from vestige_analysis.reports import run_folder
 from vestige_analysis.reports.run_folder import PRIVATE
+from vestige_analysis.reports.statement import statement
 from vestige_analysis.results import DeletionFindings, DeletionResult, Fields, Results, header
+from vestige_analysis.verdicts.deletion import VERDICTS
+
+RECORDS = "records"
 
 
-def results(
-    request: DeletionRequest, unlearned: SavedAgent, forecast: Forecast, found: DeletionFindings, counts: Fields
-) -> DeletionResult:
-    """It holds counts and the hashes of whole files. An episode's own hash would let anyone test for that episode."""
-    owners = {*map(request.forgotten.owners.get, request.forgotten.ids)} - {None}
-    method = "your own" if ":" in str(forecast.method) else forecast.method
-    file = Path(request.options.dataset).expanduser()
+def shared_fields(request: DeletionRequest, unlearned: Saved, forecast: Forecast, counts: Fields) -> Any:
+    """They hold counts and the hashes of whole files. An episode's own hash would let anyone test for that episode."""
+    method, file = forecast.removal and forecast.removal.method, Path(request.options.dataset).expanduser()
     return {
         "kind": "deletion",
         **header("torch", "d3rlpy"),
-        **found,
-        "config": {"method": method, "references": len(forecast.references)},
+        "config": {"method": "your own" if ":" in str(method) else method, "references": len(forecast.references)},
         "agents": counts,
-        "request": {
-            "date": today(),
-            "number": len(request.ledger.requests) + 1,
-            "algorithm": request.original.algorithm,
-            "episodes": sum(request.selection.chosen),
-            "steps": sum(map(len, request.removed)),
-            "owners": len(owners) if owners else None,
-            "retained": sum(request.kept),
-            "removed_before": len(request.ledger.removed("episodes")),
-            "copies": request.selection.copies,
-        },
-        "training": request.training,
-        "reach": forecast.reach,
+        "training": request.recipe.length | request.recipe.sampling,
         "hashes": {
             "original": request.original.sha256,
             **({"dataset": file_hash(file)} if file.is_file() else {}),
-            "dataset_content": Trajectories(request.dataset.trajectories).identity,
+            "dataset_content": Trajectories(request.log.trajectories).identity,
             "unlearned": unlearned.sha256,
         },
     }
 
 
+def results(
+    request: DeletionRequest, place: int, shared: Any, forecast: Forecast, found: DeletionFindings
+) -> DeletionResult:
+    """`place` counts from 0 in a file of requests."""
+    owners = {*map(request.forgotten.owners.get, request.forgotten.ids)} - {None}
+    about = {
+        "date": today(),
+        "number": len(request.ledger.requests) + 1 + place,
+        "algorithm": request.recipe.algorithm,
+        "episodes": sum(request.selection.chosen),
+        "steps": sum(map(len, request.removed)),
+        "owners": len(owners) if owners else None,
+        "retained": sum(request.kept),
+        "removed_before": len(request.ledger.removed("episodes")),
+        "copies": request.selection.copies,
+        "added": len(request.added),
+        "came_back": sum(request.returned),
+    }
+    public = shared | found | {"request": about, "reach": forecast.reach(request), "hashes": dict(shared["hashes"])}
+    if forecast.trial:
+        public["person"]["trial"]["reused"] = bool(forecast.trial.stored)
+    return public | {"statement": statement(public)}
+
+
 def secrets(request: DeletionRequest) -> Fields:
-    chosen = request.selection.chosen
+    chosen, spellings = request.selection.chosen, request.selection.spellings
     owners = request.dataset.owners or [""] * len(chosen)
     each = compress(zip(request.dataset.ids, owners, request.dataset.trajectories, strict=True), chosen)
-    removed = [{"episode": name, "owner": owner, "sha256": one.id} for name, owner, one in each]
-    arguments = request.options.model_dump(mode="json")
-    return {"private": True, "arguments": arguments, "owners": request.selection.spellings, "removed": removed}
+    return {
+        "private": True,
+        "arguments": request.options.model_dump(mode="json"),
+        "owners": spellings,
+        "near_misses": near_misses(spellings, [*compress(owners, request.kept)]),
+        "removed": [{"episode": name, "owner": owner, "sha256": one.id} for name, owner, one in each],
+        "came_back": request.came_back,
+    }
 
 
-def entry_for(request: DeletionRequest, public: Results, removal: Removal) -> tuple[Ledger, Fields]:
+def write_records(folder: Path, request: DeletionRequest, each: list[DeletionResult]) -> Results:
+    """A file of requests gets a folder for each. The record at the top is the weakest of them, and lists them all."""
+    if not request.listed:
+        run_folder.write_run(folder, each[0], {**each[0], **secrets(request)})
+        return each[0]
+    rows, names = [], []
+    for one, public in zip(request.each, each, strict=True):
+        (place := folder / RECORDS / str(number := public["request"]["number"])).mkdir(parents=True)
+        run_folder.prepare(place)
+        run_folder.write_run(place, public, {**public, **secrets(one)})
+        row = {"number": number, "verdict": public["verdict"], "episodes": public["request"]["episodes"]}
+        rows.append(row | {"folder": f"{RECORDS}/{number}"})
+        names.append(rows[-1] | {"owners": one.selection.spellings})
+    weakest = min(each, key=lambda public: VERDICTS.index(public["verdict"]))
+    top = {**weakest, "requests": rows}
+    run_folder.write_run(folder, top, {**top, **secrets(request.each[each.index(weakest)]), "requests": names})
+    return top
+
+
+def entry_for(request: DeletionRequest, public: Results, removal: Removal) -> Fields:
     removed, source = secrets(request)["removed"], Path(request.options.dataset).expanduser()
-    kept = compress(zip(request.dataset.ids, request.dataset.trajectories, strict=True), request.kept)
-    return Ledger(request.ledger.requests, {name: one.id for name, one in kept}), {
+    return {
         "method": removal.method,
-        CLEAN: request.keeps_bounds or removal.fits_scalers,
+        **({"settings": removal.unlearner.own_settings} if removal.unlearner else {}),
+        CLEAN: request.recipe.keeps_bounds or removal.fits_scalers,
         "verdict": public["verdict"],
         "episodes": [row["episode"] for row in removed],
         "records": [row["sha256"] for row in removed],
@@ -93,18 +132,23 @@ def drafted(out: Path) -> Iterator[Path]:
 
 
 def write_retained(folder: Path, request: DeletionRequest) -> Path:
-    dataset = request.dataset
-    path = folder / PRIVATE / f"retained.{dataset.format if dataset.write_part else 'h5'}"
-    if dataset.write_part:
-        dataset.write_part(path, request.kept)
+    path = folder / PRIVATE / f"retained.{request.log.format if request.log.write_part else 'h5'}"
+    if request.log.write_part:
+        request.log.write_part(path, request.kept)
     else:
-        hdf5.write(path, dataset, request.kept)
+        hdf5.write(path, request.log, request.kept, request.recipe.parts)
     return path
 
 
-def write_ledger(draft: Path, out: Path, ledger: Ledger, entry: Fields, files: list[Path], store: str) -> None:
-    """`ledger` has the ids from now on. `entry` names what went in, and `files` came out."""
-    entry = {"date": today(), "episodes": [], "records": [], "owners": [], "exact_owners": []} | entry
-    entry["outputs"] = {str(out / file.relative_to(draft)): file_hash(file) for file in files}
-    entry["store"] = store if "://" in store else str(Path(store).absolute())
-    (draft / LEDGER).write_text(Ledger([*ledger.requests, entry], ledger.ids).as_json())
+def write_ledger(
+    draft: Path, out: Path, request: DeletionRequest, entries: list[Fields], files: list[Path], store: str
+) -> Ledger:
+    """Each of the `entries` names what went in, and `files` came out."""
+    kept = compress(zip(request.dataset.ids, request.dataset.trajectories, strict=True), request.kept)
+    common: Fields = {"date": today(), "episodes": [], "records": [], "owners": [], "exact_owners": [], "inputs": []}
+    common |= {"log": log_of(request), "sampling": request.recipe.sampling, "came_back": request.came_back}
+    common["outputs"] = {str(out / file.relative_to(draft)): file_hash(file) for file in files}
+    common["store"] = store if "://" in store else str(Path(store).absolute())
+    ledger = request.ledger.extended([common | entry for entry in entries], {name: one.id for name, one in kept})
+    (draft / LEDGER).write_text(ledger.as_json())
+    return ledger

@@ -1,38 +1,34 @@
 """How a method is carried out on a user's agent: its jobs, and the files that it gives."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from vestige.agents.d3rlpy import Blueprint, algos, d3_files
-from vestige.agents.d3rlpy.saved import AGENT, SavedAgent, write_ensemble
-from vestige.agents.d3rlpy.scalers import unfitted
-from vestige.records.logs.dataset import Dataset
-from vestige.records.trajectories import Trajectories
+from vestige.agents.d3rlpy import algos, encoders
+from vestige.agents.saved import STEM
 from vestige.runtime.seeds import derived
 from vestige.runtime.store import Entry
-from vestige.training.d3rlpy.trainer import OfflineTrainer
 from vestige.training.trainer import Spec, Training
-from vestige.unlearning import METHODS, RENAMED, find, sisa, spelled
+from vestige.unlearning import METHODS, RENAMED, find, spelled
 from vestige.unlearning.trainer import Unlearner
-from vestige.workflows.deletion.ledger import Ledger
+from vestige.workflows.deletion.d3rlpy_recipe import D3rlpyRecipe
 from vestige.workflows.deletion.request import DeletionRequest
+from vestige.workflows.deletion.shards import Shards, changed_shards, new_shards
 from vestige.workflows.unlearning.config import Unlearning
 from vestige_analysis.errors import Failure, UserError
 
-MEASURED_BEST = "retrain"  # no cheaper method is cleared beyond Hopper: see docs/results.md
 EXACT_METHODS = ("retrain", "sharded")
-STEP_SHARE, FEWEST_STEPS = 0.04, 500
+NEW_AGENTS = ("shrink-perturb", "relearn")  # these start from an untrained agent, and so fit its scalers anew
+STEP_SHARE, FEWEST_UPDATES = 0.04, 500
 METHOD_STREAM = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Removal:
     method: str
-    jobs: Mapping[str, Training]  # by the name of the file that each makes
-    ensemble: dict[str, Any] = field(default_factory=dict)
-    records: dict[str, list[str]] = field(default_factory=dict)  # of every shard, the untouched ones too
+    jobs: Mapping[str, Training]  # by the name, without a suffix, of the file that each makes
+    shards: Shards | None = None
+    unlearner: Unlearner | None = None  # of a method that is not exact
 
     @property
     def exact(self) -> bool:
@@ -40,67 +36,57 @@ class Removal:
 
     @property
     def fits_scalers(self) -> bool:
-        return self.exact or RENAMED.get(self.method, self.method) == "shrink-perturb"
+        return self.exact or RENAMED.get(self.method, self.method) in NEW_AGENTS
+
+    @property
+    def updates(self) -> list[int]:
+        """For each job, the whole updates that cost as much as it does."""
+        return [self.unlearner.updates if self.unlearner else job.steps for job in self.jobs.values()]
 
     def write(self, folder: Path, request: DeletionRequest, made: Mapping[str, Entry]) -> None:
         if any(entry.facts["diverged"] for entry in made.values()):
             raise Failure(f"{self.method} diverged, and no agent was written: try --method retrain")
-        requests = len(request.ledger.requests) + 1
-        if self.ensemble:
-            members = {name: made.get(name) or request.original.path / name for name in self.records}
-            write_ensemble(folder, self.ensemble, members, self.records, requests=requests)
+        requests = len(request.ledger.requests) + len(request.each)
+        if self.shards:
+            self.shards.write(folder, request, made, requests)
         else:
-            agent = algos.unpack(made[AGENT])
-            d3_files.write(folder / AGENT, agent, requests=requests, train_steps=request.training["steps"])
+            request.recipe.write(made[STEM], folder, STEM, requests)
 
 
-def plan_removal(request: DeletionRequest, written: str | None, settings: Unlearning) -> Removal:
-    original, steps = request.original, request.training["steps"]
+def plan_removal(request: DeletionRequest, written: str, settings: Unlearning) -> Removal:
+    recipe, seed = request.recipe, derived(request.options.seed, METHOD_STREAM)
     try:
-        name = spelled(written or ("sharded" if original.ensemble else MEASURED_BEST), METHODS)
+        name = spelled(written, METHODS)
     except ValueError as error:
         raise UserError(f"--method: {error}, or module:object") from None
     if name == "none":
         raise UserError("--method none would remove nothing")
-    if original.ensemble and name != "sharded":
+    if request.original.ensemble and name != "sharded":
         raise UserError("a sharded agent forgets by retraining its shards: leave --method out")
-    if name == "sharded":
-        return _sharded(request, settings.shards)
-    seed = derived(request.options.seed, METHOD_STREAM)
+    if (
+        name == "sharded"
+    ):  # an ordinary agent is replaced by an ensemble, so that the next request costs only its shards
+        shards = changed_shards(request) if request.original.ensemble else new_shards(request, settings.shards)
+        return Removal(name, shards.jobs, shards)
     if name == "retrain":
-        return Removal(name, OfflineTrainer(request.blueprint, steps).jobs({AGENT: Spec(name, request.retained, seed)}))
-    agent = original.first.agent
-    if name.startswith(("trajdeleter", "random-reward")) and not algos.has_critic(agent):
-        raise UserError(f"{name} needs a critic, and {original.algorithm} has none: try shrink-perturb or retrain")
-    agent.set_grad_step(steps)  # d3rlpy's files lose it, which would send BEAR and PLAS back into their warm-ups
-    saw = {one.id for one in request.dataset.trajectories} | request.ledger.removed("records")
-    spec = Spec(name, request.retained, seed, parent=algos.pack(agent, saw=sorted(saw)), forgotten=request.forgotten)
-    read = settings.for_methods(max(round(STEP_SHARE * steps), min(steps, FEWEST_STEPS)))
+        return Removal(name, recipe.trainer().jobs({STEM: Spec(name, request.retained, seed)}))
+    if not isinstance(recipe, D3rlpyRecipe):
+        raise UserError(f"{name} works on d3rlpy's networks. With --trainer, the methods are retrain and sharded")
     if not request.forgotten:
         raise UserError("the named episodes hold no whole step, so nothing trained on them: use --method retrain")
-    trainer = Unlearner(find(name), int(read["steps"]), read, keep_bounds=request.keeps_bounds)
-    return Removal(name, trainer.jobs({AGENT: spec}))
+    trainer, agent = unlearner(recipe, name, settings), recipe.original.first.agent
+    agent.set_grad_step(
+        recipe.length["steps"]
+    )  # d3rlpy's files lose it, which would restart BEAR's and PLAS's warm-ups
+    saw = {one.id for one in request.dataset.trajectories} | request.ledger.removed("records")
+    spec = Spec(name, request.retained, seed, parent=algos.pack(agent, saw=sorted(saw)), forgotten=request.forgotten)
+    return Removal(name, trainer.jobs({STEM: spec}), unlearner=trainer)
 
 
-def _sharded(request: DeletionRequest, shards: int) -> Removal:
-    """An ordinary agent is replaced by an ensemble, so that the next request costs only its shards."""
-    if ensemble := request.original.ensemble:
-        before, known = request.original.shard_records(), {one.id: one for one in request.dataset.trajectories}
-        if missing := {name for names in before.values() for name in names} - known.keys():
-            raise UserError(f"the dataset lacks {len(missing):,} episodes that the ensemble trained on")
-        gone, ensemble = set(request.forgotten.ids), ensemble | {"blueprint": request.blueprint}
-        shares = {shard: Trajectories([known[n] for n in names if n not in gone]) for shard, names in before.items()}
-        if not (shares := {shard: own for shard, own in shares.items() if own}):
-            raise UserError("the request leaves no shard: delete the agent instead")
-        parts = {shard: own for shard, own in shares.items() if own.ids != before[shard] or not request.keeps_bounds}
-    else:
-        blueprint = shard_blueprint(request.original, request.dataset, request.ledger)
-        ensemble = sisa.new_ensemble(blueprint, request.training["steps"], shards)
-        shares = parts = sisa.shard_files(request.retained, shards)
-    records = {shard: own.ids for shard, own in shares.items()}
-    return Removal("sharded", sisa.shard_jobs(ensemble, parts, request.options.seed), ensemble, records)
-
-
-def shard_blueprint(like: SavedAgent, dataset: Dataset, ledger: Ledger) -> Blueprint:
-    """Anyone may leave later, so every shard's scalers must come from its own episodes or from nobody's."""
-    return unfitted(like.blueprint, ledger.may_keep_bounds(like.blueprint, dataset.trajectories))
+def unlearner(recipe: D3rlpyRecipe, name: str, settings: Unlearning) -> Unlearner:
+    method, whole = find(name), recipe.length["steps"]
+    if method.needs_critic and not algos.has_critic(recipe.original.first.agent):
+        raise UserError(f"{name} needs a critic, and {recipe.algorithm} has none: try relearn or retrain")
+    read = settings.for_methods(max(round(STEP_SHARE * whole), min(whole, FEWEST_UPDATES) // method.cost, 1))
+    own = encoders.packed(recipe.blueprint)
+    return Unlearner(method, int(read["steps"]), read, keep_bounds=recipe.keeps_bounds, encoders=own)

@@ -1,56 +1,43 @@
 """A request, checked against its agent, dataset and ledger before any work starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import Any
 
-from pydantic import Field
-
-from vestige.agents.d3rlpy import Blueprint
-from vestige.agents.d3rlpy.saved import SavedAgent, open_saved
-from vestige.agents.d3rlpy.scalers import unfitted
-from vestige.agents.formats import d3
-from vestige.probes.wrong_columns import wrong_columns
+from vestige.agents.saved import Saved, is_outside
 from vestige.records.logs import open_dataset
-from vestige.records.logs.columns import Columns
 from vestige.records.logs.dataset import Dataset
 from vestige.records.tasks import Task, offline_task
 from vestige.records.trajectories import Trajectories, Trajectory
-from vestige.runtime.settings import Count, Section, Whole
-from vestige.workflows.attacks import AttackNames, NamedAttack
+from vestige.workflows.attacks import NamedAttack
+from vestige.workflows.deletion.d3rlpy_recipe import D3rlpyRecipe
 from vestige.workflows.deletion.ledger import Ledger, place_beside, read_ledger
-from vestige.workflows.deletion.selection import Selection, select
+from vestige.workflows.deletion.options import Options
+from vestige.workflows.deletion.own_recipe import OwnRecipe
+from vestige.workflows.deletion.recipe import Recipe
+from vestige.workflows.deletion.selection import Selection, near_misses, owners_in_file, select
 from vestige_analysis.errors import UserError
-
-
-class Options(Section):
-    agent: Path  # the original
-    dataset: str
-    columns: Columns
-    episodes: list[str]
-    owners: list[str]
-    exact: bool
-    attacks: AttackNames
-    train_steps: Count | None = Field(le=100_000_000)
-    held_out: str | None
-    references: Count | None = Field(ge=3, le=1000)
-    env: str | None
-    ledger: Path | None
-    seed: Whole = Field(lt=2**128)
 
 
 @dataclass(frozen=True, eq=False)
 class DeletionRequest:
     options: Options
-    original: SavedAgent
-    dataset: Dataset
+    recipe: Recipe
+    log: Dataset  # as its file has it
+    dataset: Dataset  # as the agent takes it, with the same ids
     ledger: Ledger
     selection: Selection
+    returned: list[bool]  # for each episode: whether an earlier request removed it, or its owner
+    kept: list[bool]
+    listed: list[Selection]  # from a file of requests, each by itself
     held_out: Dataset | None
     task: Task | None
     attacks: list[NamedAttack]
+
+    @property
+    def original(self) -> Saved:
+        return self.recipe.original
 
     @cached_property
     def forgotten(self) -> Trajectories:
@@ -61,84 +48,103 @@ class DeletionRequest:
         return self._usable(self.kept)
 
     @cached_property
-    def kept(self) -> list[bool]:
-        return [not chosen for chosen in self.selection.chosen]
-
-    @cached_property
     def removed(self) -> list[Trajectory]:
         """The forgotten episodes, with their copies and those that hold no whole step."""
         return list(compress(self.dataset.trajectories, self.selection.chosen))
 
     @cached_property
-    def keeps_bounds(self) -> bool:
-        return self.ledger.may_keep_bounds(self.original.blueprint, self.removed)
+    def added(self) -> set[str]:
+        """The retained episodes that have come since the agent was made, if it says what it trained on."""
+        shards = self.original.shard_records().values() if self.original.ensemble else ()
+        known = {name for names in shards for name in names} or {*self.ledger.ids.values()}
+        return {*self.retained.ids} - known if known else set()
 
     @cached_property
-    def blueprint(self) -> Blueprint:
-        return unfitted(self.original.blueprint, self.keeps_bounds)
+    def came_back(self) -> dict[str, list[str]]:
+        owners = sorted({*compress(self.dataset.owners or (), self.returned)})
+        return {"owners": owners, "episodes": [*compress(self.dataset.ids, self.returned)]}
 
-    @property
-    def training(self) -> dict[str, Any]:
-        return training_length(self.original, self.options.train_steps)
+    @cached_property
+    def each(self) -> "list[DeletionRequest]":
+        """One for each record. They share the removal, and so what is retained."""
+        return [replace(self, selection=one, listed=[]) for one in self.listed if any(one.chosen)] or [self]
 
     def _usable(self, chosen: list[bool]) -> Trajectories:
         distinct = {one.id: one for one in compress(self.dataset.trajectories, chosen) if one.transitions}
         return Trajectories(list(distinct.values()), self.dataset.usable.owners)
 
 
-def training_length(saved: SavedAgent, given: int | None) -> dict[str, Any]:
-    sources = {
-        "--train-steps": given,
-        "the ensemble": saved.ensemble.get("steps"),
-        "the earlier request": saved.first.mark.get("train_steps"),  # shrink-perturb resets the optimiser
-        "the optimiser's state": saved.first.optimiser_steps,
-    }
-    for source, steps in sources.items():
-        if steps:
-            return {"steps": steps, "source": source}
-    raise UserError(f"{saved.path} does not tell how long it trained: pass --train-steps")
-
-
 def open_request(options: Options) -> DeletionRequest:
-    original = open_saved(options.agent)
-    ledger, dataset = ledger_of(original, options.ledger), open_dataset(options.dataset, mapping=options.columns)
-    original.check_fit(dataset, options.dataset)
-    selection = select(dataset, options.episodes, options.owners, options.exact, ledger)
-    held_out = open_dataset(options.held_out, mapping=options.columns, like=dataset) if options.held_out else None
+    """A request that names nothing only takes in new episodes, or trains shards."""
+    recipe = _recipe(options)
+    ledger, log = ledger_of(recipe.original, options.ledger), open_dataset(options.dataset, mapping=options.columns)
+    dataset = recipe.fed(log, options.dataset)
+    ledger.check_ids(dataset)
+    returned, in_file = ledger.returned(dataset), owners_in_file(options, dataset, ledger)
+    selection = select(dataset, options.episodes, options.owners or in_file, options.exact, ledger, returned)
+    listed = [select(dataset, [], [name], options.exact, ledger, returned) for name in in_file]
+    kept = [not (chosen or back) for chosen, back in zip(selection.chosen, returned, strict=True)]
+    held_out = None
+    if options.held_out:
+        held_out = recipe.fed(open_dataset(options.held_out, mapping=options.columns, like=log), options.held_out)
     task, attacks = offline_task(options.env) if options.env else None, [*map(NamedAttack.find, options.attacks)]
-    request = DeletionRequest(options, original, dataset, ledger, selection, held_out, task, attacks)
-    if not any(selection.chosen):  # all of it was removed before
+    parts = ledger, selection, returned, kept, listed, held_out, task, attacks
+    request = DeletionRequest(options, recipe, log, dataset, *parts)
+    recipe.mind_the_bounds(ledger, [one for one, stays in zip(dataset.trajectories, kept, strict=True) if not stays])
+    if selection.earlier and not any(selection.chosen):  # all of it was removed before
         return request
-    ledger.check_nothing_returns(dataset)
-    if not request.retained:
-        raise UserError("the request leaves no episode to train on: delete the agent instead")
-    check_columns(original, dataset, options.columns)
-    if held_out:
-        original.check_fit(held_out, options.held_out)
-        known = {one.id for one in dataset.trajectories} | ledger.removed("records")
-        if shared := sum(one.id in known for one in held_out.distinct):
-            raise UserError(f"{shared:,} episodes of {options.held_out} were trained on, so they are not held out")
-    if task and (size := task.observation_space.shape[0]) != dataset.trajectories[0].observations[0].size:
-        raise UserError(f"the observations of {options.env} have {size} numbers, unlike the agent's")
+    _check(request)
     return request
 
 
-def check_columns(saved: SavedAgent, dataset: Dataset, mapping: Columns) -> None:
-    """An agent that was retrained on columns in another order could not take the place of the original."""
-    if mapping.keys() & set(roles := ("observation", "action")):
-        agent = d3.of_model(*(one.agent for one in saved.members.values())).fit_log(dataset)
-        if problem := wrong_columns(agent, dataset.usable, {role: dataset.names_of(role) for role in roles}):
-            raise UserError(problem)
+def _recipe(options: Options) -> Recipe:
+    if options.train:
+        return OwnRecipe(options)
+    if is_outside(options.agent):
+        raise UserError(f"{options.agent} is no d3rlpy agent: pass --trainer module:function, which trains its like")
+    return D3rlpyRecipe(options)
 
 
-def ledger_of(saved: SavedAgent, given: Path | None) -> Ledger:
-    """An agent that `forget` wrote says so, and is never taken without its ledger."""
-    earlier = saved.ensemble.get("requests") or saved.first.mark.get("requests")
-    if not (given or earlier):
+def _check(request: DeletionRequest) -> None:
+    options, dataset, ledger = request.options, request.dataset, request.ledger
+    if not request.retained:
+        raise UserError("the request leaves no episode to train on: delete the agent instead")
+    check_near_misses(request)
+    if isinstance(request.recipe, D3rlpyRecipe):
+        request.recipe.check_columns(dataset, options.columns)
+    if request.held_out:
+        known = {one.id for one in dataset.trajectories} | ledger.removed("records")
+        if shared := sum(one.id in known for one in request.held_out.distinct):
+            raise UserError(f"{shared:,} episodes of {options.held_out} were trained on, so they are not held out")
+    if request.task and request.task.observation_space.shape[0] != request.log.trajectories[0].observations[0].size:
+        size = request.task.observation_space.shape[0]
+        raise UserError(f"the observations of {options.env} have {size} numbers, unlike the agent's")
+
+
+def check_near_misses(request: DeletionRequest) -> None:
+    """Another export may spell a removed 7 as 007 or 7.0. To keep or to drop those episodes would be a guess."""
+    ledger, dataset = request.ledger, request.dataset
+    each = [*compress(zip(dataset.owners or (), dataset.ids, strict=False), request.kept)]
+    newcomers = {owner for owner, _ in each} - {owner for owner, name in each if name in ledger.ids}
+    alike = near_misses([*ledger.removed("owners"), *ledger.removed("exact_owners")], [*newcomers])
+    if alike and not request.options.exact:
+        raise UserError(
+            f"the dataset has a new owner {alike[0]!r}, whose name is nearly that of one who was removed. If it is the "
+            f"same person, run `vestige forget` with --owner {alike[0]!r} too. If not, pass --exact"
+        )
+
+
+def ledger_of(saved: Saved, given: Path | None) -> Ledger:
+    """A .d3 or an ensemble that `forget` wrote says so, and is never taken without its ledger."""
+    beside = place_beside(saved.path)
+    unmarked = not saved.mark and beside.exists() and read_ledger(beside).requests[-1]["agent"] == saved.sha256
+    if not (given or saved.mark.get("requests") or unmarked):
         return Ledger([], {})
-    if not (given or place_beside(saved.path).exists()):
+    if not (given or beside.exists()):
         raise UserError(f"{saved.path} comes from an earlier request, whose ledger is not beside it: pass --ledger")
-    ledger = read_ledger(place := given or place_beside(saved.path))
+    ledger = read_ledger(place := given or beside)
     if saved.sha256 != ledger.requests[-1]["agent"]:  # a ledger speaks only for the agent that it ends with
         raise UserError(f"the last request in {place} did not give {saved.path}: use its latest agent, or no ledger")
+    for problem in ledger.breaks():
+        raise UserError(f"the ledger {place} is not as Vestige wrote it: {problem}")
     return ledger

@@ -33,11 +33,19 @@ class StudyAgents:
 
     @property
     def shadows(self) -> list[str]:
-        return [f"TrajAuditor's shadow {number + 1}" for number in range(self.plan.config.trajauditor.shadows)]
+        count = self.plan.config.trajauditor.shadows * self.plan.has_critic  # it reads a critic
+        return [f"TrajAuditor's shadow {number + 1}" for number in range(count)]
+
+    @property
+    def unlearned_references(self) -> dict[str, str]:
+        """U-LiRA's shadows. For each method that changes an agent, the name of the references that it has changed."""
+        config = self.plan.config
+        changing = [name for name in config.methods if self.plan.methods[name].function] if config.u_lira else []
+        return {name: f"{name} of {REFERENCE}" for name in changing}
 
     def label(self, agent: AgentId) -> str:
         name, number = agent
-        if name == REFERENCE:
+        if name.endswith(REFERENCE):
             return f"{name} {number + 1}"
         return ("original" if name == "none" else name) + f", target {number + 1}" * (self.plan.config.targets > 1)
 
@@ -74,7 +82,13 @@ class StudyAgents:
     def changes(self, trained: Mapping[AgentId, Entry]) -> dict[AgentId, Training]:
         every = [(name, target) for target in range(self.plan.config.targets) for name in self.suspects + self.shadows]
         changed = [agent for agent in every if agent not in self.trainings and agent[0] != SHARDED]
-        return {agent: self._change(agent, trained["none", agent[1]]) for agent in changed}
+        jobs = {agent: self._change(agent, trained["none", agent[1]]) for agent in changed}
+        for method, name in self.unlearned_references.items():
+            for number, member in enumerate(self.split.member):
+                pool, contested, agent = self.split.pool, self.split.contested, (name, number)
+                kept, forgotten = self.split.rest + pool.where(member & ~contested), pool.where(member & contested)
+                jobs[agent] = self._unlearning(agent, method, trained[REFERENCE, number], kept, forgotten)
+        return jobs
 
     def _from_scratch(self, data: Mapping[AgentId, Trajectories], steps: int) -> dict[AgentId, Training]:
         specs = {agent: Spec(self.label(agent), own, self._seed(agent)) for agent, own in data.items()}
@@ -86,16 +100,21 @@ class StudyAgents:
 
     def _change(self, agent: AgentId, original: Entry) -> Training:
         (name, target), config, split = agent, self.plan.config, self.split
-        settings, steps = config.method_settings(), int(config.method_settings()["steps"])
-        retained, forgotten = split.retained(target), split.having(target, Role.FORGOTTEN)
+        retained, forgotten, steps = split.retained(target), split.having(target, Role.FORGOTTEN), None
         if name == "other-set":
             retained, forgotten = split.rest + forgotten, split.having(target, Role.RETAINED)
         elif name in self.shadows:  # tuned on the whole pool, so that they cannot tell the auditor who is who
             retained, forgotten = split.rest + split.pool, Trajectories([])
             steps = config.trajauditor.steps or config.steps_like(5000)
-        spec = Spec(self.label(agent), retained, self._seed(agent), parent=original, forgotten=forgotten)
-        method = self.plan.methods.get(name, METHODS["fine-tune"])
-        return Unlearner(method, steps, settings, config.gpus > 0).jobs({agent: spec})[agent]
+        return self._unlearning(agent, name, original, retained, forgotten, steps)
+
+    def _unlearning(
+        self, agent: AgentId, name: str, parent: Entry, kept: Trajectories, gone: Trajectories, steps: int | None = None
+    ) -> Training:
+        config, method = self.plan.config, self.plan.methods.get(name, METHODS["fine-tune"])
+        spec = Spec(self.label(agent), kept, self._seed(agent), parent=parent, forgotten=gone)
+        settings = config.method_settings()
+        return Unlearner(method, steps or int(settings["steps"]), settings, config.gpus > 0).jobs({agent: spec})[agent]
 
     def _seed(self, agent: AgentId) -> int:
         """By name, so that adding a method leaves the others as they were."""

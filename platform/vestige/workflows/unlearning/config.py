@@ -13,6 +13,7 @@ from vestige_analysis.verdicts.deletion import MARGIN, TOLERATED_LOSS
 from vestige_analysis.verdicts.unlearning import CALIBRATED
 
 PAPER_STEPS = 1_000_000  # the paper's other step counts become shares of this
+USUAL_METHODS = [name for name in METHODS if name not in ("neggrad+", "kurmanji-scrub", "relearn")]
 
 
 class Data(Section):
@@ -28,10 +29,12 @@ class Data(Section):
 class Unlearning(Section):
     steps: Count | None = Field(None, le=100_000_000, description="of each method; `null` is 1% of agent.steps")
     forgetting_share: Number = Field(0.8, ge=0, le=1, description="of TrajDeleter's steps; the rest is convergence")
-    strength: Number = Field(1.0, ge=0, le=1e6, description="TrajDeleter's λ")
-    anchor: Number = Field(1.0, ge=0, le=1e6, description="the weight of Q's distance from the original's")
-    shrink: Number = Field(0.7, ge=0, le=1, description="what `shrink-perturb` multiplies the weights by")
-    noise: Number = Field(0.5, ge=0, le=100, description="that it adds, as a share of each layer's spread")
+    strength: Number = Field(1.0, ge=0, le=1e6, description="TrajDeleter's λ, and SCRUB's weight of leaving")
+    anchor: Number = Field(1.0, ge=0, le=1e6, description="the weight of their distance from the original")
+    shrink: Number = Field(0.7, ge=0, le=1, description="by which `shrink-perturb` and `relearn` shrink weights")
+    noise: Number = Field(0.5, ge=0, le=100, description="that they add, as a share of each layer's spread")
+    learning_rate: Number = Field(0.003, gt=0, le=1, description="of `relearn`")
+    ascent: Number = Field(0.1, ge=0, le=1e6, description="the weight of the forgotten actions in `neggrad+`")
     shards: Count = Field(4, ge=2, le=1000, description="of `sharded`; they share agent.steps")
 
     def for_methods(self, default_steps: int) -> dict[str, float]:
@@ -61,11 +64,12 @@ class Config(Study):
     data: Data = Data()
     agent: AgentSettings = AgentSettings()
     unlearning: Unlearning = Unlearning()
-    methods: Names = Field(list(METHODS), description="`none` and `retrain` are always among them")
+    methods: Names = Field(USUAL_METHODS, description="`none` and `retrain` are always among them")
     controls: Names = Field(list(CONTROLS))
     attacks: AttackNames = Field([CALIBRATED], description="names, or `module:object`; `calibrated` always runs")
     targets: Count = Field(1, le=1000, description="originals, each with its own seed and forgotten trajectories")
     references: Count = Field(8, ge=4, le=1000, description="agents that the calibrated audit and ORL-Auditor share")
+    u_lira: bool = Field(False, description="also apply each method to the references, and calibrate on those")
     rollouts: Count = Field(20, ge=2, le=10_000, description="episodes in which each agent's return is measured")
     margin: Number = Field(MARGIN, gt=0, lt=0.5, description="how far from retraining's AUC `not-detectable` may be")
     tolerated_loss: Number = Field(TOLERATED_LOSS, ge=0, le=1, description="of retraining's return")

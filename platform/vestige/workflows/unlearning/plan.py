@@ -20,7 +20,7 @@ from vestige.runtime.settings import validated
 from vestige.unlearning import Method, find
 from vestige.workflows import collection
 from vestige.workflows.attacks import NamedAttack
-from vestige.workflows.unlearning.config import Config, Data
+from vestige.workflows.unlearning.config import USUAL_METHODS, Config, Data
 from vestige_analysis.errors import UserError
 from vestige_analysis.verdicts.unlearning import CALIBRATED
 
@@ -52,7 +52,12 @@ class Plan:
 
     def blueprint(self, steps: int) -> Blueprint:
         agent = self.config.agent.model_copy(update={"steps": steps})
-        return agent.blueprint(self.task.observation_space.shape[0], self.task.action_space)
+        longest = max([self.task.step_limit, *map(len, self.dataset.trajectories if self.dataset else ())])
+        return agent.blueprint(self.task.observation_space.shape[0], self.task.action_space, longest)
+
+    @property
+    def has_critic(self) -> bool:
+        return ALGORITHMS[self.config.agent.algorithm].has_critic
 
     @property
     def choices(self) -> int:
@@ -100,10 +105,20 @@ def make_plan(settings: Mapping[str, Any]) -> Plan:
         raise UserError(f"agent.algorithm: {mismatch}; choose from {fitting}")
     if data.poison and discrete:
         raise UserError(f"data.poison changes continuous actions, and those of {task.spec.id} are discrete")
-    config = config.model_copy(update={"task": task.spec.id, "step_limit": task.step_limit})
+    config = config.model_copy(update={"task": task.spec.id, "step_limit": task.step_limit, **_serving(config)})
     methods = {name: find(name) for name in config.methods + config.controls}
     attacks = [NamedAttack.find(name) for name in config.attacks if name != CALIBRATED]
     return Plan(config, task, dataset, episodes, *_sizes(data, episodes), methods, attacks)
+
+
+def _serving(config: Config) -> dict[str, list[str]]:
+    """The methods and controls that the algorithm allows. Only a method that was asked for by name is refused."""
+    has_critic, found = ALGORITHMS[config.agent.algorithm].has_critic, {}
+    for field in "methods", "controls":
+        found[field] = [name for name in getattr(config, field) if has_critic or not find(name).needs_critic]
+    for name in [name for name in config.methods if name not in found["methods"] and config.methods != USUAL_METHODS]:
+        raise UserError(f"methods: {name} needs a critic, and {config.agent.algorithm} has none")
+    return found
 
 
 def _own_task(dataset: Dataset) -> str:

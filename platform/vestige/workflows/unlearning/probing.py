@@ -4,11 +4,12 @@ Their imports are inside them, so that only workers pay for d3rlpy and PyTorch.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from vestige.agents.agent import Arrays
-from vestige.agents.d3rlpy.ensemble import Ensemble, agreed, members
+from vestige.agents.d3rlpy.ensemble import MEMBERS, acting, agreed, members
 from vestige.probes.logged import step_answers
 from vestige.probes.rollouts import log_episodes
 from vestige.records.tasks import Task
@@ -73,20 +74,22 @@ def answers_job(label: str, agent: Entry, pool: Trajectories, seed: int, choices
     return Job(label, content_key("probes", PROBE_VERSION, **how), run)
 
 
-def returns_job(label: str, agent: Entry, task: Task, episodes: int, seed: int) -> Job:
-    """The return in the real environment, from the same starts for every agent."""
+def returns_job(label: str, agent: Entry, task: Task, episodes: int, seed: int, best: float = 0) -> Job:
+    """The return in the real environment, from the same starts for every agent. A transformer plays for the `best`."""
 
     def run() -> Iterator[Entry]:
-        acting = _acting(agent, seed, actions_only=True)
-        played = log_episodes(acting, task, np.random.default_rng(seed).integers(2**63, size=episodes).tolist())
-        discounted = [one.rewards @ acting.agents[0].gamma ** np.arange(len(one)) for one in played]
+        player = _acting(agent, seed, True, best)
+        played = log_episodes(player, task, np.random.default_rng(seed).integers(2**63, size=episodes).tolist())
+        discounted = [one.rewards @ player.agents[0].gamma ** np.arange(len(one)) for one in played]
         yield Entry({"plain": np.array([one.total_reward for one in played]), "discounted": np.array(discounted)}, {})
 
     where = {"task": task.spec.id, "limit": task.step_limit, "episodes": episodes, "seed": seed}
+    first = agent.facts.get(MEMBERS, [agent.facts])[0]
+    where |= {"target": best} if "context_size" in first["d3rlpy"]["config"]["params"] else {}
     return Job(label, content_key("probes", PROBE_VERSION, returns_of=agent.facts["sha256"], **where), run)
 
 
-def _acting(agent: Entry, seed: int, actions_only: bool = False) -> Ensemble:
+def _acting(agent: Entry, seed: int, actions_only: bool = False, target_return: float = 0) -> Any:
     from vestige.agents.d3rlpy.algos import unpack
 
-    return Ensemble([unpack(one, seed) for one in members(agent)], actions_only)
+    return acting([unpack(one, seed) for one in members(agent)], actions_only, target_return)

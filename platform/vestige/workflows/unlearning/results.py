@@ -67,12 +67,13 @@ def _calls(study: StudyAgents, name: str, probes: Entries) -> dict[str, np.ndarr
     calls: dict[str, list[np.ndarray]] = {"trajauditor": [], "orl-auditor": []}
     for target in range(config.targets):
         own = probes[name, target].arrays
-        tuned = np.array([probes[shadow, target].arrays["trajauditor"] for shadow in study.shadows])
-        called = trajauditor(own["trajauditor"], tuned, lengths, config.agent.gamma, config.trajauditor.alpha)
-        calls["trajauditor"].append(called)
+        if study.shadows:
+            tuned = np.array([probes[shadow, target].arrays["trajauditor"] for shadow in study.shadows])
+            called = trajauditor(own["trajauditor"], tuned, lengths, config.agent.gamma, config.trajauditor.alpha)
+            calls["trajauditor"].append(called)
         called = orl_auditor(own["orl-auditor"], trained, study.split.member, lengths, config.orl_auditor.alpha)
         calls["orl-auditor"].append(called)
-    return {auditor: np.array(rows) for auditor, rows in calls.items()}
+    return {auditor: np.array(rows) for auditor, rows in calls.items() if rows}
 
 
 def _data(study: StudyAgents, trajectories: Sequence[Trajectory]) -> dict[str, Any]:
@@ -92,7 +93,7 @@ def _records(study: StudyAgents, suspects: Mapping[str, Suspect], trajectories: 
     """The forgotten and never-seen trajectories, by their exposure in the original. A poisoned copy has no number."""
     in_file = study.plan.dataset.trajectories if study.plan.dataset else trajectories
     numbers = {one.id: number for number, one in reversed(list(enumerate(in_file)))}
-    contested = study.split.roles[0] != Role.RETAINED
+    contested = study.split.contested
     names = [{"id": one.id, "episode": numbers.get(one.id)} for one in study.split.pool.where(contested)]
     scores = {name: Scores(suspect.scores[CALIBRATED][:, contested]) for name, suspect in suspects.items()}
     return exposure_table(names, scores, study.split.roles[:, contested] == Role.FORGOTTEN, "none")

@@ -19,10 +19,10 @@ from vestige.workflows.unlearning.agents import REFERENCE, AgentId, StudyAgents
 from vestige.workflows.unlearning.plan import Plan, Stream
 from vestige.workflows.unlearning.results import Entries
 from vestige.workflows.unlearning.split import draw_split
-from vestige_analysis.attacks.calibrated import residual_scores
+from vestige_analysis.attacks.calibrated import residual_scores, u_lira
 from vestige_analysis.results import Results, UnlearningResult
 from vestige_analysis.signals import Shadow, Signals
-from vestige_analysis.verdicts.unlearning import CALIBRATED
+from vestige_analysis.verdicts.unlearning import CALIBRATED, U_LIRA
 
 
 def run_study(plan: Plan, scheduler: Scheduler) -> tuple[UnlearningResult, Results]:
@@ -44,7 +44,8 @@ def run_study(plan: Plan, scheduler: Scheduler) -> tuple[UnlearningResult, Resul
     probes = complete("Probing", {one: _probe(study, one, agents, fitted) for one in agents})
     asked = [*study.suspects, REFERENCE] if plan.attacks else []
     answers = each("Asking at every step", asked, probing.answers_job, split.pool, seed, plan.choices)
-    returns = each("Playing", study.suspects, probing.returns_job, plan.task, config.rollouts, seed)
+    best = max(one.total_reward for one in split.rest + split.pool)
+    returns = each("Playing", study.suspects, probing.returns_job, plan.task, config.rollouts, seed, best)
     suspects = results.suspects(study, agents, probes, returns, _attack(study, probes, answers))
     return results.gather(study, suspects, trajectories, scheduler.counts(Training))
 
@@ -66,7 +67,7 @@ def _trajectories(plan: Plan, get: Get) -> Sequence[Trajectory]:
 
 def _probe(study: StudyAgents, one: AgentId, agents: Entries, critic: probing.Stored) -> Job:
     own = study.plan.config.trajauditor.critic == "own"
-    judge = None if one[0] == REFERENCE else agents[one if own else ("none", one[1])]
+    judge = None if one[0].endswith(REFERENCE) or not study.shadows else agents[one if own else ("none", one[1])]
     return probing.probe_job(study.label(one), agents[one], study.plan, study.split.pool, critic, judge)
 
 
@@ -76,12 +77,17 @@ def _attack(study: StudyAgents, probes: Entries, answers: Entries) -> dict[str, 
     log, seed = log_signals(study.split.pool, plan.choices, plan.config.agent.gamma), plan.seed(Stream.ATTACKS)
 
     def signals(*one: Any) -> Signals:
-        return with_answers(log, probing.fits_in(probes[one]), answers[one].arrays if answers else {})
+        return with_answers(log, probing.fits_in(probes[one]), answers[one].arrays if one in answers else {})
 
     references = [Shadow(signals(REFERENCE, number), member) for number, member in enumerate(study.split.member)]
     for name in study.suspects:
         targets = [signals(name, target) for target in range(plan.config.targets)]
-        attacks = [NamedAttack.find(CALIBRATED), *plan.attacks]
-        found[name] = {one.name: one(references, targets, seed).values for one in attacks}
+        calibrated = NamedAttack.find(CALIBRATED if plan.has_critic else "calibrated-policy")
+        found[name] = {CALIBRATED: calibrated(references, targets, seed).values}
+        found[name] |= {one.name: one(references, targets, seed).values for one in plan.attacks}
         found[name] |= residual_scores(references, targets)
+        if plan.config.u_lira:
+            kind = study.unlearned_references.get(name, REFERENCE)
+            shadows = [Shadow(signals(kind, number), member) for number, member in enumerate(study.split.member)]
+            found[name][U_LIRA] = u_lira(shadows, targets, study.split.contested)
     return found

@@ -19,6 +19,11 @@ class Split:
     roles: np.ndarray  # (targets, pool)
     member: np.ndarray  # (references, pool), drawn without regard to the roles
 
+    @property
+    def contested(self) -> np.ndarray:
+        """The trajectories of which an auditor has to say whether they were forgotten or never seen."""
+        return self.roles[0] != Role.RETAINED
+
     def retained(self, target: int) -> Trajectories:
         return self.rest + self.having(target, Role.RETAINED)
 

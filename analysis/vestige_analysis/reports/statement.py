@@ -1,0 +1,46 @@
+"""A deletion's outcome in a few sentences, for someone who answers for it and need not know the method."""
+
+from vestige_analysis.results import Results
+
+OUTCOMES = {
+    "exact": "The new agent was trained without them, so it holds nothing that was learned from them.",
+    "not-detectable": (
+        "The new agent was derived from one that had seen them, and tests found no remaining trace. "
+        "That is evidence and not a proof: only retraining gives one."
+    ),
+    "still-detectable": "Tests show that the removal failed. The request is not met until the agent is retrained.",
+    "inconclusive": "Tests could not show whether a trace remains in the new agent. Retraining it would settle that.",
+}
+OLD_AGENT = (
+    "The earlier agent and its copies still hold the data, and must be withdrawn. "
+    "If it is public, whoever compares it with the new one can tell who left."
+)
+
+
+def statement(results: Results) -> str:
+    request, verdict = results["request"], results["verdict"]
+    if not request["episodes"]:
+        kept_out = "Everyone whom an earlier request removed was left out."
+        return f"On {request['date']}, the agent was trained again on {request['retained']:,} episodes. {kept_out}"
+    what = f"{request['episodes']:,} episode{'s' * (request['episodes'] != 1)}"
+    whose = {None: "", 1: " of one person"}.get(request["owners"], f" of {request['owners']} people")
+    done = (
+        "Vestige took {} out of the training data"
+        if results["config"]["method"]
+        else "Vestige examined the removal of {}"
+    )
+    sentences = [f"On {request['date']}, {done.format(what + whose)}.", OUTCOMES[verdict]]
+    if person := results.get("person"):
+        before, after, trial = person["before"]["percentile"], person["after"]["percentile"], person["trial"]
+        sentences.append(
+            f"The earlier agent followed this person's records more closely than those of {before:.0%} of people "
+            f"whom it never saw. For the new agent that is {after:.0%}. Nine strangers in ten get 5% to 95%."
+        )
+        if trial["after"]:
+            low, high = trial["after"]["auc_interval"]
+            sentences.append(
+                f"The same method was tried on {trial['owners']:,} other people of this log. Before it, a test told "
+                f"them from strangers {trial['before']['auc']:.0%} of the time, and after it "
+                f"{trial['after']['auc']:.0%} ({low:.0%} to {high:.0%}), where guessing gets 50%."
+            )
+    return " ".join([*sentences, OLD_AGENT])

@@ -1,0 +1,79 @@
+"""The function that audits a user's own agent. docs/audit.md explains it."""
+
+from collections.abc import Mapping, Sequence
+
+from vestige.api.context import DEFAULT_STORE, ColumnRoles, Place, callers_random_state, run_in, several
+from vestige_analysis.results import Fields
+
+
+@callers_random_state()
+def audit(
+    agent: Place,
+    *,
+    env: str | None = None,
+    members: Place | None = None,
+    out: Place,
+    dataset: Place | None = None,
+    held_out: Place | None = None,
+    columns: ColumnRoles = None,
+    non_members: Place | None = None,
+    wrappers: Sequence[str] = (),
+    step_limit: int | None = None,
+    vecnormalize: Place | None = None,
+    trust_pickle: bool = False,
+    outputs: Mapping[str, str | int] | Sequence[str] = (),
+    frame_stack: int | None = None,
+    gamma: float | None = None,
+    rescale_actions: bool | None = None,
+    expected_return: float | None = None,
+    expected_error: float | None = None,
+    max_auc: float | None = None,
+    train: str | None = None,
+    train_steps: int | None = None,
+    shadows: int = 8,
+    rollouts: int | None = None,
+    export_policy: Place | None = None,
+    attacks: Sequence[str] = (),
+    seed: int = 0,
+    store: Place = DEFAULT_STORE,
+    address: str | None = None,
+    dry_run: bool = False,
+    quiet: bool = False,
+) -> Fields:
+    """Find out whether an agent that was trained elsewhere reveals its training records, and write the folder `out`.
+
+    Args:
+        agent: A file or folder in any format of docs/agents.md, or `module:object`.
+        env: A Gymnasium id or `module:Class`, or `module:factory` if the records are files. Or else:
+        dataset: The log that it trained on. `held_out` is another like it that it never saw.
+        members: A list of what it trained on: the seeds or files of `env`, or the episodes or owners of `dataset`.
+        non_members: A list of other seeds or files. Without it, seeds are drawn.
+        columns: A table's columns by role, as for `dataset_info`.
+        outputs: A network's outputs by role, such as `{"logits": "output_0"}`.
+        train: A `module:function` that trains the `shadows` from which the strongest attacks learn.
+        attacks: Further attacks, each a name or `module:object`.
+        max_auc: The leak that the `gate` in the result must exclude.
+
+    The other arguments are the options of `vestige audit`, whose `--help` explains them.
+
+    Returns:
+        What results.json holds, with the `kind` "audit". A dry run returns only `planned`, a list of `PlannedAgent`.
+
+    Example:
+        audit("agent.onnx", dataset="train.csv", held_out="other.csv", out="runs/audit")["verdict"]
+    """
+    from vestige.agents.formats.network import parse_outputs
+    from vestige.records.logs.columns import parse_mapping
+    from vestige.runtime.settings import validated
+    from vestige.workflows.audit import run
+    from vestige.workflows.audit.options import Options
+
+    options: Fields = {"agent": str(agent), "vecnormalize": vecnormalize, "trust_pickle": trust_pickle, "seed": seed}
+    options |= {"outputs": parse_outputs(outputs if isinstance(outputs, Mapping) else several(outputs)), "gamma": gamma}
+    options |= {"frame_stack": frame_stack, "rescale_actions": rescale_actions, "export_policy": export_policy}
+    options |= {"env": env, "wrappers": several(wrappers), "step_limit": step_limit, "rollouts": rollouts}
+    options |= {"dataset": dataset and str(dataset), "held_out": held_out and str(held_out), "members": members}
+    options |= {"columns": parse_mapping(columns), "non_members": non_members, "attacks": several(attacks)}
+    options |= {"train": train, "train_steps": train_steps, "shadows": shadows, "expected_error": expected_error}
+    checked = validated(Options, options | {"expected_return": expected_return, "max_auc": max_auc})
+    return dict(run.audit(checked, run_in(out, store, address, quiet, dry_run)))

@@ -1,0 +1,146 @@
+"""The recipe of a d3rlpy agent: its own config, and what the user or the last request says about its sampling."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vestige.agents.agent import Agent, Arrays
+from vestige.agents.d3rlpy import Blueprint, algos, d3_files, encoders, scalers
+from vestige.agents.d3rlpy.ensemble import acting
+from vestige.agents.d3rlpy.sampling import as_trained_on, frame_shapes
+from vestige.agents.d3rlpy.saved import SavedD3, open_saved
+from vestige.agents.formats import d3
+from vestige.agents.model import Hints
+from vestige.probes.fits import fits
+from vestige.probes.wrong_columns import wrong_columns
+from vestige.records.logs.columns import Columns
+from vestige.records.logs.dataset import Dataset
+from vestige.records.tasks import Task
+from vestige.records.trajectories import Trajectories, Trajectory
+from vestige.runtime.store import Entry, content_key
+from vestige.training.d3rlpy.cost import seconds_per_update
+from vestige.training.d3rlpy.trainer import TRAINING_VERSION, OfflineTrainer
+from vestige.training.trainer import Trainer
+from vestige.unlearning import sisa
+from vestige.workflows.deletion.ledger import Ledger
+from vestige.workflows.deletion.options import Options
+from vestige.workflows.deletion.recipe import Marks, Recipe
+from vestige_analysis.errors import UserError
+from vestige_analysis.results import Fields
+
+
+class D3rlpyRecipe(Recipe):
+    original: SavedD3
+
+    def __init__(self, options: Options) -> None:
+        encoders.register(options.encoders)
+        self.original = original = open_saved(options.agent)
+        agent, self._given_steps = original.first.agent, options.train_steps
+        self.algorithm, self.gamma = original.algorithm, agent.gamma
+        self.choices = agent.action_size * algos.is_discrete(agent)
+        self.sampling = _sampling(original, options)
+        self._frames, agent.n_steps = (self.sampling.get(name, 1) for name in ("frame_stack", "n_steps"))
+        if options.outputs:
+            raise UserError("--output goes with a network that --trainer trains")
+
+    @property
+    def length(self) -> Fields:  # type: ignore[override]
+        sources = {
+            "--train-steps": self._given_steps,
+            "the ensemble": self.original.ensemble.get("steps"),
+            "the earlier request": self.original.mark.get("train_steps"),  # some methods reset the optimiser
+            "the optimiser's state": self.original.first.optimiser_steps,
+        }
+        for source, steps in sources.items():
+            if steps:
+                return {"steps": steps, "source": source}
+        raise UserError(f"{self.original.path} does not tell how long it trained: pass --train-steps")
+
+    @property
+    def blueprint(self) -> Blueprint:
+        n_steps = {name: count for name, count in self.sampling.items() if name == "n_steps"}
+        return scalers.unfitted(self.original.blueprint | n_steps, self.keeps_bounds)
+
+    @property
+    def key(self) -> str:
+        code = {"encoders": [one.hex() for one in own]} if (own := encoders.packed(self.blueprint)) else {}
+        return content_key("recipe", TRAINING_VERSION, blueprint=self.blueprint, steps=self.length["steps"], **code)
+
+    def open(self, source: Path, ours: bool = False) -> SavedD3:
+        saved, own = open_saved(source), self.original.first.agent
+        for name in "observation_shape", "action_size":
+            if (theirs := algos.blueprint_of(saved.first.agent)[name]) != algos.blueprint_of(own)[name]:
+                raise UserError(f"the {name.replace('_', ' ')} of {source} is {theirs}, unlike the original's")
+        return saved
+
+    def fed(self, dataset: Dataset, origin: object) -> Dataset:
+        self.original.check_fit(dataset, origin, self._frames)
+        shape = self.original.first.agent.observation_shape
+        self.parts = None if isinstance(shape[0], int) else frame_shapes(shape, self._frames)
+        return as_trained_on(dataset, shape, self._frames)
+
+    def check_columns(self, dataset: Dataset, mapping: Columns) -> None:
+        """An agent that was retrained on columns in another order could not take the place of the original."""
+        if mapping.keys() & set(roles := ("observation", "action")):
+            agent = d3.of_model(*self.original.agents).fit_log(dataset, Hints(target_return=0))
+            if problem := wrong_columns(agent, dataset.usable, {role: dataset.names_of(role) for role in roles}):
+                raise UserError(problem)
+
+    def mind_the_bounds(self, ledger: Ledger, leaving: Sequence[Trajectory]) -> None:
+        self.keeps_bounds = ledger.may_keep_bounds(self.original.blueprint, leaving)
+
+    def trainer(self, marks: Marks | None = None, most_steps: int | None = None) -> Trainer:
+        steps = self.length["steps"]
+        return OfflineTrainer(self.blueprint, min(steps, most_steps or steps), marks=marks or {})
+
+    def new_ensemble(self, shards: int) -> Fields:
+        return sisa.new_ensemble(self.blueprint, self.length["steps"], shards) | self.sampling
+
+    def shard_trainer(self, ensemble: Fields) -> Trainer:
+        ensemble["blueprint"] = scalers.unfitted(ensemble["blueprint"], self.keeps_bounds)
+        return sisa.shard_trainer(ensemble)
+
+    def seconds_per_update(self, data: Trajectories) -> float:
+        return seconds_per_update(self.blueprint, data)
+
+    def write(self, entry: Entry, folder: Path, stem: str, requests: int = 0) -> Path:
+        mark = {"requests": requests, "train_steps": self.length["steps"], **self.sampling} if requests else {}
+        d3_files.write(path := folder / f"{stem}.d3", algos.unpack(entry), **mark)
+        return path
+
+    def acting(self, agent: Any) -> Agent:
+        return acting(_opened(agent))
+
+    def playing(self, agent: Any, task: Task, best_return: float) -> Agent:
+        if self._frames == 1:
+            return acting(agent.agents, True, best_return)
+        return d3.of_model(*agent.agents).fit(task, Hints(frame_stack=self._frames))
+
+    def fits(self, agent: Any, pool: Trajectories) -> Arrays:
+        return fits(_opened(agent)[0], pool)[0]
+
+    def holds_forgotten_value(self, agent: Any, forgotten: Trajectories, retained: Trajectories) -> bool:
+        return scalers.holds_forgotten_value(agent.blueprint, forgotten, retained)
+
+
+def _opened(agent: SavedD3 | Entry) -> list[algos.Algo]:
+    agents = agent.agents if isinstance(agent, SavedD3) else [algos.unpack(agent)]
+    torch.default_generator.manual_seed(0)  # BCQ and BEAR draw candidates
+    return agents
+
+
+def _sampling(original: SavedD3, options: Options) -> Fields:
+    """An agent that Vestige wrote says how it was trained, and a later request has no need to."""
+    found = {}
+    for name in "frame_stack", "n_steps":
+        given, noted, flag = getattr(options, name), original.mark.get(name), f"--{name.replace('_', '-')}"
+        noted = noted or (original.ensemble and 1)  # its shards are trained as the first ones were
+        if given and noted and given != noted:
+            raise UserError(f"{original.path} was trained with {flag} {noted}, and not {given}")
+        if (count := given or noted or 1) > 1:
+            if algos.is_transformer(original.first.agent) and name == "n_steps":
+                raise UserError(f"a decision transformer learns from whole returns, so {flag} does not apply")
+            found[name] = count
+    return found

@@ -1,0 +1,104 @@
+"""Try a method on stand-in owners of the same log, since one person's few episodes cannot show whether it works.
+
+The owners fall into four folds. Each stand-in agent never sees one fold, and then unlearns the next. So every owner
+gives a score as someone who was removed, and one as someone who was never seen.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from vestige.records.trajectories import Trajectories
+from vestige.runtime.scheduler import Scheduler
+from vestige.runtime.seeds import derived
+from vestige.runtime.store import Entry, Store, content_key
+from vestige.training.trainer import Spec, Training
+from vestige.unlearning.trainer import Unlearner
+from vestige.workflows.deletion.people import People, sample_of_owners
+from vestige.workflows.deletion.request import DeletionRequest
+from vestige_analysis.verdicts.person import STAGES
+
+TRIAL_VERSION, STAND_IN_STREAM = 1, 4
+FOLDS, PAIRS = 4, 4  # the second counts the references that never saw a person
+FEWEST_OWNERS, MOST_OWNERS = 50, 400
+MOST_GROWTH = 1.5  # once the log has grown or shrunk by this factor, the trial is run again
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    key: str
+    unlearner: Unlearner | None  # without one, the trial only shows how people score whom an agent never saw
+    stored: Entry | None
+    folds: list[Trajectories]
+    jobs: dict[int, Training]  # the stand-in agents, unless the result is stored
+
+    @property
+    def updates(self) -> list[int]:
+        return [job.steps + (self.unlearner.updates if self.unlearner else 0) for job in self.jobs.values()]
+
+
+def is_for_one_person(request: DeletionRequest) -> bool:
+    """Whether each record is about all the episodes of one owner, in a log that has enough others."""
+    whose = request.retained.owners
+    staying, leaving = (
+        {*map(whose.get, request.retained.ids)},
+        [{*map(whose.get, one.forgotten.ids)} for one in request.each],
+    )
+    single = all(len(owners) == 1 and owners.isdisjoint(staying) for owners in leaving)
+    return single and not request.held_out and len(staying) >= FEWEST_OWNERS
+
+
+def plan_trial(request: DeletionRequest, store: Store, unlearner: Unlearner | None, pairs: int) -> Trial:
+    method = unlearner and unlearner.description
+    key = content_key(
+        "attacks", TRIAL_VERSION, recipe=request.recipe.key, log=log_of(request), method=method, pairs=pairs
+    )
+    retained, stored = request.retained, store.get(key)
+    if stored and abs(math.log(len(retained) / stored.facts["episodes"])) < math.log(MOST_GROWTH):
+        return Trial(key, unlearner, stored, [], {})
+    owners = [*sample_of_owners(retained, MOST_OWNERS, math.inf).values()]
+    folds = [Trajectories([one for own in owners[n::FOLDS] for one in own], retained.owners) for n in range(FOLDS)]
+    specs = {n: Spec(f"stand-in {n + 1}", _without(retained, folds[n]), _seed(request, n)) for n in range(FOLDS)}
+    return Trial(key, unlearner, None, folds, request.recipe.trainer().jobs(specs))
+
+
+def log_of(request: DeletionRequest) -> str:
+    """The same from one request to the next, however the log changes."""
+    named = [one["log"] for one in request.ledger.requests if "log" in one]
+    return named[-1] if named else Trajectories(request.log.trajectories).identity
+
+
+def run_trial(request: DeletionRequest, trial: Trial, references: Mapping[int, Entry], scheduler: Scheduler) -> Entry:
+    """The entry holds sorted scores and names nobody, so it outlives the deletion of any owner."""
+    if trial.stored:
+        return trial.stored
+    agents = {"before": scheduler.complete_each("Training stand-ins", trial.jobs)}
+    if trial.unlearner:
+        specs = {}
+        for number, parent in agents["before"].items():
+            unseen, leaving = trial.folds[number], trial.folds[(number + 1) % FOLDS]
+            kept, seed = _without(request.retained, unseen + leaving), _seed(request, FOLDS + number)
+            specs[number] = Spec(f"the method on stand-in {number + 1}", kept, seed, parent=parent, forgotten=leaving)
+        agents["after"] = scheduler.complete_each("Trying the method", trial.unlearner.jobs(specs))
+    scores: dict[str, list[np.ndarray]] = {}
+    for number in range(FOLDS):
+        strangers, removed = (sample_of_owners(trial.folds[n % FOLDS], MOST_OWNERS) for n in (number, number + 1))
+        people = People(request.recipe, strangers | removed, references)
+        for stage in filter(agents.__contains__, STAGES):
+            for test, own in people.scores(agents[stage][number]).items():
+                scores.setdefault(f"{stage}/unseen/{test}", []).append(own[: len(strangers)])
+                scores.setdefault(f"{stage}/removed/{test}", []).append(own[len(strangers) :])
+    arrays = {name: np.sort(np.concatenate(parts)) for name, parts in scores.items()}
+    scheduler.store.put(trial.key, entry := Entry(arrays, {"episodes": len(request.retained)}))
+    return entry
+
+
+def _without(trajectories: Trajectories, others: Trajectories) -> Trajectories:
+    left_out = set(others.ids)
+    return trajectories.where(name not in left_out for name in trajectories.ids)
+
+
+def _seed(request: DeletionRequest, number: int) -> int:
+    return derived(request.options.seed, STAND_IN_STREAM, number)
