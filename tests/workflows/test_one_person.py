@@ -90,8 +90,9 @@ def test_the_rest_of_the_story():
     found = vestige.check_ledger("third")
     assert [row["standing"] for row in found["requests"]] == ["exact"] * 5
     assert {"agent.d3", "icu.csv", "icu-next-month.csv"} == {Path(name).name for name in found["owed"]["yours"]}
-    assert {"first", "second"} <= {Path(name).parent.name for name in found["owed"]["files"]}
+    assert {"first", "second"} <= {Path(name).parent.name for name in found["owed"]["files"]}  # they are not exact
     assert len(found["owed"]["entries"]) > 8
+    assert str(Path("second/private/retained.csv").absolute()) not in found["owed"]["files"]
     run(PURGE)
     assert vestige.check_ledger("third")["owed"] == found["owed"] | {"files": [], "entries": []}
 

@@ -213,6 +213,14 @@ def test_a_grown_log_is_taken_in_without_those_who_left(cluster, blank_figures):
     pd.concat([pd.read_csv("log.csv", dtype=str), later.replace({"7": "007"})]).to_csv("padded.csv", index=False)
     with pytest.raises(UserError, match="new owner '007'"):
         forget("first", "2", "never", dataset="padded.csv")
+    grown = pd.read_csv("grown.csv", dtype=str)
+    grown.replace({"owner": {"7": "MRN-seven"}}).to_csv("renamed.csv", index=False)
+    grown.drop(columns="owner").to_csv("nameless.csv", index=False)
+    grown.replace({"owner": {"3": "7"}}).to_csv("merged.csv", index=False)
+    for name, message in ("renamed", "who has episodes of"), ("nameless", "no owners"), ("merged", "has trained on"):
+        with pytest.raises(UserError, match=message):
+            vestige.update("first", dataset=f"{name}.csv", out="never")
+    assert forget("first", "7", "never", dataset="merged.csv", dry_run=True)["planned"][0].records == 14
     with pytest.raises(UserError, match="no new episode"):
         vestige.update("first", dataset="log.csv", out="never")
     request = forget("first", "2", "second", dataset="grown.csv")["request"]
@@ -229,6 +237,9 @@ def test_ledger_check_finds_each_kind_of_break(cluster, blank_figures):
     Path("two.txt").write_text("Ann\n\nlast\nANN\nLee\n")
     assert [row["number"] for row in forget("first", (), "second", requests="two.txt")["requests"]] == [2, 3]
     assert Path("second/records/3/private/report.html").exists()
+    Path("unknown.txt").write_text("other\nLee Ann\n")
+    with pytest.raises(UserError, match="only a part of a name"):
+        forget("agent.d3", (), "never", requests="unknown.txt")
     found, place = vestige.check_ledger("second"), Path("second/private/ledger.json")
     assert (found["problems"], found["requests"][0]["verdict"], found["requests"][0]["standing"]) == (
         [],

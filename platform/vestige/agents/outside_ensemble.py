@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from vestige.agents.agent import Agent, Arrays
+from vestige.agents.d3rlpy import d3_files
 from vestige.agents.d3rlpy.ensemble import agreed
 from vestige.agents.formats import open_agent
 from vestige.agents.model import Hints
@@ -22,6 +23,10 @@ from vestige_analysis.results import Fields
 
 class SavedOutside(Saved):
     members: dict[str, OutsideAgent]
+
+    @property
+    def mark(self) -> Fields:
+        return d3_files.read(self.path).mark if self.path.suffix == ".d3" else self.ensemble
 
     @property
     def sha256(self) -> str:

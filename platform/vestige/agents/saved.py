@@ -51,11 +51,11 @@ def locate(source: str | Path) -> tuple[Path, dict[str, Path], Fields]:
     """Its path, its members' files by name, and its ensemble.json. `forget`'s folder stands for its agent."""
     path = Path(source).expanduser().absolute()
     path = path.parent if path.name == ENSEMBLE else path
-    written = path.glob(f"{STEM}.*" if (path / PRIVATE).is_dir() else f"{STEM}.d3")
     if (path / ENSEMBLE).exists():
         ensemble = _read_json(path / ENSEMBLE)
         return path, {name: path / Path(name).name for name in ensemble["members"]}, ensemble
-    path = min(written, key=lambda file: file.suffix == ".onnx", default=path)  # an export may lie beside it
+    written = [one for one in path.glob(f"{STEM}.*" if (path / PRIVATE).is_dir() else f"{STEM}.d3") if one.stem == STEM]
+    path = min(written, key=lambda file: (file.suffix != ".d3", file.suffix == ".onnx"), default=path)  # not an export
     return path, {path.name: path}, {}
 
 

@@ -171,6 +171,7 @@ def train_sharded(
     out: Place,
     columns: ColumnRoles = None,
     shards: int = 4,
+    exact: bool = False,
     train_steps: int | None = None,
     frame_stack: int | None = None,
     n_steps: int | None = None,

@@ -23,6 +23,7 @@ ABOUT = "Measure what a reinforcement-learning agent reveals about its training 
 FORMATS = "An agent of Stable-Baselines3, RLlib, d3rlpy or rl-starter-files, an ONNX or .pt2 file, or module:object."
 NEW_FOLDER = option(Path, "DIR", "A new folder.")
 OFFLINE_AGENT = argument(Path, "AGENT", "A .d3, a sharded agent, or with --trainer an agent in any format.")
+NAMESAKES = switch("--exact", "A new owner whose name is nearly a removed one is someone else.")
 UNDER_RUNS = option(Path | None, "DIR", "Where the results go.  [default: under runs/]")
 
 app = typer.Typer(help=ABOUT, add_completion=False, pretty_exceptions_enable=False, **PLAIN)
@@ -72,7 +73,7 @@ def forget(settings: list[str] | None, **given: Any) -> None:
 
 
 @app.command()
-@options_of(vestige.update, agent=OFFLINE_AGENT, out=NEW_FOLDER)
+@options_of(vestige.update, exact=NAMESAKES, agent=OFFLINE_AGENT, out=NEW_FOLDER)
 def update(**given: Any) -> None:
     """Train on a log that has grown, and keep everyone out who was removed."""
     show_outcome(vestige.update(**given), given["out"])
@@ -86,7 +87,7 @@ def verify(**given: Any) -> None:
 
 
 @app.command()
-@options_of(vestige.train_sharded, out=NEW_FOLDER)
+@options_of(vestige.train_sharded, out=NEW_FOLDER, exact=NAMESAKES)
 def shard(**given: Any) -> None:
     """Train a sharded agent (SISA), from which episodes can be removed exactly and cheaply."""
     results = vestige.train_sharded(**given)

@@ -45,6 +45,7 @@ class FileTrainer(Trainer):
         except Exception as error:
             raise UserError(f"--trainer failed on {spec.label}: {plugins.describe(error)}") from None
         facts = {"suffix": suffix, "diverged": False, **self.marks.get(spec.label, {})}
+        facts["source"] = str(Path(made).absolute()) if isinstance(made, str | Path) else None
         yield Entry({"file": np.frombuffer(content, np.uint8)}, facts | provenance(start, spec.records.ids))
 
 

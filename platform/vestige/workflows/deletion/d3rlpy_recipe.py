@@ -96,7 +96,8 @@ class D3rlpyRecipe(Recipe):
         return OfflineTrainer(self.blueprint, min(steps, most_steps or steps), marks=marks or {})
 
     def new_ensemble(self, shards: int) -> Fields:
-        return sisa.new_ensemble(self.blueprint, self.length["steps"], shards) | self.sampling
+        sharing = 1 if self._given_steps else self.original.ensemble.get("shards", 1)  # an ensemble notes one shard's
+        return sisa.new_ensemble(self.blueprint, self.length["steps"] * sharing, shards) | self.sampling
 
     def shard_trainer(self, ensemble: Fields) -> Trainer:
         ensemble["blueprint"] = scalers.unfitted(ensemble["blueprint"], self.keeps_bounds)

@@ -23,7 +23,7 @@ from vestige.workflows.deletion.forecast import (
 )
 from vestige.workflows.deletion.ledger import CLEAN, LEDGER, place_beside, read_ledger
 from vestige.workflows.deletion.removal import EXACT_METHODS, plan_removal, unlearner
-from vestige.workflows.deletion.request import DeletionRequest, check_near_misses
+from vestige.workflows.deletion.request import DeletionRequest, check_newcomers
 from vestige.workflows.deletion.shards import new_shards
 from vestige.workflows.unlearning.config import Unlearning
 from vestige_analysis.errors import Failure, UserError
@@ -38,7 +38,7 @@ def forget(request: DeletionRequest, method: str | None, settings: Unlearning, a
     if (earlier := _earlier_verdict(request, out)) and (earlier == "exact" or str(method).lower() not in EXACT_METHODS):
         run.console.print(*who_came_back(request), end="\n" * any(request.returned))
         return {"status": "already removed", "verdict": earlier}
-    check_near_misses(request)
+    check_newcomers(request)
     check_empty(out)
     removal = plan_removal(request, method or _default_method(request, settings, audited, run.store), settings)
     forecast = look_ahead(request, run.store, removal, removal.exact, audited, removal.unlearner)
@@ -102,7 +102,7 @@ def shard(request: DeletionRequest, count: int, run: Run) -> Results:
         shards.write(draft, request, scheduler.complete_each("Training", shards.jobs), earlier + bool(earlier))
         if earlier:  # the ensemble takes over the deletions that led to the agent
             made, entry = request.recipe.open(draft, ours=True), {"method": "sharded", "verdict": "exact", CLEAN: True}
-            entry |= {"original": request.original.sha256, "agent": made.sha256}
+            entry |= {"original": request.original.sha256, "agent": made.sha256, "inputs": [record.log_file(request)]}
             record.write_ledger(draft, out, request, [entry], made.files, run.store.location)
     return {"shards": len(shards.jobs), "steps": steps, "agents": scheduler.counts(Training)}
 

@@ -65,10 +65,15 @@ class Ledger:
                 )
 
     def returned(self, dataset: Dataset) -> list[bool]:
-        """For each episode: whether a request removed it, or its owner."""
-        records, owners = self.removed("records"), self.removed_owners(dataset)
+        """For each episode: whether a request removed it or its owner, and the latest agent has done without it."""
+        records, owners, trained = self.removed("records"), self.removed_owners(dataset), {*self.ids.values()}
         each = zip(dataset.trajectories, dataset.owners or [""] * len(dataset.ids), strict=True)
-        return [one.id in records or owner in owners for one, owner in each]
+        return [one.id in records or (owner in owners and one.id not in trained) for one, owner in each]
+
+    def still_held(self, dataset: Dataset) -> set[str]:
+        """Removed owners to whom the dataset now gives episodes that were retained, as after records are merged."""
+        trained, each = {*self.ids.values()}, zip(dataset.trajectories, dataset.owners or (), strict=False)
+        return self.removed_owners(dataset) & {owner for one, owner in each if one.id in trained}
 
     def extended(self, entries: list[dict[str, Any]], ids: dict[str, str]) -> "Ledger":
         """Each entry's digest covers it and all before it. The salt keeps a published digest from confirming a name."""

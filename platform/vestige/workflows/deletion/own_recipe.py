@@ -7,6 +7,7 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from vestige.agents.agent import Agent
+from vestige.agents.d3rlpy import d3_files
 from vestige.agents.model import Hints
 from vestige.agents.outside import ANY_COUNT
 from vestige.agents.outside_ensemble import OutsideEnsemble, SavedOutside, describe_log, open_outside
@@ -32,6 +33,7 @@ class OwnRecipe(Recipe):
         self._code, self.reuses_agents = plugins.pack(str(options.train)), options.trust_pickle
         self._nonce = "" if self.reuses_agents else secrets.token_hex(16)
         self._log: Fields = {}
+        self._sources: dict[str, str] = {}
         self._fitted: WeakKeyDictionary[Saved, Agent] = WeakKeyDictionary()
         self.original = self.open(options.agent)
         self.algorithm, self.length = self.original.first.format, {"steps": 0, "source": "your function"}
@@ -65,7 +67,13 @@ class OwnRecipe(Recipe):
         return self.trainer()
 
     def write(self, entry: Entry, folder: Path, stem: str, requests: int = 0) -> Path:
-        return write_file(entry, folder, stem)
+        if (source := entry.facts["source"]) and self._sources.setdefault(source, stem) != stem:
+            raise UserError(
+                f"--trainer wrote two agents to {source}, which may have mixed them up: give each its own file"
+            )
+        if (path := write_file(entry, folder, stem)).suffix == ".d3" and requests:
+            d3_files.write(path, d3_files.read(path).agent, requests=requests)
+        return path
 
     def acting(self, agent: Made) -> Agent:
         if isinstance(agent, Entry):

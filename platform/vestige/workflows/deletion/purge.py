@@ -17,7 +17,8 @@ def purge(ledger: Ledger, stores: list[str], delete: bool) -> dict[str, list[str
     written = {}
     for number, request in enumerate(earlier, 1):
         # It held episodes that were removed later, or it is an agent that descends from one that did.
-        stale = any(later["records"] for later in ledger.requests[number:])
+        # The requests of one file share their outputs.
+        stale = any(one["records"] and one["outputs"] != request["outputs"] for one in ledger.requests[number:])
         for name, digest in request["outputs"].items():
             if stale or (request["verdict"] != "exact" and name.endswith(".d3")):
                 written[Path(name)] = digest

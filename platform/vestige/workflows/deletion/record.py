@@ -102,7 +102,7 @@ def write_records(folder: Path, request: DeletionRequest, each: list[DeletionRes
 
 
 def entry_for(request: DeletionRequest, public: Results, removal: Removal) -> Fields:
-    removed, source = secrets(request)["removed"], Path(request.options.dataset).expanduser()
+    removed = secrets(request)["removed"]
     return {
         "method": removal.method,
         **({"settings": removal.unlearner.own_settings} if removal.unlearner else {}),
@@ -113,8 +113,13 @@ def entry_for(request: DeletionRequest, public: Results, removal: Removal) -> Fi
         "exact_owners" if request.options.exact else "owners": request.selection.owners,
         "original": public["hashes"]["original"],
         "agent": public["hashes"]["unlearned"],
-        "inputs": [*map(str, request.original.files), str((minari_format.locate(source) or source).absolute())],
+        "inputs": [*map(str, request.original.files), log_file(request)],
     }
+
+
+def log_file(request: DeletionRequest) -> str:
+    source = Path(request.options.dataset).expanduser()
+    return str((minari_format.locate(source) or source).absolute())
 
 
 def today() -> str:
@@ -145,7 +150,7 @@ def write_ledger(
 ) -> Ledger:
     """Each of the `entries` names what went in, and `files` came out."""
     kept = compress(zip(request.dataset.ids, request.dataset.trajectories, strict=True), request.kept)
-    common: Fields = {"date": today(), "episodes": [], "records": [], "owners": [], "exact_owners": [], "inputs": []}
+    common: Fields = {"date": today(), "episodes": [], "records": [], "owners": [], "exact_owners": []}
     common |= {"log": log_of(request), "sampling": request.recipe.sampling, "came_back": request.came_back}
     common["outputs"] = {str(out / file.relative_to(draft)): file_hash(file) for file in files}
     common["store"] = store if "://" in store else str(Path(store).absolute())

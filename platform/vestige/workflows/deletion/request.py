@@ -6,6 +6,7 @@ from itertools import compress
 from pathlib import Path
 
 from vestige.agents.saved import Saved, is_outside
+from vestige.records.lists import loose_name
 from vestige.records.logs import open_dataset
 from vestige.records.logs.dataset import Dataset
 from vestige.records.tasks import Task, offline_task
@@ -16,7 +17,7 @@ from vestige.workflows.deletion.ledger import Ledger, place_beside, read_ledger
 from vestige.workflows.deletion.options import Options
 from vestige.workflows.deletion.own_recipe import OwnRecipe
 from vestige.workflows.deletion.recipe import Recipe
-from vestige.workflows.deletion.selection import Selection, near_misses, owners_in_file, select
+from vestige.workflows.deletion.selection import Selection, owners_in_file, select
 from vestige_analysis.errors import UserError
 
 
@@ -91,6 +92,11 @@ def open_request(options: Options) -> DeletionRequest:
     parts = ledger, selection, returned, kept, listed, held_out, task, attacks
     request = DeletionRequest(options, recipe, log, dataset, *parts)
     recipe.mind_the_bounds(ledger, [one for one, stays in zip(dataset.trajectories, kept, strict=True) if not stays])
+    for owner in sorted(ledger.still_held(dataset) - {*selection.spellings}):
+        raise UserError(
+            f"{owner!r} was removed, but the dataset now gives them episodes that the agent has trained on: "
+            f"run `vestige forget` with --owner {owner!r}"
+        )
     if selection.earlier and not any(selection.chosen):  # all of it was removed before
         return request
     _check(request)
@@ -109,7 +115,7 @@ def _check(request: DeletionRequest) -> None:
     options, dataset, ledger = request.options, request.dataset, request.ledger
     if not request.retained:
         raise UserError("the request leaves no episode to train on: delete the agent instead")
-    check_near_misses(request)
+    check_newcomers(request)
     if isinstance(request.recipe, D3rlpyRecipe):
         request.recipe.check_columns(dataset, options.columns)
     if request.held_out:
@@ -121,17 +127,25 @@ def _check(request: DeletionRequest) -> None:
         raise UserError(f"the observations of {options.env} have {size} numbers, unlike the agent's")
 
 
-def check_near_misses(request: DeletionRequest) -> None:
-    """Another export may spell a removed 7 as 007 or 7.0. To keep or to drop those episodes would be a guess."""
+def check_newcomers(request: DeletionRequest) -> None:
+    """Another export may spell a removed 7 as 007, or rename them. To keep or drop those episodes is a guess."""
     ledger, dataset = request.ledger, request.dataset
+    if not (removed := {*map(loose_name, ledger.removed("owners") | ledger.removed("exact_owners"))}):
+        return
+    if request.added and not dataset.owners:
+        raise UserError(
+            "the dataset has new episodes and no owners, so those who were removed cannot be kept out: "
+            "name their column with --column owner=NAME"
+        )
     each = [*compress(zip(dataset.owners or (), dataset.ids, strict=False), request.kept)]
     newcomers = {owner for owner, _ in each} - {owner for owner, name in each if name in ledger.ids}
-    alike = near_misses([*ledger.removed("owners"), *ledger.removed("exact_owners")], [*newcomers])
-    if alike and not request.options.exact:
-        raise UserError(
-            f"the dataset has a new owner {alike[0]!r}, whose name is nearly that of one who was removed. If it is the "
-            f"same person, run `vestige forget` with --owner {alike[0]!r} too. If not, pass --exact"
-        )
+    for owner in () if request.options.exact else sorted(newcomers):
+        if loose_name(owner) in removed or owner in request.came_back["owners"]:
+            sign = "whose name is nearly that" if loose_name(owner) in removed else "who has episodes"
+            raise UserError(
+                f"the dataset has a new owner {owner!r}, {sign} of one who was removed. If it is the same person, "
+                f"run `vestige forget` with --owner {owner!r}. If not, pass --exact"
+            )
 
 
 def ledger_of(saved: Saved, given: Path | None) -> Ledger:

@@ -34,6 +34,13 @@ def owners_in_file(options: Options, dataset: Dataset, ledger: Ledger) -> list[s
     known = {*map(lists.loose_name, [*dataset.owners, *ledger.removed("owners"), *ledger.removed("exact_owners")])}
     text, headers = lists.read_text(options.requests), headers_of(dataset, "owner")
     rows = lists.parse(text, str(options.requests), "owner", headers, lambda one: lists.loose_name(one) in known, True)
+    cells = {
+        cell
+        for line in text.splitlines()
+        for cell in [line.strip(lists.SEPARATORS + ' "'), *lists.cells_of(line or " ")]
+    }
+    for row in [row for row in rows if row.item not in cells and not row.owner]:  # an unknown "Ann Lee" is no list
+        raise UserError(f"{options.requests}: {row.item!r} is only a part of a name there: put one owner on each line")
     form: Callable[[str], str] = str if options.exact else lists.same_name
     if len(names := [*{form(row.item): row.item for row in rows}.values()]) > MAX_REQUESTS:
         raise UserError(f"{options.requests} has {len(names):,} requests, over the limit of {MAX_REQUESTS:,}: split it")
@@ -90,5 +97,6 @@ def _owners(written: list[str], exact: bool, dataset: Dataset, ledger: Ledger) -
         alike = [one for one in sorted(everyone | before.keys()) if lists.loose_name(one) == lists.loose_name(name)]
         advice = f", but it has {', '.join(map(repr, alike))}. If that is the same person, name them so"
         raise UserError(f"the dataset has no owner {name!r}{advice * bool(alike)}")
-    new = {owner for owner in everyone - ledger.removed_owners(dataset) if form(owner) in names}
+    done = ledger.removed_owners(dataset) - ledger.still_held(dataset)
+    new = {owner for owner in everyone - done if form(owner) in names}
     return new, [before[name] for name in names - {*map(form, new)}]
