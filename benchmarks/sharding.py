@@ -29,6 +29,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task")
     parser.add_argument("--episodes", type=int, nargs="+", default=[200, 800])
+    parser.add_argument("--whole-only", action="store_true", help="train no shards, which halves the cost")
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     torch.set_num_threads(1)
@@ -47,16 +48,18 @@ def main() -> None:
     rows = []
     for count in given.episodes:
         data, steps = log[:count], count * UPDATES_FOR_AN_EPISODE
+        row = {"episodes": count, "updates": steps, "whole": played(trained(data, steps))}
+        rows.append(row)
+        if given.whole_only:
+            continue
         parts = sisa.sharded(data, SHARDS)
         members = [trained(own, steps // SHARDS, number) for number, own in parts.items()]
-        row = {"episodes": count, "updates": steps, "whole": played(trained(data, steps))}
         row |= {"ensemble": played(join_members(members, 0)), "mean_shard": float(np.mean([*map(played, members)]))}
-        if not rows:  # a shard is short of both data and updates: take away one at a time
+        if len(rows) == 1:  # a shard is short of both data and updates: take away one at a time
             row |= {
                 "fewer_updates": played(trained(data, steps // SHARDS)),
                 "less_data": played(trained(parts[1], steps)),
             }
-        rows.append(row)
     print(json.dumps({"task": given.task, "seed": given.seed, "shards": SHARDS, "sizes": rows}, indent=1))
 
 

@@ -22,7 +22,7 @@ OTHERS = {
 MARKS = {"exact": "**", "not-detectable": "**", "inconclusive": "*", "still-detectable": ""}
 
 
-def _outcome(run: Results, method: str) -> str:
+def outcome(run: Results, method: str) -> str:
     row, mark = run["methods"][method], MARKS[run["methods"][method]["verdict"]]
     return f"{mark}{auc(row)}{mark}, {row['return']:,.0f}"
 
@@ -35,7 +35,7 @@ def _rates(row: Results) -> str:
 def methods(runs: dict[tuple[str, str], str]) -> Table:
     yield ["method", *(f"{task}, {ALGORITHMS[algorithm]}" for task, algorithm in runs)]
     for method in METHODS:
-        yield [f"`{method}`", *across(runs.values(), _outcome, method)]
+        yield [f"`{method}`", *across(runs.values(), outcome, method)]
     yield ["the data's return", *across(runs.values(), lambda run: f"{run['data']['return']:,.0f}")]
     yield [
         "`shrink-perturb`'s time",
@@ -47,7 +47,7 @@ def longer() -> Table:
     runs = [f"longer-{task}-{algorithm}" for task, algorithm in OTHERS]
     yield ["with 3,000 steps", *(f"{task}, {ALGORITHMS[algorithm]}" for task, algorithm in OTHERS)]
     for method in "trajdeleter", "shrink-perturb":
-        yield [f"`{method}`", *across(runs, _outcome, method)]
+        yield [f"`{method}`", *across(runs, outcome, method)]
 
 
 def auditors() -> Table:
@@ -79,7 +79,7 @@ def step_split() -> Table:
         yield [NOT_RUN]
         return
     for trial in run["trials"]:
-        yield [*map("{:.0%}".format, trial["parameters"].values()), *(_outcome(trial, method) for method in variants)]
+        yield [*map("{:.0%}".format, trial["parameters"].values()), *(outcome(trial, method) for method in variants)]
 
 
 def poisoning() -> Table:

@@ -76,3 +76,18 @@ unlearning-own-critic: vestige run unlearning-demo --set trajauditor.critic=own
 sweep-unlearning-steps: vestige sweep sweep-unlearning-steps --set sweep.repetitions=1 --set sweep.confirmations=0
 poisoning: vestige run poisoning
 poisoning-mean-action: vestige run poisoning --set data.poison=mean-action --set data.forget_share=0.05
+
+# A fast method
+relearn-Hopper-td3+bc: vestige run relearn-benchmark --set task=Hopper-v5 --set agent.algorithm=td3+bc
+relearn-Hopper-iql: vestige run relearn-benchmark --set task=Hopper-v5 --set agent.algorithm=iql
+relearn-HalfCheetah-td3+bc: vestige run relearn-benchmark --set task=HalfCheetah-v5 --set agent.algorithm=td3+bc
+relearn-HalfCheetah-iql: vestige run relearn-benchmark --set task=HalfCheetah-v5 --set agent.algorithm=iql
+relearn-Walker2d-td3+bc: vestige run relearn-benchmark --set task=Walker2d-v5 --set agent.algorithm=td3+bc
+relearn-Walker2d-iql: vestige run relearn-benchmark --set task=Walker2d-v5 --set agent.algorithm=iql
+relearn-Hopper-cql: vestige run relearn-benchmark --set data.episodes=300 --set agent.steps=4000 --set unlearning.steps=160 --set methods=relearn --set rollouts=30 --set agent.algorithm=cql --set agent.batch_size=100 --set agent.options.n_action_samples=4
+relearn-Hopper-bcq: vestige run relearn-benchmark --set data.episodes=300 --set agent.steps=4000 --set unlearning.steps=160 --set methods=relearn --set rollouts=30 --set agent.algorithm=bcq --set agent.batch_size=100 --set agent.options.n_action_samples=10
+relearn-Hopper-bear: vestige run relearn-benchmark --set data.episodes=300 --set agent.steps=4000 --set unlearning.steps=160 --set methods=relearn --set rollouts=30 --set agent.algorithm=bear --set agent.batch_size=100 --set agent.options.n_action_samples=10 --set agent.options.n_target_samples=4 --set agent.options.initial_alpha=100
+relearn-Hopper-plas-p: vestige run relearn-benchmark --set data.episodes=300 --set agent.steps=4000 --set unlearning.steps=160 --set methods=relearn --set rollouts=30 --set agent.algorithm=plas-p
+relearn-full-length-50: vestige run relearn-benchmark --set step_limit=1000 --set data.episodes=300 --set data.unseen=100 --set data.forget_share=0.5 --set agent.steps=6000 --set unlearning.steps=240 --set methods=relearn --set rollouts=20
+relearn-full-length-10: vestige run relearn-benchmark --set step_limit=1000 --set data.episodes=300 --set data.unseen=100 --set data.forget_share=0.1 --set agent.steps=6000 --set unlearning.steps=240 --set methods=relearn --set rollouts=20
+relearn-full-length-1: vestige run relearn-benchmark --set step_limit=1000 --set data.episodes=300 --set data.unseen=100 --set data.forget_share=0.01 --set agent.steps=6000 --set unlearning.steps=240 --set methods=relearn --set rollouts=20
