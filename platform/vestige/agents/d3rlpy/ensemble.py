@@ -28,15 +28,6 @@ def members(entry: Entry) -> list[Entry]:
     ] or [entry]
 
 
-def acting(agents: Sequence[Any], actions_only: bool = False, target_return: float = 0) -> Any:
-    """The `Agent` that these make up. Only a decision transformer plays for a `target_return`."""
-    from vestige.agents.d3rlpy import algos, transformer
-
-    if algos.is_transformer(agents[0]):
-        return transformer.Transformers(agents, target_return)
-    return Ensemble(agents, actions_only)
-
-
 class Ensemble(Agent):
     """The members' answers are averaged, and their discrete actions are put to a vote."""
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from vestige.agents.d3rlpy import Blueprint, algos, d3_files
-from vestige.agents.d3rlpy.ensemble import acting
+from vestige.agents.d3rlpy.acting import acting
 from vestige.agents.saved import ENSEMBLE, Saved, locate
 from vestige.records.logs.dataset import Dataset
 from vestige.records.observations import parts_of

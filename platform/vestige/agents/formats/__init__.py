@@ -1,6 +1,7 @@
 """Tell an agent's format, and open it. A format is a module here with `read(path)`, and a row in `_formats`."""
 
 import inspect
+import pickle
 import zipfile
 from collections.abc import Iterator
 from importlib import import_module
@@ -60,7 +61,7 @@ def _formats(path: Path) -> Iterator[tuple[str, object, str | None]]:
     yield "stored", (path / MANIFEST).exists(), None
     yield "rllib", [*path.glob("class_and_ctor_args.*"), *path.glob("rllib_checkpoint.json")], "an RLlib checkpoint"
     yield "d3", suffix == ".d3" or any((path / name).is_file() for name in ("agent.d3", "ensemble.json")), None
-    yield "pickled", suffix == ".pkl", "a .pkl file"
+    yield "own", suffix == ".pkl", "a .pkl file"
     yield "onnx", suffix == ".onnx", None
     yield "exported", suffix == ".pt2" or "archive_format" in zipped, "a torch.export file"
     yield "exported", "constants.pkl" in zipped, "a TorchScript file"
@@ -73,6 +74,8 @@ def _open_path(path: Path, vecnormalize: Path | None, trust_pickle: bool) -> Out
     for module, recognised, pickled in _formats(path):
         if recognised and pickled and not trust_pickle:
             raise UserError(f"{pickled} holds pickles, which can run any code. If you trust it, pass --trust-pickle")
+        if recognised and module == "own":  # an object that a --trainer returned, which has no format of its own
+            return as_agent(pickle.loads(path.read_bytes()))
         if recognised:
             return import_module(f"{__name__}.{module}").read(path, *filter(None, [vecnormalize]))
     raise UserError(UNKNOWN)

@@ -8,7 +8,7 @@ import torch
 
 from vestige.agents.agent import Agent, Arrays
 from vestige.agents.d3rlpy import Blueprint, algos, d3_files, encoders, scalers
-from vestige.agents.d3rlpy.ensemble import acting
+from vestige.agents.d3rlpy.acting import acting
 from vestige.agents.d3rlpy.sampling import as_trained_on, frame_shapes
 from vestige.agents.d3rlpy.saved import SavedD3, open_saved
 from vestige.agents.formats import d3

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from vestige.agents.agent import Arrays
-from vestige.agents.d3rlpy.ensemble import MEMBERS, acting, agreed, members
+from vestige.agents.d3rlpy.acting import acting
+from vestige.agents.d3rlpy.ensemble import MEMBERS, agreed, members
 from vestige.probes.logged import step_answers
 from vestige.probes.rollouts import log_episodes
 from vestige.records.tasks import Task
