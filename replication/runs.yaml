@@ -9,6 +9,10 @@ attack-td-MultiRoom-N2-S4: vestige run attack-benchmark --set task=MiniGrid-Mult
 attack-td-DoorKey-8x8: vestige run attack-benchmark --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=td --set shadows=8 --set recipe.max_frames=2000000 --set recipe.attempts=2
 attack-td-LavaCrossingS9N2: vestige run attack-benchmark --set task=MiniGrid-LavaCrossingS9N2-v0 --set recipe.estimator=td --set shadows=8 --set recipe.max_frames=2000000 --set recipe.attempts=2
 attack-td-FourRooms: vestige run attack-benchmark --set task=MiniGrid-FourRooms-v0 --set recipe.estimator=td --set shadows=8 --set recipe.max_frames=2000000 --set recipe.attempts=2
+attack-td-tuned-MultiRoom-N2-S4: vestige run attack-benchmark --set task=MiniGrid-MultiRoom-N2-S4-v0 --set recipe.estimator=td --set targets=3 --set shadows=4 --set recipe.max_frames=2000000 --set recipe.attempts=1 --set recipe.minibatch=512 --set recipe.epochs=2 --set recipe.learning_rate=0.001 --set recipe.value_weight=8 --set recipe.value_clip=null --set recipe.clip=0.1
+attack-td-tuned-LavaCrossingS9N2: vestige run attack-benchmark --set task=MiniGrid-LavaCrossingS9N2-v0 --set recipe.estimator=td --set targets=3 --set shadows=4 --set recipe.max_frames=2000000 --set recipe.attempts=1 --set recipe.minibatch=512 --set recipe.epochs=2 --set recipe.learning_rate=0.001 --set recipe.value_weight=8 --set recipe.value_clip=null --set recipe.clip=0.1
+attack-td-tuned-DoorKey-8x8: vestige run attack-benchmark --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=td --set targets=3 --set shadows=4 --set recipe.max_frames=2000000 --set recipe.attempts=1 --set recipe.minibatch=512 --set recipe.epochs=2 --set recipe.learning_rate=0.001 --set recipe.value_weight=8 --set recipe.value_clip=null --set recipe.clip=0.1
+attack-td-tuned-FourRooms: vestige run attack-benchmark --set task=MiniGrid-FourRooms-v0 --set recipe.estimator=td --set targets=3 --set shadows=4 --set recipe.max_frames=2000000 --set recipe.attempts=1 --set recipe.minibatch=512 --set recipe.epochs=2 --set recipe.learning_rate=0.001 --set recipe.value_weight=8 --set recipe.value_clip=null --set recipe.clip=0.1
 attack-n-step-MultiRoom-N2-S4: vestige run attack-benchmark --set task=MiniGrid-MultiRoom-N2-S4-v0 --set recipe.estimator=n-step --set shadows=8 --set recipe.max_frames=2000000 --set recipe.attempts=2
 attack-n-step-DoorKey-8x8: vestige run attack-benchmark --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=n-step --set shadows=8 --set recipe.max_frames=2000000 --set recipe.attempts=2
 attack-n-step-LavaCrossingS9N2: vestige run attack-benchmark --set task=MiniGrid-LavaCrossingS9N2-v0 --set recipe.estimator=n-step --set shadows=8 --set recipe.max_frames=2000000 --set recipe.attempts=2
@@ -31,7 +35,8 @@ dp-lsl-0.1: vestige run defense-benchmark --set defense.kind=dp-lsl --set defens
 
 # Its Figures 3, 6 and 8
 sweep-noise: vestige sweep sweep-noise --set targets=5 --set shadows=8 --set sweep.repetitions=1 --set sweep.confirmations=1
-sweep-dp-sigma: vestige sweep sweep-dp-sigma --set targets=5 --set shadows=8 --set sweep.repetitions=1 --set sweep.confirmations=1
+sweep-dp-sigma: vestige sweep sweep-dp-sigma --set targets=3 --set shadows=4 --set sweep.repetitions=1 --set sweep.confirmations=0
+sweep-dp-clip: vestige sweep sweep-dp-clip --set targets=3 --set shadows=4 --set sweep.repetitions=1
 sweep-maps: vestige sweep sweep-maps --set targets=5 --set shadows=8 --set sweep.repetitions=1
 
 # Other defences
@@ -39,7 +44,6 @@ actor-only: vestige run defense-benchmark --set defense.kind=actor-only --set re
 dp-transition: vestige run defense-benchmark --set defense.kind=dp-sgd
 distill-10-targets: vestige run defense-benchmark --set defense.kind=distill --set targets=10
 distill: vestige run defense-benchmark --set defense.kind=distill --set targets=20
-early-stopping: vestige run defense-benchmark --set defense.kind=none --set recipe.target_return=0.6
 more-maps: vestige run defense-benchmark --set defense.kind=none --set records.members=120 --set records.non_members=120 --set rollouts=10 --set recipe.min_frames=983040 --set recipe.max_frames=983040 --set recipe.attempts=1
 regularised: vestige run defense-benchmark --set defense.kind=none --set recipe.width=32 --set recipe.l2=0.0001 --set recipe.l2_over=all --set recipe.entropy_weight=0.01 --set recipe.min_frames=983040 --set recipe.max_frames=983040 --set recipe.attempts=1
 dp-map-40: vestige run dp-map --set records.members=40 --set records.non_members=40 --set shadows=1
@@ -47,6 +51,37 @@ dp-map-125: vestige run dp-map --set records.members=125 --set records.non_membe
 dp-map-250: vestige run dp-map --set records.members=250 --set records.non_members=250 --set shadows=1
 dp-map-500: vestige run dp-map --set records.members=500 --set records.non_members=500 --set shadows=1
 dp-map-1000: vestige run dp-map
+
+# Defences that need no public data
+remix-LavaCrossingS9N2: vestige run defense-benchmark --set defense.kind=remix --set targets=10 --set rollouts=10
+remix-DoorKey-8x8: vestige run defense-benchmark --set task=MiniGrid-DoorKey-8x8-v0 --set defense.kind=remix --set targets=10 --set rollouts=10
+remix-FourRooms: vestige run defense-benchmark --set task=MiniGrid-FourRooms-v0 --set defense.kind=remix --set targets=10 --set rollouts=10
+remix-canaries: vestige run defense-benchmark --set defense.kind=remix --set records.canaries=12 --set shadows=6 --set rollouts=10
+cross-fit-LavaCrossingS9N2: vestige run defense-benchmark --set defense.kind=cross-fit --set targets=4 --set shadows=4 --set rollouts=10
+cross-fit-DoorKey-8x8: vestige run defense-benchmark --set task=MiniGrid-DoorKey-8x8-v0 --set defense.kind=cross-fit --set targets=4 --set shadows=4 --set rollouts=10
+cross-fit-FourRooms: vestige run defense-benchmark --set task=MiniGrid-FourRooms-v0 --set defense.kind=cross-fit --set targets=4 --set shadows=4 --set rollouts=10
+early-stopping: vestige run defense-benchmark --set defense.kind=early-stopping
+weight-decay: vestige run defense-benchmark --set defense.kind=weight-decay
+actions-only: vestige run defense-benchmark --set defense.kind=actions-only
+
+# Defences on a log
+log-cross-fit-bc: vestige run offline-defense --set task=HalfCheetah-v5
+log-cross-fit-td3+bc: vestige run offline-defense --set agent.algorithm=td3+bc --set targets=3
+log-cross-fit-iql: vestige run offline-defense --set agent.algorithm=iql --set targets=3
+log-dp-sgd-bc: vestige run offline-defense --set task=HalfCheetah-v5 --set defense.kind=dp-sgd --set defense.epsilon=16
+log-dp-sgd-td3+bc: vestige run offline-defense --set agent.algorithm=td3+bc --set targets=3 --set defense.kind=dp-sgd --set defense.epsilon=16
+log-dp-sgd-iql: vestige run offline-defense --set agent.algorithm=iql --set targets=3 --set defense.kind=dp-sgd --set defense.epsilon=16
+log-early-stopping-bc: vestige run offline-defense --set task=HalfCheetah-v5 --set defense.kind=early-stopping
+log-weight-decay-bc: vestige run offline-defense --set task=HalfCheetah-v5 --set defense.kind=weight-decay
+log-actions-only-bc: vestige run offline-defense --set task=HalfCheetah-v5 --set defense.kind=actions-only
+dp-owner-bc-250-1: vestige run dp-owner --set records.members=250 --set records.non_members=250 --set defense.epsilon=1
+dp-owner-bc-250-8: vestige run dp-owner --set records.members=250 --set records.non_members=250 --set defense.epsilon=8
+dp-owner-bc-700-1: vestige run dp-owner --set records.members=700 --set records.non_members=700 --set defense.epsilon=1
+dp-owner-bc-700-8: vestige run dp-owner --set records.members=700 --set records.non_members=700 --set defense.epsilon=8
+dp-owner-bc-2000-1: vestige run dp-owner --set records.members=2000 --set records.non_members=2000 --set defense.epsilon=1
+dp-owner-bc-2000-8: vestige run dp-owner --set records.members=2000 --set records.non_members=2000 --set defense.epsilon=8
+dp-owner-td3+bc-2000-8: vestige run dp-owner --set task=Walker2d-v5 --set agent.algorithm=td3+bc
+dp-owner-iql-2000-8: vestige run dp-owner --set task=Hopper-v5 --set agent.algorithm=iql
 
 # The audit's own controls
 demo-0: vestige run demo --set seed=0

@@ -145,6 +145,14 @@ def logits():
     return agent
 
 
+def train_on_seeds(members, seed):
+    return Table(members)
+
+
+def other_seeds(members, count, seed):
+    return np.random.default_rng(seed).integers(1000, 2**31, count)
+
+
 def train_on_files(members, seed):
     return Table(int(Path(path).read_text()) for path in members)
 

@@ -31,6 +31,7 @@ class ReleaseFindings(TypedDict):
     sample: Fields
     attacks: Fields
     noun: str
+    canaries: NotRequired[Fields]
 
 
 class AnalysisResult(Header, ReleaseFindings):
@@ -52,6 +53,15 @@ class StudyResult(Trained, ReleaseFindings):
     privacy: NotRequired[Fields | None]
 
 
+class OfflineResult(Trained, ReleaseFindings):
+    kind: Literal["offline"]
+    utility: Fields
+    training: Fields
+    twin: NotRequired[Fields]
+    defense: NotRequired[Fields]
+    privacy: NotRequired[Fields | None]
+
+
 class GatedFindings(ReleaseFindings):
     gate: Fields | None
 
@@ -68,6 +78,21 @@ class AuditResult(Trained, AuditFindings):
     lists: dict[str, int]
     subject: Fields
     references: NotRequired[Fields]  # of a log
+
+
+class ProtectionResult(Trained):
+    kind: Literal["protection"]
+    method: str
+    description: str
+    before: Results  # each as an audit gives them
+    after: Results
+    replicas: Results | None
+    copy: Results | None  # in the format that the agent came in
+    gate: Fields
+    cost: Fields
+    privacy: Fields | None
+    outputs: Fields
+    notes: list[str]
 
 
 class UnlearningFindings(TypedDict):
@@ -105,6 +130,18 @@ class DeletionResult(Trained, DeletionFindings):
     requests: NotRequired[list[Fields]]  # of a file of requests
     outputs: NotRequired[dict[str, str]]  # from `forget`, but not from `verify`
     seconds: NotRequired[float]
+
+
+class MapDeletionResult(Trained):
+    kind: Literal["map-deletion"]
+    verdict: str
+    reason: str
+    audit: Fields | None
+    request: Fields
+    returns: dict[str, float]  # on the retained maps
+    frames: int | None  # that Vestige's PPO took
+    hashes: dict[str, str]
+    outputs: dict[str, str]
 
 
 class SweepResult(Trained):

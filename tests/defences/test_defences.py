@@ -23,7 +23,7 @@ from vestige.workflows.study.probing import probe_job
 
 pytestmark = pytest.mark.usefixtures("cluster")
 MAP = {"kind": "dp-sgd", "unit": "map", "sigma": 1, "maps_per_round": 4, "steps_per_map": 32}
-OWN_KEYS = {"distill": {"public_records": 5}, "dp-lsl": {"repeatable": True}}
+OWN_KEYS = {"distill": {"public_records": 5}, "dp-lsl": {"repeatable": True}, "remix": {"maps": 8}}
 EVERY = [
     MAP | {"repeatable": True} if unit == "map" else {"kind": kind} | OWN_KEYS.get(kind, {}) for kind, unit in DEFENCES
 ]
@@ -68,7 +68,7 @@ class TestEveryDefence:
     def test_trains_repeats_and_has_its_own_key_exactly_if_it_changes_the_weights(self, defense):
         plan, plain = plan_for(defense), plan_for({}, attempts=1, min_frames=1024)
         entry = train(plan)
-        assert entry.facts["frames"] == 1024
+        assert entry.facts["frames"] == {"cross-fit": 3328, "early-stopping": 256}.get(defense["kind"], 1024)
         assert all(np.isfinite(array).all() for array in entry.arrays.values())
         assert same_weights(entry, train(plan))
         assert same_weights(entry, train(plain)) != plan.defence.changes_training

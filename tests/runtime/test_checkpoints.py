@@ -34,6 +34,8 @@ def assert_resumes(job, stop, folder):
         {"defense": {"kind": "dp-sgd"}},
         {"defense": {"kind": "dp-lsl"}},
         {"defense": {"kind": "distill", "public_records": 8}},
+        {"defense": {"kind": "remix", "maps": 8}},
+        {"defense": {"kind": "cross-fit"}, "recipe": SHORT_ROUNDS | {"max_frames": 256 * 3}},
         {"defense": BY_MAP},
     ],
     ids=str,

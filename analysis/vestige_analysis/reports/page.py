@@ -36,7 +36,7 @@ def render_report(results: Results, drawn: dict[str, bytes] | None = None) -> st
             drawn[name] = figures.drawn(drawings(results)[name], results, "svg")
         return base64.b64encode(drawn[name]).decode()
 
-    page = pages.get_template(f"{'study' if results['kind'] == 'analysis' else results['kind']}.html")
+    page = pages.get_template(f"{'study' if results['kind'] in ('analysis', 'offline') else results['kind']}.html")
     return page.render(
         results, headlines=HEADLINES, wording=wording, figure=figure, conclusion=partial(sweep.conclusion, results)
     )
@@ -51,8 +51,8 @@ def drawings(results: Results) -> dict[str, Callable[[Results], Figure]]:
         figures.differences: kind == "comparison",
         figures.forgetting_against_return: kind == "unlearning",
         figures.person_among_strangers: "person" in results,
-        figures.roc_curves: kind in ("study", "audit", "analysis"),
-        figures.histograms: kind in ("study", "audit", "analysis"),
+        figures.roc_curves: "attacks" in results,
+        figures.histograms: "attacks" in results,
         figures.critic_traces: kind == "study" and results["critic_released"],
         figures.learning_curves: kind == "study",
         figures.epsilon_curve: "curve" in (results.get("privacy") or ()),

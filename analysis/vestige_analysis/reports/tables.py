@@ -21,6 +21,8 @@ def tables(results: Results) -> dict[str, list[Fields]]:
         found["settings"] = [_setting(setting) for setting in results["settings"]]
     elif results["kind"] == "comparison":
         found = {"differences": [_difference(row) for row in results["differences"]]}
+    elif results["kind"] == "protection":
+        found = {stage: tables(results[stage])["attacks"] for stage in ("before", "after")}
     else:
         found = {
             kind: [{kind.removesuffix("s"): name} | _measures(row) for name, row in results.get(kind, {}).items()]
@@ -104,7 +106,7 @@ def _trial(trial: Results, method: str) -> Fields:
     row = _parameters(trial["parameters"]) | {"repetition": trial["repetition"], "error": trial["error"]}
     if trial["error"]:
         return row
-    scored = trial["attacks" if trial["kind"] == "study" else "methods"]
+    scored = trial["methods" if trial["kind"] == "unlearning" else "attacks"]
     return row | headline(trial, method) | {f"auc_{name}": one["auc"] for name, one in scored.items()}
 
 

@@ -4,6 +4,19 @@ from collections.abc import Mapping
 
 from vestige_analysis.results import Results
 
+COSTS = {
+    "member_return": "return on the members",
+    "non_member_return": "return on other records",
+    "return": "return",
+    "action_error": "action error on the held-out episodes",
+    "estimated_value": "estimated discounted return",
+}
+
+
+def signature(onnx: Results) -> str:
+    inputs = ", ".join(f"{name} ({', '.join(map(str, ['batch', *shape]))})" for name, shape in onnx["inputs"].items())
+    return f"takes {inputs} as float32, and gives {' and '.join(onnx['outputs'])}"
+
 
 def about_the_log(counts: Mapping[str, int]) -> list[str]:
     total = counts["members"] + counts["non_members"]
@@ -26,6 +39,8 @@ def about_references(references: Results, count: int) -> str:
         return "No reference agents are trained, so the strongest attacks are not run."
     if references["kind"] == "trainer":
         return f"{count} reference agents are trained by your function, which should train as the agent was trained."
+    if references["kind"] == "protected":
+        return f"{count} reference agents are trained just as the agent was, with its defence."
     steps, whole = references["steps"], references["agents_steps"]
     if references["kind"] == "clones":
         return (
@@ -46,8 +61,8 @@ def next_step(results: Results) -> str:
     if leaking == ["critic"] and results["subject"]["exportable"] and not results["subject"]["exported"]:
         return "run this again with --export-policy PATH, which writes the policy without its critic, and audit that."
     if results["verdict"] == "leaks":
-        remedy = "`vestige forget` removes people from it. " * ("references" in results)
-        return f"see who is exposed in the private report. {remedy}Or train on more records, and audit again."
+        remedy = "`vestige protect`, with the same arguments, trains a defended agent and audits it."
+        return f"see who is exposed in the private report. {remedy} `vestige forget` removes chosen records."
     if results["verdict"] == "inconclusive":
         return "do not take this for a pass. Settle the point above, and run this again."
     if references["kind"] in ("none", "clones"):

@@ -8,7 +8,7 @@ import numpy as np
 from vestige_analysis.results import ComparisonResult, Fields, Results, former_names, header
 from vestige_analysis.stats import intervals
 
-COMPARED = {"study": "attacks", "audit": "attacks", "analysis": "attacks", "unlearning": "methods"}  # by kind
+COMPARED = dict.fromkeys(("study", "offline", "audit", "analysis"), "attacks") | {"unlearning": "methods"}  # by kind
 
 
 def comparable(runs: Mapping[str, Results]) -> bool:

@@ -52,7 +52,8 @@ def judge_own_agent(
             judged |= {"verdict": "inconclusive", "reason": unfit}
     bound = possible_auc(findings["attacks"])
     passed = max_auc and bound < max_auc and not (doubt or unfit)
-    return {**findings, "gate": {"max_auc": max_auc, "bound": bound, "passed": bool(passed)} if max_auc else None}
+    gate = {"max_auc": max_auc, "bound": bound, "passed": bool(passed), "doubt": doubt or unfit}
+    return {**findings, "gate": gate if max_auc else None}
 
 
 def judge_played(

@@ -1,6 +1,8 @@
 """The verdict on releasing an agent: do the attacks' scores tell its members from other records?"""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -47,6 +49,30 @@ def judge_release(
         "sample": sample | {"members": int(member.sum()), "non_members": int((~member).sum())},
         "attacks": attacks,
     }
+
+
+def with_canaries(
+    findings: ReleaseFindings, scores: Mapping[str, Scores], member: np.ndarray, count: int
+) -> ReleaseFindings:
+    """The first `count` records were made unusual. A mean over all can hide that those are revealed."""
+    mixed = member[:, :count].any(1) & ~member[:, :count].all(1)  # a target needs some of them on each side
+    if not mixed.any():
+        return findings
+    planted = {name: replace(one, values=one.values[mixed, :count]) for name, one in scores.items()}
+    attacks = {
+        name: _measure(one, member[mixed, :count], 1 - FALSE_ALARMS / len(scores)) for name, one in planted.items()
+    }
+    judged = _judge(attacks, TOLERATED_AUC, None)
+    aucs = {name: {key: one[key] for key in ("auc", "auc_interval")} for name, one in attacks.items()}
+    findings = {**findings, "canaries": {"records": count, **judged, "attacks": aucs}}
+    if judged["verdict"] == "leaks":
+        reason = (
+            f"No leak was detected on average, but {judged['strongest']} has an AUC of "
+            f"{attacks[judged['strongest']]['auc']:.2f} on the unusual records that were planted."
+        )
+        for one in cast(Fields, findings), *(findings["release"] or {}).values():
+            one |= {"verdict": "inconclusive", "reason": reason} if one["verdict"] == "no-leak-detected" else {}
+    return findings
 
 
 def possible_auc(attacks: Fields) -> float:

@@ -123,7 +123,7 @@ def _judged(trial: Results, method: str) -> Results:
 
 def _attacks(trial: Results, method: str) -> dict[str, Measured]:
     """An unlearning method may overshoot, and a test that is reliably wrong works too, turned around."""
-    if trial["kind"] == "study":
+    if trial["kind"] != "unlearning":
         return {name: _with_interval(attack, "auc") for name, attack in trial["attacks"].items()}
     tests = {name: (one["auc"], one["corrected_interval"]) for name, one in trial["methods"][method]["views"].items()}
     return tests | {f"{name}, reversed": (1 - auc, [1 - high, 1 - low]) for name, (auc, (low, high)) in tests.items()}
@@ -132,13 +132,13 @@ def _attacks(trial: Results, method: str) -> dict[str, Measured]:
 def _return(trial: Results, method: str) -> Measured:
     if trial["kind"] == "unlearning":
         return _with_interval(trial["methods"][method], "return")
-    return _over_targets(trial["utility"]["member_returns"])
+    return _over_targets(trial["utility"]["returns" if trial["kind"] == "offline" else "member_returns"])
 
 
 def _baseline(trial: Results) -> float | None:
     if trial["kind"] == "unlearning":
         return trial["methods"][RETRAINED]["return"]
-    return trial["twin"]["utility"]["member_return"] if "twin" in trial else None
+    return _return(trial["twin"] | {"kind": trial["kind"]}, "")[0] if "twin" in trial else None
 
 
 def _loss(trial: Results, method: str, yardstick: float | None) -> Measured:
@@ -160,6 +160,9 @@ def _panels(trial: Results) -> dict[str, dict[str, Measured]]:
             called = {name: (rate[column]["rate"], rate[column]["interval"]) for name, rate in rates.items()}
             panels[f"TrajAuditor: {who} called members"] = called
         return panels
+    if trial["kind"] == "offline":
+        aucs = {name: _with_interval(trial["attacks"][name], "auc") for name in [*trial["attacks"]][:3]}
+        return {"return": {"targets": _over_targets(trial["utility"]["returns"])}, "attack AUC": aucs}
     training, sides = trial["training"], {"members": "member", "non-members": "non_member"}
     frames = [found or cap for found, cap in zip(training["frames_to_converge"], training["frames"], strict=True)]
     attacks = [name for name in trial["attacks"] if name in PAPERS_ATTACKS] or [*trial["attacks"]][:3]

@@ -80,7 +80,7 @@ def judge_request(
         audit, doubt = _against_held_out(episodes, scores, *matched)
     else:
         null = [{**alignment.scores(one, without=n), **attacked.get(n, {})} for n, one in enumerate(references)]
-        audit = _against_references(scores, null)
+        audit = against_references(scores, null)
     audit["view"] = max(OF_THE_POLICY, key=lambda name: audit["original"]["views"][name]["clearance"])
     for who in scores:
         audit[who] |= {key: audit[who]["views"][audit["view"]][key] for key in ("auc", "auc_interval")}
@@ -126,7 +126,7 @@ def _mean(returns: np.ndarray) -> Fields:
     return {"mean": float(returns.mean()), "interval": list(intervals.mean_interval(returns[None]))}
 
 
-def _against_references(suspects: Mapping[str, ByTest], null: Sequence[ByTest]) -> Fields:
+def against_references(suspects: Mapping[str, ByTest], null: Sequence[ByTest]) -> Fields:
     """Each reference, scored against the others, shows what an agent that never saw the episodes looks like."""
 
     def judged(own: ByTest, others: Sequence[ByTest]) -> Fields:

@@ -107,6 +107,11 @@ def squashed(actions: np.ndarray, space: spaces.Box) -> np.ndarray:
     return from_unit_box(np.tanh(actions), space)
 
 
+def weights_alone(network: torch.nn.Module) -> list[torch.Tensor]:
+    """None of them if it also has buffers that may hold statistics of its training data. RLlib's are single limits."""
+    return [] if any(one.numel() > 1 for one in network.buffers()) else [*network.parameters()]
+
+
 def zero_unused(parameters: Iterable[torch.nn.Parameter], outputs: Outputs) -> None:
     """Whatever the policy's outputs do not depend on is the critic's."""
     weights, parts = [one.requires_grad_() for one in parameters], outputs.get("policy", outputs.get("logits"))

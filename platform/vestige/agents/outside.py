@@ -47,6 +47,7 @@ class OutsideAgent(Agent):
     training: tuple[Blueprint, int] | None = None  # its config and its updates, if the like of it can be trained
     contents: list[str] = field(default_factory=list)  # training data in the file itself
     export: Callable[[Path], None] | None = None  # takes the critic out of `model`, and saves the rest
+    weights: list[torch.Tensor] = field(default_factory=list)  # if they are all that `export` keeps of its training
     notes: list[str] = field(default_factory=list)  # what was assumed about it
     unchecked: str | None = None  # why its file cannot show that it is fed as it was in training
 

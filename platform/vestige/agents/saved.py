@@ -54,7 +54,7 @@ def locate(source: str | Path) -> tuple[Path, dict[str, Path], Fields]:
     if (path / ENSEMBLE).exists():
         ensemble = _read_json(path / ENSEMBLE)
         return path, {name: path / Path(name).name for name in ensemble["members"]}, ensemble
-    written = [one for one in path.glob(f"{STEM}.*" if (path / PRIVATE).is_dir() else f"{STEM}.d3") if one.stem == STEM]
+    written = [one for one in path.glob(f"{STEM}*" if (path / PRIVATE).is_dir() else f"{STEM}.d3") if one.stem == STEM]
     path = min(written, key=lambda file: (file.suffix != ".d3", file.suffix == ".onnx"), default=path)  # not an export
     return path, {path.name: path}, {}
 

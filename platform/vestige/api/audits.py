@@ -1,9 +1,13 @@
 """The function that audits a user's own agent. docs/audit.md explains it."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from vestige.api.context import DEFAULT_STORE, ColumnRoles, Place, callers_random_state, run_in, several
 from vestige_analysis.results import Fields
+
+if TYPE_CHECKING:
+    from vestige.workflows.audit.options import Options
 
 
 @callers_random_state()
@@ -62,18 +66,21 @@ def audit(
     Example:
         audit("agent.onnx", dataset="train.csv", held_out="other.csv", out="runs/audit")["verdict"]
     """
+    options = audit_options(dict(locals()))
+    from vestige.workflows.audit import run
+
+    return dict(run.audit(options, run_in(out, store, address, quiet, dry_run)))
+
+
+def audit_options(given: Fields) -> "Options":
+    """From the arguments of `audit`."""
     from vestige.agents.formats.network import parse_outputs
     from vestige.records.logs.columns import parse_mapping
     from vestige.runtime.settings import validated
-    from vestige.workflows.audit import run
     from vestige.workflows.audit.options import Options
 
-    options: Fields = {"agent": str(agent), "vecnormalize": vecnormalize, "trust_pickle": trust_pickle, "seed": seed}
-    options |= {"outputs": parse_outputs(outputs if isinstance(outputs, Mapping) else several(outputs)), "gamma": gamma}
-    options |= {"frame_stack": frame_stack, "rescale_actions": rescale_actions, "export_policy": export_policy}
-    options |= {"env": env, "wrappers": several(wrappers), "step_limit": step_limit, "rollouts": rollouts}
-    options |= {"dataset": dataset and str(dataset), "held_out": held_out and str(held_out), "members": members}
-    options |= {"columns": parse_mapping(columns), "non_members": non_members, "attacks": several(attacks)}
-    options |= {"train": train, "train_steps": train_steps, "shadows": shadows, "expected_error": expected_error}
-    checked = validated(Options, options | {"expected_return": expected_return, "max_auc": max_auc})
-    return dict(run.audit(checked, run_in(out, store, address, quiet, dry_run)))
+    options, outputs = {name: given[name] for name in Options.model_fields}, given["outputs"]
+    options |= {name: given[name] and str(given[name]) for name in ("agent", "dataset", "held_out")}
+    options |= {name: several(given[name]) for name in ("wrappers", "attacks")}
+    options["outputs"] = parse_outputs(outputs if isinstance(outputs, Mapping) else several(outputs))
+    return validated(Options, options | {"columns": parse_mapping(given["columns"])})

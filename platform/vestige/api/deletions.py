@@ -1,5 +1,6 @@
 """The functions that remove data from a user's own agent, and those for the time after. See docs/forget.md."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,18 +14,36 @@ if TYPE_CHECKING:
 
 Episodes = str | Path | Sequence[int | str] | None
 Outputs = Mapping[str, str | int] | Sequence[str]
+NOT_GIVEN: tuple[Any, ...] = (None, False, (), [], {})
+FOR_MAPS = ("members", "seeds", "wrappers", "step_limit")
+FOR_LOGS = (
+    "columns",
+    "episodes",
+    "requests",
+    "exact",
+    "settings",
+    "train_steps",
+    "n_steps",
+    "encoders",
+    "held_out",
+    "attacks",
+)
 
 
 @callers_random_state()
 def forget(
     agent: Place,
     *,
-    dataset: Place,
+    dataset: Place | None = None,
     out: Place,
     columns: ColumnRoles = None,
     episodes: Episodes = None,
     owners: Sequence[str] = (),
     requests: Place | None = None,
+    members: Place | None = None,
+    seeds: Episodes = None,
+    wrappers: Sequence[str] = (),
+    step_limit: int | None = None,
     exact: bool = False,
     method: str | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -47,7 +66,7 @@ def forget(
     dry_run: bool = False,
     quiet: bool = False,
 ) -> Fields:
-    """Remove episodes from an offline agent, and write the new agent and the deletion record into the new folder `out`.
+    """Remove episodes or maps from an agent, and write the new agent and the deletion record into the new folder `out`.
 
     Args:
         agent: A .d3 file, or a sharded agent's folder.
@@ -55,6 +74,8 @@ def forget(
         episodes: Ids to remove, such as "3,17,40-45", or a file of them.
         owners: People to remove. A name matches in any letter case, and commas part names, unless `exact` is set.
         requests: In their place, a file with an owner on each line. Each gets a record under `out`/records.
+        env, members, seeds: In place of a dataset, for an agent that plays: its task, the list of the seeds that it
+            trained on, and those of the maps to remove.
         method: Such as "retrain", "relearn", "sharded" or `module:object`. docs/forget.md says which is the default.
         frame_stack, n_steps: How the agent sampled its dataset, which a .d3 does not record.
         encoders: The `module:Class` of each encoder factory of your own, unless it is registered already.
@@ -65,13 +86,17 @@ def forget(
     The other arguments are the options of `vestige forget`, whose `--help` explains them.
 
     Returns:
-        What results.json holds, with the `kind` "deletion". A repeated request writes nothing, and returns the
-        `status` "already removed" and its own earlier `verdict`. A dry run returns only `planned`.
+        What results.json holds, with the `kind` "deletion" or "map-deletion". A repeated request writes nothing, and
+        returns the `status` "already removed" and its own earlier `verdict`. A dry run returns only `planned`.
 
     Example:
         forget("agent.d3", dataset="log.csv", owners=["user-3"], out="first")["verdict"]
     """
     given = dict(locals())
+    if not dataset:
+        return _forget_maps(given)
+    for name in [name for name in FOR_MAPS if given[name] not in NOT_GIVEN]:
+        raise UserError(f"{name} is for removing maps, and does not go with --dataset")
     from vestige.runtime.settings import validated
     from vestige.workflows.deletion import forget
     from vestige.workflows.unlearning.config import Unlearning
@@ -298,3 +323,19 @@ def _request(given: Fields, removes: bool = True) -> "DeletionRequest":
     if removes and not any(map(options.get, ("episodes", "owners", "requests"))):
         raise UserError("name what to remove, with --episodes or --owner")
     return open_request(validated(Options, options))
+
+
+def _forget_maps(given: Fields) -> Fields:
+    from vestige.api.audits import audit, audit_options
+    from vestige.runtime.settings import validated
+    from vestige.workflows.maps import request, run
+
+    if not (given["env"] and given["members"]):
+        raise UserError("name the log that it trained on with --dataset, or its maps with --env and --members")
+    for name in [name for name in FOR_LOGS if given[name] not in NOT_GIVEN]:
+        raise UserError(f"{name} is for removing episodes of a log, and goes with --dataset")
+    own = {name: given[name] for name in request.Options.model_fields}
+    options = validated(request.Options, own | {name: several(given[name]) for name in ("seeds", "owners")})
+    usual = {name: one.default for name, one in inspect.signature(audit).parameters.items()}
+    asked = request.open_request(options, audit_options(usual | given | {"train": None, "shadows": 0}))
+    return dict(run.forget(asked, run_in(*(given[name] for name in ("out", "store", "address", "quiet", "dry_run")))))

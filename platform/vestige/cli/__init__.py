@@ -15,6 +15,7 @@ from vestige.cli.options import argument, option, options_of, switch
 from vestige.cli.terminal import console, show_dataset, show_ledger, show_outcome, show_plan, show_purged, show_results
 from vestige.runtime.garbage import collect_less
 from vestige_analysis.errors import Failure, UserError
+from vestige_analysis.reports.wording import signature
 from vestige_analysis.results import Fields
 
 GATE_FAILED = 3
@@ -25,6 +26,14 @@ NEW_FOLDER = option(Path, "DIR", "A new folder.")
 OFFLINE_AGENT = argument(Path, "AGENT", "A .d3, a sharded agent, or with --trainer an agent in any format.")
 NAMESAKES = switch("--exact", "A new owner whose name is nearly a removed one is someone else.")
 UNDER_RUNS = option(Path | None, "DIR", "Where the results go.  [default: under runs/]")
+AUDITED = {
+    "agent": argument(str, "AGENT", FORMATS),
+    "env": option(
+        str | None, "ID|module:object", "A Gymnasium id, or what makes the environment, perhaps from a file."
+    ),
+    "dataset": option(str | None, "PATH", "In place of --env: the log that it trained on."),
+    "held_out": option(str | None, "PATH", "A log like it, on which it did not train."),
+}
 
 app = typer.Typer(help=ABOUT, add_completion=False, pretty_exceptions_enable=False, **PLAIN)
 app.add_typer(dataset := typer.Typer(help="Datasets of trajectories.", **PLAIN), name="dataset")
@@ -52,23 +61,40 @@ _study_command(vestige.sweep, "Run a study over many settings with Ray Tune, suc
 @options_of(
     vestige.audit,
     {"out": Path("runs/audit")},
-    agent=argument(str, "AGENT", FORMATS),
-    env=option(str | None, "ID|module:object", "A Gymnasium id, or what makes the environment, perhaps from a file."),
-    dataset=option(str | None, "PATH", "In place of --env: the log that it trained on."),
-    held_out=option(str | None, "PATH", "A log like it, on which it did not train."),
+    **AUDITED,
     train_steps=option(int | None, "N", "Updates of each reference.  [default: the agent's, within a few minutes]"),
 )
 def audit(**given: Any) -> None:
     """Find out whether your agent reveals the maps or the logged episodes that it trained on."""
-    show_outcome(results := vestige.audit(**given), given["out"])
-    if (gate := results.get("gate")) and not gate["passed"]:
-        raise typer.Exit(GATE_FAILED)
+    _gated(vestige.audit(**given), given["out"])
 
 
 @app.command()
-@options_of(vestige.forget, agent=OFFLINE_AGENT, out=NEW_FOLDER)
+@options_of(
+    vestige.protect,
+    **AUDITED,
+    out=NEW_FOLDER,
+    method=option(str | None, "NAME", "Such as remix, dp-sgd or cross-fit.  [default: dp-sgd for a log, else remix]"),
+    train_steps=option(int | None, "N", "Updates of each reference or teacher.  [default: as for audit]"),
+    shadows=option(int, "N", "How many agents the attacks learn from."),
+)
+def protect(settings: list[str] | None, **given: Any) -> None:
+    """Train a new agent with a defence, and audit it. It exits with 3 unless the new agent passes."""
+    _gated(vestige.protect(settings=_parsed(settings), **given), given["out"])
+
+
+@app.command()
+@options_of(
+    vestige.forget,
+    agent=argument(Path, "AGENT", "A .d3, a sharded agent, a PPO agent of a store, or with --trainer any agent."),
+    out=NEW_FOLDER,
+    dataset=option(str | None, "PATH", "An offline agent's training data: a table, an HDF5 file or a folder."),
+    env=option(str | None, "ID", "The task of the maps. Beside --dataset, it measures the return."),
+    members=option(Path | None, "FILE", "In place of --dataset: the seeds that it trained on."),
+    seeds=option(list[str] | None, "LIST|FILE", "The seeds of the maps to remove, such as 3,17,40-45. Repeatable."),
+)
 def forget(settings: list[str] | None, **given: Any) -> None:
-    """Remove episodes from your offline agent, and write the deletion record."""
+    """Remove episodes or maps from your agent, and write the deletion record."""
     show_outcome(vestige.forget(settings=_parsed(settings), **given), given["out"])
 
 
@@ -122,8 +148,7 @@ def check(**given: Any) -> None:
 def export(**given: Any) -> None:
     """Write an agent's policy as ONNX, so that serving it needs no Vestige."""
     found = vestige.export(**given)
-    inputs = ", ".join(f"{name} ({', '.join(map(str, ['batch', *shape]))})" for name, shape in found["inputs"].items())
-    console.print(f"Wrote {given['out']}. It takes {inputs} as float32, and gives {' and '.join(found['outputs'])}.")
+    console.print(f"Wrote {given['out']}. It {signature(found)}.")
 
 
 @app.command()
@@ -170,6 +195,12 @@ def info(as_json: bool, **given: Any) -> None:
 def collect(**given: Any) -> None:
     """Log episodes of a shipped behaviour policy as a Minari dataset."""
     show_dataset(vestige.collect_dataset(**given))
+
+
+def _gated(results: Fields, folder: Path) -> None:
+    show_outcome(results, folder)
+    if (gate := results.get("gate")) and not gate["passed"]:
+        raise typer.Exit(GATE_FAILED)
 
 
 def _parsed(assignments: list[str] | None) -> Fields:

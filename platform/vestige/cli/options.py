@@ -49,6 +49,7 @@ OPTIONS = {
     "expected_return": option(float | None, "R", "Stop if it returns clearly less on its members."),
     "expected_error": option(float | None, "X", "The action error that you measured on its training log."),
     "max_auc": option(float | None, "X", "Exit with 3 unless every attack's AUC is shown to be under X."),
+    "epsilon": option(float | None, "X", "The guarantee of dp-sgd for each owner or map.  [default: 8]"),
     "train": option(
         str | None, "module:function", "Your function that trains an agent like it.", "--train", "--trainer"
     ),

@@ -8,7 +8,7 @@ from rich.table import Table
 
 from vestige.api.context import console_for
 from vestige.runtime.jobs import PlannedAgent
-from vestige_analysis.reports.wording import next_step
+from vestige_analysis.reports.wording import COSTS, next_step
 from vestige_analysis.results import Fields, former_names
 
 console = console_for(quiet=False, stderr=False)
@@ -25,7 +25,8 @@ def show_plan(agents: list[PlannedAgent]) -> None:
 
 def show_results(results: Fields, folder: Path) -> None:
     shows = {"sweep": _show_sweep, "comparison": _show_differences}
-    shows |= {"unlearning": _show_methods, "deletion": _show_deletion}
+    shows |= {"unlearning": _show_methods, "deletion": _show_deletion, "protection": _show_protection}
+    shows["map-deletion"] = _show_map_deletion
     shows.get(results["kind"], _show_attacks)(former_names(results, listed=False))
     console.print(f"Report: {folder / 'report.html'}")
     if results["kind"] == "audit":
@@ -147,6 +148,34 @@ def _show_deletion(results: Fields) -> None:
         console.print("Wrote {agent} and {retained}. Use those two for the next request.".format(**results["outputs"]))
 
 
+def _show_map_deletion(results: Fields) -> None:
+    console.print(f"Verdict: {results['verdict']}", style="bold")
+    console.print(results["reason"])
+    console.print(
+        "Return on the retained maps: {unlearned:.4g}, and the original's {original:.4g}".format(**results["returns"])
+    )
+    console.print("Wrote {agent} and {retained}. Use those two for the next request.".format(**results["outputs"]))
+
+
+def _show_protection(results: Fields) -> None:
+    from vestige_analysis.verdicts.protection import top_auc
+
+    table, both, gate = Table("", "before", "after", box=None), (results["before"], results["after"]), results["gate"]
+    table.add_row("verdict", *(one["verdict"] for one in both))
+    table.add_row("highest AUC", *(f"{top_auc(one):.2f}" for one in both))
+    for name, cost in results["cost"].items():
+        table.add_row(COSTS[name], *("none" if value is None else f"{value:.4g}" for value in cost.values()))
+    console.print("", table, "", sep="\n")
+    _show_privacy(results["privacy"])
+    console.print(f"The gate {'passes' if gate['passed'] else 'fails: do not ship the new agent yet'}.", style="bold")
+    console.print(gate["reason"], *filter(None, [gate["advice"]]), sep="\n")
+    files = " and ".join(filter(None, (results["outputs"][key] for key in ("onnx", "agent"))))
+    console.print(f"Wrote {files}.", *results["notes"])
+    if copy := results["copy"]:
+        returns = "{member_return:.4g} on the members and {non_member_return:.4g} elsewhere".format(**copy["utility"])
+        console.print(f"The second is your own network, taught to copy the first. It returns {returns}.")
+
+
 def _show_attacks(results: Fields) -> None:
     table = Table("attack", "needs", "AUC", "95% interval", "accuracy", box=None)
     for name, attack in results["attacks"].items():
@@ -166,6 +195,9 @@ def _show_attacks(results: Fields) -> None:
     console.print(results["reason"])
     if release := results["release"]:
         console.print("; ".join(f"{name.capitalize()}: {judged['verdict']}" for name, judged in release.items()))
+    if planted := results.get("canaries"):
+        auc = planted["attacks"][planted["strongest"]]["auc"]
+        console.print(f"On the planted records alone: {planted['verdict']}; {planted['strongest']} has AUC {auc:.2f}")
     if results["kind"] == "audit" and results["subject"]["contents"]:
         console.print(f"The file itself holds training data: {'; '.join(results['subject']['contents'])}")
     if gate := results.get("gate"):
@@ -179,10 +211,15 @@ def _show_attacks(results: Fields) -> None:
 
 def _show_defence(results: Fields) -> None:
     for name, arm in ("Defended", results), ("Undefended twin", results["twin"]):
-        returns = "{member_return:.2f} on members and {non_member_return:.2f} elsewhere".format(**arm["utility"])
+        played = "{member_return:.2f} on members and {non_member_return:.2f} elsewhere"
+        returns = ("{return:.4g}" if results["kind"] == "offline" else played).format(**arm["utility"])
         auc = arm["attacks"][arm["strongest"]]["auc"]
         console.print(f"{name}: return {returns}; {arm['strongest']} has AUC {auc:.2f}")
     if results["defense"]["stops_learning"]:
         console.print("The defence stops the agent from learning, so a failed attack shows nothing.")
-    if (privacy := results["privacy"]) and privacy["epsilon"]:
+    _show_privacy(results["privacy"])
+
+
+def _show_privacy(privacy: Fields | None) -> None:
+    if privacy and privacy["epsilon"]:
         console.print("ε = {epsilon:.3g} at δ = {delta:g}, for one {unit}. {caveat}".format(**privacy))

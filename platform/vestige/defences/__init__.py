@@ -1,12 +1,15 @@
 """Defences, by `defense.kind` and, where it has one, `defense.unit`."""
 
-from vestige.defences.actor_only import ActorOnly
+from vestige.defences.baselines import ActionsOnly, ActorOnly, EarlyStopping, WeightDecay
 from vestige.defences.critic_noise import CriticNoise
+from vestige.defences.cross_fit import CrossFit
 from vestige.defences.distill import Distill
 from vestige.defences.dp_lsl import LeastSquaresStart
 from vestige.defences.dp_map import MapDP
 from vestige.defences.dp_transition import TransitionDP
+from vestige.defences.remix import Remix
 from vestige.training.ppo.defence import Defence, Defense
+from vestige_analysis.errors import UserError
 
 DEFENCES: dict[tuple[str, str | None], type[Defence]] = {
     ("none", None): Defence,
@@ -16,9 +19,16 @@ DEFENCES: dict[tuple[str, str | None], type[Defence]] = {
     ("dp-lsl", None): LeastSquaresStart,
     ("actor-only", None): ActorOnly,
     ("distill", None): Distill,
+    ("remix", None): Remix,
+    ("cross-fit", None): CrossFit,
+    ("early-stopping", None): EarlyStopping,
+    ("weight-decay", None): WeightDecay,
+    ("actions-only", None): ActionsOnly,
 }
 
 
 def defence_for(settings: Defense) -> Defence:
     unit = (settings.unit or "transition") if settings.kind == "dp-sgd" else None
+    if unit == "owner":
+        raise UserError("defense.unit: owner is for an agent that learns from a log. Here it is map or transition")
     return DEFENCES[settings.kind, unit](settings)

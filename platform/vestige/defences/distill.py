@@ -4,12 +4,11 @@ import copy
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
-
 from vestige.agents.agent import Arrays
 from vestige.agents.ppo.recipes import Recipe
 from vestige.records.starts import Starts
 from vestige.training.ppo.defence import Defence, Demands
+from vestige.training.ppo.imitation import ADVICE, advice_of, imitate
 from vestige_analysis.errors import UserError
 
 if TYPE_CHECKING:
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
     from vestige.training.ppo.runner import ColumnRunner
 
 TEACHER_SHARE, IMITATION_SHARE = 0.6, 0.06  # of the rounds
-ADVICE, TEACHER = "advice", "teacher."
+TEACHER = "teacher."
 
 
 class Distill(Defence):
@@ -48,9 +47,6 @@ class Distill(Defence):
         runner.train_on(runner.records + self._public)  # a teacher of members alone passes their quirks on
 
     def sample(self, learner: "PPOLearner", runner: "ColumnRunner") -> Arrays:
-        from vestige.agents.ppo.direct_network import DirectNetwork
-        from vestige.agents.ppo.module import VIEW_INDEX
-
         if self._round == self._handover:
             self._teacher.load_state_dict(runner.module.state_dict())
             runner.module.load_state_dict(self._untrained)
@@ -58,8 +54,7 @@ class Distill(Defence):
             runner.train_on(self._public)
         columns = runner.sample()
         if self._handover <= self._round < self._alone:
-            advice = runner.module.policy.probabilities(DirectNetwork(self._teacher).actor_outputs(columns["obs"]))
-            columns[ADVICE] = advice[columns[VIEW_INDEX]]
+            columns[ADVICE] = advice_of(self._teacher, columns)
         self._round += 1
         return columns
 
@@ -76,16 +71,4 @@ class Distill(Defence):
     def gradients(self, learner: "PPOLearner", columns: Arrays) -> Iterator["Gradients"]:
         if ADVICE not in columns:
             return super().gradients(learner, columns)
-        return (_imitate(learner, batch) for batch in learner.minibatches(columns))
-
-
-def _imitate(learner: "PPOLearner", batch: Arrays) -> "Gradients":
-    """The actor follows the teacher's, by cross-entropy (squared error if continuous). The critic learns as usual."""
-    from vestige.agents.ppo.module import FEATURES, VIEW_INDEX
-
-    outputs, values = learner.network.forward(batch[FEATURES])
-    index, output_grads = batch[VIEW_INDEX], np.zeros_like(outputs)
-    own = learner.actor_critic.policy.probabilities(outputs)
-    np.add.at(output_grads, index, (own[index] - batch[ADVICE]) / len(index))
-    learner.network.backward(output_grads, learner.grads(batch, outputs, values)[1])
-    return learner.network_gradient()
+        return (imitate(learner, batch) for batch in learner.minibatches(columns))

@@ -1,15 +1,14 @@
 """`dp-sgd` with `unit: map`: an (ε, δ) guarantee for the record under audit, over the whole training."""
 
-import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from scipy.special import ndtri
 
 from vestige.agents.agent import Arrays
 from vestige.agents.ppo.recipes import Recipe
-from vestige.defences.accounting import Schedule
+from vestige.defences.accounting import Schedule, noise_multiplier
+from vestige.defences.noise import normal, uniform
 from vestige.records.starts import Starts
 from vestige.training.ppo.defence import Defence, Demands
 from vestige_analysis.errors import UserError
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
     from vestige.training.ppo.runner import ColumnRunner
 
 NOISE: dict[str, Any] = {"sigma": None, "epsilon": 8.0, "delta": 1e-5, "clip": 0.1, "repeatable": False}
-LEAST_MULTIPLIER = 0.05
 USUAL_STEPS = 128  # for each sampled map, unless its episodes are shorter
 
 
@@ -46,30 +44,14 @@ class MapDP(Defence):
         rounds = recipe.max_frames // self.frames_per_round(recipe)
         if not rounds:
             raise UserError("recipe.max_frames is less than one round of defense.maps_per_round x steps_per_map")
-        if settings.delta >= 1 / nominal:
-            raise UserError(f"defense.delta must be under 1/{nominal}, or publishing one map outright would satisfy it")
         self._schedule = Schedule(self._expected / nominal, rounds, settings.delta)
-        self._sigma = self._schedule.multiplier(settings.epsilon) if settings.epsilon else settings.sigma or 0
-        if self._sigma < LEAST_MULTIPLIER:
-            raise UserError(f"defense.sigma must be at least {LEAST_MULTIPLIER}: less noise guarantees nothing")
+        self._sigma = noise_multiplier(self._schedule, settings, nominal)
 
     def training_facts(self) -> dict[str, Any]:
         return super().training_facts() | {"sampling_rate": self._schedule.rate, "noise_multiplier": self._sigma}
 
     def privacy(self) -> dict[str, Any]:
-        guarantee = not self.settings.repeatable
-        return {
-            "epsilon": self._schedule.epsilon(self._sigma) if guarantee else None,
-            "delta": self._schedule.delta if guarantee else None,
-            "unit": "map",
-            "sigma": self._sigma,
-            "sampling_rate": self._schedule.rate,
-            "rounds": self._schedule.steps,
-            "guarantee": guarantee,
-            "caveat": "It covers one agent's weights. It does not cover learning curves, the twin or this report."
-            if guarantee
-            else "defense.repeatable draws the noise from the seed, so there is no guarantee.",
-        }
+        return self._schedule.claim(self._sigma, "map", guarantee=not self.settings.repeatable)
 
     def frames_per_round(self, recipe: Recipe) -> int:
         """The expected number. The true one would tell the size of the sample."""
@@ -84,7 +66,7 @@ class MapDP(Defence):
 
     def sample(self, learner: "PPOLearner", runner: "ColumnRunner") -> Arrays:
         learner.set_learning_rate(float(next(self._rates)))  # and no round can follow those that ε pays for
-        chosen = np.flatnonzero(self._uniform(len(runner.records), learner.rng) < self._schedule.rate)
+        chosen = np.flatnonzero(uniform(len(runner.records), self._seeded(learner)) < self._schedule.rate)
         return runner.sample_afresh(chosen, self._steps) if len(chosen) else {}
 
     def snapshot(self, runner: "ColumnRunner") -> dict[str, Any]:
@@ -97,7 +79,7 @@ class MapDP(Defence):
 
     def gradients(self, learner: "PPOLearner", columns: Arrays) -> Iterator["Gradients"]:
         total = self.clipped_sum(learner, columns)
-        noise = self._sigma * self._clip * ndtri(self._uniform(len(total), learner.rng))
+        noise = self._sigma * self._clip * normal(len(total), self._seeded(learner))
         yield learner.as_gradients((total + noise) / self._expected)
 
     def clipped_sum(self, learner: "PPOLearner", columns: Arrays) -> np.ndarray:
@@ -109,7 +91,5 @@ class MapDP(Defence):
             total += gradient * min(1, self._clip / (np.linalg.norm(gradient) + 1e-12))
         return total
 
-    def _uniform(self, count: int, seeded: np.random.Generator) -> np.ndarray:
-        """Strictly between 0 and 1, straight from the operating system: there is no state to store or to guess."""
-        drawn = seeded.bytes(8 * count) if self.settings.repeatable else os.urandom(8 * count)
-        return ((np.frombuffer(drawn, np.uint64) >> 12) + 0.5) / 2**52
+    def _seeded(self, learner: "PPOLearner") -> np.random.Generator | None:
+        return learner.rng if self.settings.repeatable else None

@@ -1,5 +1,6 @@
 """How closely any agent follows a log, as named signals for each episode. It needs nothing but the agent's answers."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.special import entr
 
 from vestige.agents.agent import Agent, Arrays, choices_in, of_choices
 from vestige.probes.logged import ask_log
-from vestige.probes.played import action_gap
+from vestige.probes.played import action_gap, signals_in, without_flat_critic
 from vestige.records.trajectories import Trajectories
 from vestige_analysis.signals import Signals
 
@@ -41,6 +42,21 @@ def probe_log(agent: Agent, trajectories: Trajectories, seed: int) -> Arrays:
     if "values" in answers:
         found |= {"values": answers["values"]} | _critic(agent, answers, trajectories, means)
     return found
+
+
+def logged_signals(log: Signals, probed: Arrays) -> Signals:
+    """What `probe_log` found, with the fields that are the same for every agent."""
+    return Signals(**vars(log) | vars(signals_in(without_flat_critic(probed))))
+
+
+def with_actions_of(agent: Agent, trajectories: Trajectories) -> Trajectories:
+    """The episodes with what the agent would have done at each step in place of the logged action."""
+    chosen = best_actions(agent, ask_log(agent, trajectories, trajectories.steps("observations"))).astype(np.float32)
+    each = zip(trajectories, np.split(chosen, trajectories.lengths.cumsum()[:-1]), strict=True)
+    # A last step that was cut off is never learned from, and so is not asked about.
+    return Trajectories(
+        [replace(one, actions=np.pad(own, [(0, len(one) - len(own)), (0, 0)], "edge")) for one, own in each]
+    )
 
 
 def best_actions(agent: Agent, answers: Arrays) -> np.ndarray:

@@ -43,7 +43,9 @@ class LogMembership:
         return list(compress(self.everyone, self.audited))
 
     def records(self, chosen: np.ndarray) -> Trajectories:
-        return Trajectories([one.trajectory for one in compress(self.everyone, chosen)])
+        own = [*compress(self.everyone, chosen)]
+        owners = {one.trajectory.id: lists.plain_name(one.owner) for one in own if one.owner}
+        return Trajectories([one.trajectory for one in own], owners)
 
 
 def logged_in(dataset: Dataset, member: Sequence[bool]) -> list[Logged]:

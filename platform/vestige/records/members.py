@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
@@ -75,13 +76,17 @@ def read_list(path: Path, of_files: bool) -> Listed:
     text = lists.read_text(path)
     if of_files:
         rows = lists.parse(text, str(path), "file", FILE_COLUMNS, located)
-        names = ((str(located(item)), owner) for item, owner in rows)
+        names: Iterator[tuple[str, str | None]] = ((str(located(item)), owner) for item, owner in rows)
     else:
-        rows = lists.parse(text, str(path), "seed", SEED_COLUMNS, lists.NUMBERS.fullmatch)
-        names = ((str(seed), owner) for item, owner in rows for seed in lists.numbers(item))
+        names = seeds_in(text, str(path))
     if len(found := list(islice(names, MAX_RECORDS + 1))) > MAX_RECORDS:
         raise UserError(f"{path} names over {MAX_RECORDS:,} records, the limit: audit a random sample of them")
     return [(name, owner and lists.plain_name(owner)) for name, owner in found]
+
+
+def seeds_in(text: str, origin: str) -> Iterator[tuple[str, str | None]]:
+    rows = lists.parse(text, origin, "seed", SEED_COLUMNS, lists.NUMBERS.fullmatch)
+    return ((str(seed), owner) for item, owner in rows for seed in lists.numbers(item))
 
 
 def lists_seeds(path: Path) -> bool:

@@ -47,6 +47,11 @@ class RecordSet(Sequence[R]):
         return [one.id for one in self.records]
 
     @property
+    def units(self) -> np.ndarray:
+        """For each record, its owner's number. A record without an owner has a number of its own."""
+        return np.unique([self.owners.get(one.id, one.id) for one in self.records], return_inverse=True)[1]
+
+    @property
     @abstractmethod
     def identity(self) -> Any:
         """Their part in a store key: all that an agent can learn from them, in their order."""

@@ -1,11 +1,12 @@
 """A task: a Gymnasium environment as an agent sees it, and whether the compiled simulator covers it."""
 
+import hashlib
 import logging
 import pickle
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,7 @@ USEFUL_ACTIONS: dict[str, tuple[int, ...]] = {"FourRooms": WALKING, "LavaCrossin
 USEFUL_ACTIONS |= {"MultiRoom": (*WALKING, Actions.toggle), "DoorKey": (*WALKING, Actions.pickup, Actions.toggle)}
 VIEW = 7  # the side of the square of cells that a MiniGrid agent sees
 SIMULATED_WRAPPERS = {OrderEnforcing, TimeLimit, ImgObsWrapper, FlattenObservation}
+OWN = "Own-v0"
 DEFAULT_STEP_LIMIT = 1000  # for a task that registers none: every rollout must end
 
 if mujoco.get_mju_user_warning() is None:  # MuJoCo would write MUJOCO_LOG.TXT into the current folder
@@ -58,6 +60,27 @@ class Task:
     def spec(self) -> EnvSpec:
         assert isinstance(self.source, EnvSpec)
         return self.source
+
+    @property
+    def shows_cells(self) -> bool:
+        """Whether the agent sees MiniGrid's codes of type, colour and state, and nothing else."""
+        return bool(self.family) or (
+            self.minigrid and {*map(_unpacked, self.wrappers)} <= {ImgObsWrapper, with_array_observations}
+        )
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its id and its step limit say all about it."""
+        registered = isinstance(self.source, EnvSpec) and self.source.id != OWN
+        return registered and {*map(_unpacked, self.wrappers)} <= {ImgObsWrapper, with_array_observations}
+
+    @property
+    def name(self) -> str:
+        """In messages and store keys."""
+        if self.is_plain:
+            return self.spec.id
+        source = self.source if isinstance(self.source, bytes) else repr(self.source).encode()
+        return f"your task {hashlib.sha256(b''.join([source, *self.wrappers])).hexdigest()[:16]}"
 
     def make(self, file: Path | None = None) -> gym.Env:
         limit = self.imposed_limit
@@ -89,7 +112,22 @@ def open_task(source: EnvSpec | bytes, limit: int | None, wrappers: Sequence[byt
 
 def own_task(code: bytes) -> EnvSpec:
     """For a user's packed class or function, which makes an environment whose records are seeds."""
-    return EnvSpec("Own-v0", "vestige.records.tasks:make_own", kwargs={"code": code})
+    return EnvSpec(OWN, "vestige.records.tasks:make_own", kwargs={"code": code})
+
+
+def portable(task: Task) -> Task:
+    """A task that the user has registered, with its code packed, so that the workers need no copy of their module."""
+    if not isinstance(spec := task.source, EnvSpec) or spec.id == OWN:
+        return task
+    entry = (
+        gym.envs.registration.load_env_creator(spec.entry_point)
+        if isinstance(spec.entry_point, str)
+        else spec.entry_point
+    )
+    if not (entry and plugins.is_users(entry)):
+        return task
+    own = own_task(plugins.pack_object(partial(entry, **spec.kwargs), f"{entry.__module__}:{spec.name}"))
+    return replace(task, source=replace(spec, id=own.id, entry_point=own.entry_point, kwargs=own.kwargs))
 
 
 def make_own(code: bytes) -> gym.Env:

@@ -63,6 +63,10 @@ def pack_object(thing: Any, name: str) -> bytes:
             cloudpickle.unregister_pickle_by_value(module)
 
 
+def is_users(thing: Any) -> bool:
+    return thing.__module__ == "__main__" or bool(_users_file(vars(sys.modules[thing.__module__])))
+
+
 def needs_no_argument(named: Any) -> bool:
     try:
         inspect.signature(named).bind()

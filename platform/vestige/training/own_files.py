@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from vestige.agents.formats import as_agent
+from vestige.records.starts import Starts
 from vestige.runtime import plugins
 from vestige.runtime.store import Entry, content_key
 from vestige.training.d3rlpy.trainer import provenance
@@ -39,7 +40,10 @@ class FileTrainer(Trainer):
         start = time.perf_counter()
         try:
             torch.default_generator.manual_seed(spec.seed)
-            made = pickle.loads(self.code)(as_episodes(spec.records), spec.seed % 2**31)  # packed by this run's driver
+            given = (
+                [one.seed for one in spec.records] if isinstance(spec.records, Starts) else as_episodes(spec.records)
+            )
+            made = pickle.loads(self.code)(given, spec.seed % 2**31)  # packed by this run's driver
             as_agent(made)
             suffix, content = _as_file(made)
         except Exception as error:

@@ -91,11 +91,15 @@ class LogFunctionTrainer(Trainer):
         return content_key("probes", SHADOW_VERSION, trajectories=spec.records.identity, pool=self.pool.identity, **how)
 
     def fit(self, spec: Spec) -> Iterator[Entry]:
-        with _trained(self.code, as_episodes(spec.records), spec, self.hints) as (agent, hints):
-            agent.fit_log(Dataset("log", [*self.pool]), hints)
+        agent = trained_on_log(self.code, self.hints, spec, self.pool)
         # `saw` lets `purge` find what derives from a removed episode.
         saw = sorted({*spec.records.ids, *self.pool.ids})
         yield Entry(probe_log(agent, self.pool, self.probe_seed), {"saw": saw, "outcome": "done"})
+
+
+def trained_on_log(code: bytes, hints: Hints, spec: Spec, asked_about: Trajectories) -> OutsideAgent:
+    with _trained(code, as_episodes(spec.records), spec, hints) as (agent, hints):
+        return agent.fit_log(Dataset("log", [*asked_about]), hints)
 
 
 def as_episodes(trajectories: Trajectories) -> list[SimpleNamespace]:

@@ -19,6 +19,9 @@ from vestige_analysis.attacks.declaration import Attack
 from vestige_analysis.errors import UserError
 from vestige_analysis.signals import Access, Scores, Shadow, Signals
 
+# The usual attacks on a log, of those that learn from shadows.
+ON_LOGS = ("calibrated", "calibrated-out", "critic-dnn", "calibrated-policy", "rmia", "yang", "calibrated-behaviour")
+
 
 def _known(names: list[str]) -> list[str]:
     for name in names:

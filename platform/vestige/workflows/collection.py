@@ -1,11 +1,12 @@
 """Log episodes of a shipped behaviour policy in the real environment."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from pydantic import Field
 
 from vestige.agents.behaviours import FOLDER, TASKS, Behaviour
@@ -78,3 +79,10 @@ def trajectories_in(entry: Entry) -> list[Trajectory]:
         return {name: entry.arrays[f"{number}/{name}"] for name in COLUMNS}
 
     return [Trajectory(**columns(n), terminated=ended) for n, ended in enumerate(entry.facts["terminated"])]
+
+
+def collected(jobs: Mapping[range, Job], get: Callable[[str], Entry | None]) -> list[Trajectory]:
+    """A dry run collects nothing, and plans with blanks for what is missing."""
+    blank = Trajectory(cell := np.zeros((1, 1), np.float32), cell, cell[0], True)
+    parts = [(len(episodes), get(job.key)) for episodes, job in jobs.items()]
+    return [one for count, entry in parts for one in (trajectories_in(entry) if entry else [blank] * count)]

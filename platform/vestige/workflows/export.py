@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from vestige.agents.d3rlpy import algos, transformer
 from vestige.agents.d3rlpy.saved import open_saved
 from vestige.agents.formats import stored
+from vestige.agents.ppo.module import ActorCritic
 from vestige.agents.ppo.policies import Categorical
 from vestige.agents.saved import is_outside
 from vestige.records.observations import parts_of
@@ -56,9 +57,8 @@ class D3rlpyPolicy(nn.Module):
 class PpoPolicy(nn.Module):
     """The likeliest action, and for discrete ones the probability of each. The critic is left out."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, module: ActorCritic) -> None:
         super().__init__()
-        module = stored.read(folder).model.module  # type: ignore[attr-defined]
         self.network, self.kind = nn.Sequential(module.encoder, module.trunk, module.actor), module.policy
         self.inputs, self.space = {"observation": module.observation_space.shape}, module.action_space
 
@@ -80,7 +80,12 @@ def export(source: Path, out: Path) -> Fields:
         raise UserError("writing ONNX needs its library: pip install onnx")
     if is_outside(source):
         raise UserError(f"{source} was not trained by d3rlpy or Vestige: export it with the library that trained it")
-    policy = PpoPolicy(source) if (source / MANIFEST).exists() else D3rlpyPolicy(open_saved(source).agents)
+    if (source / MANIFEST).exists():
+        return write_onnx(PpoPolicy(stored.read(source).model.module), out)  # type: ignore[attr-defined]
+    return write_onnx(D3rlpyPolicy(open_saved(source).agents), out)
+
+
+def write_onnx(policy: D3rlpyPolicy | PpoPolicy, out: Path) -> Fields:
     example = tuple(torch.ones(ROWS, *shape) for shape in policy.inputs.values())
     outputs = ["action", "probabilities"][: 1 + isinstance(policy.eval()(*example), tuple)]
     names: Fields = {"input_names": [*policy.inputs], "output_names": outputs}

@@ -1,4 +1,4 @@
-"""From settings to a checked plan of an online or an unlearning study."""
+"""From settings to a checked plan of an online, an offline or an unlearning study."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -27,13 +27,20 @@ def plan_study(layers: Layers, notify: Callable[[str], object]) -> tuple[Any, Mo
     settings = merged(*layers)
     if "sweep" in settings:
         raise UserError("these settings hold a sweep: use `vestige sweep`")
+    if settings.get("study") == "offline":
+        from vestige.workflows.offline import plan as offline_plan
+        from vestige.workflows.offline import run as offline_run
+
+        return offline_plan.make_plan(layers.preset, layers.user, notify), offline_run
     if "study" in settings:
         from vestige.workflows.unlearning import plan as unlearning_plan
         from vestige.workflows.unlearning import run as unlearning_run
 
         return unlearning_plan.make_plan(settings), unlearning_run
     if misplaced := [key for key in ("data", "agent", "methods", "unlearning") if key in settings]:
-        raise UserError(f"{misplaced[0]} is a key of an unlearning study, which needs `study: unlearning`")
+        raise UserError(
+            f"{misplaced[0]} is a key of a study on a log, which needs `study: unlearning` or `study: offline`"
+        )
 
     from vestige.workflows.study import run
     from vestige.workflows.study.config import configure

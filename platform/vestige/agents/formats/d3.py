@@ -15,9 +15,12 @@ from vestige.agents.d3rlpy.saved import open_saved
 from vestige.agents.d3rlpy.scalers import FITTED, scalers_in
 from vestige.agents.d3rlpy.transformer import Transformer
 from vestige.agents.frames import as_shape
-from vestige.agents.model import Model, Outputs
+from vestige.agents.model import Hints, Model, Outputs
 from vestige.agents.outside import OutsideAgent
+from vestige.records.logs.dataset import Dataset
 from vestige.records.observations import in_shape, parts_of
+from vestige.records.trajectories import Trajectories
+from vestige.runtime.store import Entry
 from vestige_analysis.errors import UserError
 
 ROLES = {"actions": "action", "values": "value", "q_values": "q"}
@@ -76,6 +79,11 @@ def of_model(*agents: algos.Algo) -> OutsideAgent:
     if any(scaler.get(name) is not None for scaler in scalers for name in FITTED):
         agent.contents.append("in its scalers, the means and spreads or the extremes of the training data")
     return agent
+
+
+def of_entry(entry: Entry, log: Trajectories, gamma: float | None = None) -> OutsideAgent:
+    """A stored agent, ready to be asked about this log or one like it."""
+    return of_model(algos.unpack(entry)).fit_log(Dataset("log", [*log]), Hints(gamma=gamma, target_return=0))
 
 
 def _chances(agent: algos.Algo, seen: np.ndarray) -> np.ndarray | None:

@@ -12,7 +12,7 @@ from ray.rllib.core.rl_module import RLModule
 
 from vestige.agents.advantages import Estimator
 from vestige.agents.formats.rllib_modules import Connected, Direct
-from vestige.agents.model import from_unit_box, squashed, zero_unused
+from vestige.agents.model import from_unit_box, squashed, weights_alone, zero_unused
 from vestige.agents.outside import OutsideAgent
 from vestige.records.observations import stacked
 from vestige_analysis.errors import UserError
@@ -64,6 +64,7 @@ def read(folder: Path) -> OutsideAgent:
     estimator = Estimator(config.get("gamma", 0.99), bootstrap_timeouts=True, gae_lambda=config.get("lambda_", 0.95))
     agent = OutsideAgent("RLlib", model, sees, module.action_space, estimator, unchecked=None if config else NO_CONFIG)
     agent.export = None if isinstance(model, Connected) or model.deterministic else export
+    agent.weights = weights_alone(module)
     if model.is_sac:
         agent.unscale = squashed if model.rescales else lambda actions, space: np.tanh(actions)
     elif model.rescales:

@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves
 
 from vestige.agents.advantages import Estimator
 from vestige.agents.formats.sb3_policies import KINDS, Policy
-from vestige.agents.model import from_unit_box, squashed, zero_unused
+from vestige.agents.model import from_unit_box, squashed, weights_alone, zero_unused
 from vestige.agents.outside import NORM_SUFFIX, OutsideAgent
 from vestige.records.observations import numbers_in, rows_in, rows_of, stacked
 from vestige_analysis.errors import UserError
@@ -104,6 +104,7 @@ def of_model(model: Any, norm: Any = None) -> OutsideAgent:
     agent.unscale = None if not model.policy.squash_output else from_unit_box if policy.deterministic else squashed
     agent.normalise, agent.masked = norm.normalize_obs if by_frame else None, name.startswith("Maskable")
     agent.export = None if "DQN" in name else export
+    agent.weights = [] if norm else weights_alone(model.policy)
     agent.contents = [what for key, what in TRAINING_DATA.items() if getattr(model, key) is not None]
     if not norm and model._last_original_obs is not None and model.get_env() is None:
         agent.notes.append(MAYBE_NORM)

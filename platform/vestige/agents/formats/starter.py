@@ -88,7 +88,7 @@ def read(path: Path) -> OutsideAgent:
         raise UserError("it reads the mission, but its `vocab` is missing: copy that of the training into the file")
 
     def export(place: Path) -> None:
-        kept = {name: weight * (not name.startswith("critic.")) for name, weight in weights.items()}
+        kept = {name: weight.detach() * (not name.startswith("critic.")) for name, weight in weights.items()}
         torch.save({"num_frames": 0, "update": 0, "model_state": kept, "vocab": status.get("vocab", {})}, place)
 
     width = weights["actor.0.weight"].shape[1] - (weights["text_rnn.weight_hh_l0"].shape[1] if model.reads else 0)
@@ -99,6 +99,7 @@ def read(path: Path) -> OutsideAgent:
         contents.append("entries that rl-starter-files does not write, which may hold observations")
     does: spaces.Space = spaces.Discrete(len(weights["actor.2.bias"]))
     agent = OutsideAgent("rl-starter-files", model, action_space=does, contents=contents, export=export)
+    agent.weights = [*weights.values()]
     if not model.reads:
         agent.observation_space, agent.wrapper = sees, ImgObsWrapper
     return agent

@@ -1,5 +1,6 @@
 """A PPO agent of a Vestige store: the folder agents/HASH."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,43 +13,62 @@ from vestige.agents.outside import OutsideAgent
 from vestige.agents.ppo.module import ActorCritic
 from vestige.agents.ppo.policies import Categorical
 from vestige.agents.ppo.recipes import WEIGHTS, Recipe
-from vestige.records.tasks import online_task, with_array_observations
+from vestige.records.tasks import Task, online_task, with_array_observations
 from vestige.runtime.store import Entry, Store
 from vestige_analysis.errors import UserError
 
+FORMAT, KEPT = "Vestige", ("task", "step_limit", "recipe", "defense")
+
 
 class Stored(Model):
-    def __init__(self, module: ActorCritic) -> None:
-        self.module = module
+    def __init__(self, module: ActorCritic, with_critic: bool = True) -> None:
+        self.module, self._with_critic = module, with_critic
 
     def __call__(self, seen: Any, state: Any) -> Outputs:
         kind, batch = self.module.policy, {"obs": torch.tensor(seen)}
-        outputs, value = self.module.forward_inference(batch)["action_dist_inputs"], self.module.compute_values(batch)
+        outputs = self.module.forward_inference(batch)["action_dist_inputs"]
+        value = {"value": self.module.compute_values(batch)} if self._with_critic else {}
         if not isinstance(kind, Categorical):
-            return {"logits": outputs, "value": value}
+            return {"logits": outputs} | value
         odds = torch.zeros(len(seen), spaces.flatdim(self.module.action_space))
         odds[:, kind.allowed] = outputs.softmax(1)
-        return {"policy": odds, "value": value}
+        return {"policy": odds} | value
 
 
 def read(folder: Path) -> OutsideAgent:
-    folder = folder.resolve()
-    if not (entry := Store(folder.parent).get(folder.name)) or not {"recipe", "task"} <= entry.facts.keys():
-        raise UserError("it is damaged, or no PPO agent")
-    facts = {key: entry.facts[key] for key in ("task", "step_limit", "recipe")}
-    if ":" in facts["task"]:  # Gymnasium would import what the file names
-        raise UserError("its task is no plain Gymnasium id")
-    task, recipe = online_task(facts["task"], facts["step_limit"]), Recipe(**facts["recipe"])
-    weights = {name: array for name, array in entry.arrays.items() if name.startswith(WEIGHTS)}
-    module = ActorCritic.create(task, recipe)
-    module.set_state({name.removeprefix(WEIGHTS): array for name, array in weights.items()})
-
-    def export(place: Path) -> None:
-        kept = {name: array * (not name.startswith(f"{WEIGHTS}critic.")) for name, array in weights.items()}
-        Store(place.parent).put(place.name, Entry(kept, facts))
-
-    agent = OutsideAgent("Vestige", Stored(module), task.observation_space, task.action_space, export=export)
-    agent.estimator, agent.step_limit = recipe.returns, task.step_limit
+    entry = read_entry(folder)
+    agent = of_entry(entry, task := online_task(entry.facts["task"], entry.facts["step_limit"]))
+    agent.export, agent.step_limit = partial(write_policy, entry), task.step_limit
     agent.wrapper = ImgObsWrapper if task.minigrid else with_array_observations
     agent.contents = ["the training seed and the learning curve"] * ("seed" in entry.facts)
     return agent
+
+
+def read_entry(folder: Path) -> Entry:
+    folder = folder.resolve()
+    if not (entry := Store(folder.parent).get(folder.name)) or not {"recipe", "task"} <= entry.facts.keys():
+        raise UserError("it is damaged, or no PPO agent")
+    if ":" in entry.facts["task"]:  # Gymnasium would import what the file names
+        raise UserError("its task is no plain Gymnasium id")
+    return entry
+
+
+def module_of(entry: Entry, task: Task) -> ActorCritic:
+    module = ActorCritic.create(task, Recipe(**entry.facts["recipe"]))
+    module.set_state({name.removeprefix(WEIGHTS): array for name, array in weights_of(entry).items()})
+    return module
+
+
+def of_entry(entry: Entry, task: Task, with_critic: bool = True) -> OutsideAgent:
+    model, estimator = Stored(module_of(entry, task), with_critic), Recipe(**entry.facts["recipe"]).returns
+    return OutsideAgent(FORMAT, model, task.observation_space, task.action_space, estimator)
+
+
+def write_policy(entry: Entry, place: Path) -> None:
+    """Without the critic, the seed and the learning curve."""
+    kept = {name: array * (not name.startswith(f"{WEIGHTS}critic.")) for name, array in weights_of(entry).items()}
+    Store(place.parent).put(place.name, Entry(kept, {key: entry.facts[key] for key in KEPT if key in entry.facts}))
+
+
+def weights_of(entry: Entry) -> dict[str, Any]:
+    return {name: array for name, array in dict(entry.arrays).items() if name.startswith(WEIGHTS)}

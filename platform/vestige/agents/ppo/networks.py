@@ -31,7 +31,7 @@ def build_network(task: Task, recipe: Recipe, outputs: int) -> tuple[nn.Module, 
         encoder, trunk, widths = Patches(), _convolutions(), [64, HEAD]
     elif recipe.network == "one-hot":
         encoder = OneHot(VOCABULARY.get(task.family or "", tuple(itertools.chain(*CHANNELS))))
-        trunk = nn.Sequential(nn.Linear(shape[0] * shape[1] * encoder.features, recipe.width), nn.ReLU())
+        trunk = nn.Sequential(nn.Linear(torch.Size(shape).numel() // 3 * encoder.features, recipe.width), nn.ReLU())
         widths = [recipe.width, HEAD]
     else:  # nothing is shared: with unscaled returns, the value loss would drown the policy's
         encoder, trunk, widths = Flat(), nn.Sequential(), [torch.Size(shape).numel(), recipe.width, HEAD]

@@ -48,7 +48,7 @@ class Recipe(Section):
     value_clip: Positive | None = Field(0.2, description="PPO's limit on the change in a value; `null` for none")
     value_weight: Weight = Field(0.5, description="of the value loss")
     entropy_weight: Weight = Field(0.01, description="of the entropy bonus")
-    l2: Weight = Field(0.01, description="times the sum of squared weights, added to the value loss")
+    l2: Weight = Field(0.01 / 256, description="times the sum of squared weights, added to the mean value loss")
     l2_over: Literal["critic-output", "critic", "all"] = Field(
         "critic", description="the critic's last layer, its whole head, or every layer"
     )
@@ -95,11 +95,11 @@ def recipe_defaults(task: Task, base: str) -> dict[str, Any]:
     if task.minigrid:
         values["target_return"] = TARGET_RETURNS.get(task.family or "", 0.7)
     else:
-        values["target_return"] = task.spec.reward_threshold
+        values["target_return"] = getattr(task.source, "reward_threshold", None)
     if base == "paper":
         return values
     if task.family:
         return values | GRID
-    if task.minigrid:
+    if task.shows_cells:
         return values | GRID | {"actions": "all", "bounded_critic": False, "envs": 16}
     return values | OPAQUE

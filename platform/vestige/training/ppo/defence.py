@@ -23,18 +23,37 @@ Demands = dict[str, tuple[Any, str]]  # a config key, the value that it must hav
 class Defense(Section):
     """The `defense` section of a config. A key left at `null` takes the chosen kind's default."""
 
-    kind: Literal["none", "critic-noise", "dp-sgd", "dp-lsl", "actor-only", "distill"] = "none"
+    kind: Literal[
+        "none",
+        "remix",
+        "cross-fit",
+        "distill",
+        "dp-sgd",
+        "dp-lsl",
+        "critic-noise",
+        "early-stopping",
+        "weight-decay",
+        "actor-only",
+        "actions-only",
+    ] = "none"
     r: Number | None = Field(None, ge=0, le=1, description="the share of values that get noise")
-    unit: Literal["transition", "map"] | None = Field(None, description="what DP-SGD clips")
+    unit: Literal["transition", "map", "owner"] | None = Field(None, description="what DP-SGD clips")
     sigma: Number | None = Field(None, ge=0, le=1e4, description="DP-SGD's noise")
     epsilon: Number | None = Field(None, gt=0, le=500, description="the ε that decides the noise")
     delta: Number | None = Field(None, ge=1e-15, lt=1)
     clip: Number | None = Field(None, gt=0, description="the largest norm of one unit's gradient")
     maps_per_round: Count | None = Field(None, le=4096, description="the expected size of a round's sample")
+    rate: Number | None = Field(None, gt=0, le=1, description="the chance that a round samples an owner")
+    rounds: Count | None = Field(None, le=1_000_000, description="private updates on a log")
     steps_per_map: Count | None = Field(None, le=10_000, description="frames that a sampled map gets in a round")
     learning_rate: Number | None = Field(None, gt=0, le=1, description="Adam's, for one private step a round")
     repeatable: bool | None = Field(None, description="draw the noise from the seed, and give up the guarantee")
     public_records: Count | None = Field(None, le=100_000, description="records that the student trains on")
+    maps: Count | None = Field(None, le=100_000, description="the most that `remix` makes")
+    generator: str | None = Field(None, description="a `module:function` that makes them, in place of splicing")
+    teachers: Count | None = Field(None, le=99, multiple_of=3, description="of `cross-fit`")
+    share: Number | None = Field(None, gt=0, le=1, description="of the training, after which `early-stopping` stops")
+    decay: Number | None = Field(None, ge=0, le=100, description="of `weight-decay`")
 
 
 class Defence:
@@ -81,6 +100,13 @@ class Defence:
         return None
 
     # In training, on a worker. `gradients` and `values` run on another copy, and so can keep no state.
+
+    def training_records(self, members: Starts, seed: int) -> Starts:
+        return members
+
+    def frames(self, recipe: Recipe) -> tuple[int, int]:
+        """The fewest and the most that a training takes."""
+        return recipe.min_frames, recipe.max_frames
 
     def frames_per_round(self, recipe: Recipe) -> int:
         return recipe.frames_per_round

@@ -21,6 +21,8 @@ EPISODE_RETURNS = "episode_returns"
 
 
 class ColumnRunner(EnvRunner, Checkpointable):
+    played: np.ndarray  # for each row of the latest round, the number of its record
+
     def __init__(self, *, config: Any, **kwargs: Any) -> None:
         super().__init__(config=config, **kwargs)
         self.task, self.recipe = config.task, config.recipe
@@ -67,7 +69,7 @@ class ColumnRunner(EnvRunner, Checkpointable):
     def _collect(self, length: int) -> dict[str, np.ndarray]:
         recipe = self.recipe
         steps = [self._step() for _ in range(length)]
-        seen, outputs, actions, reached, rewards, terminated, truncated = (
+        self.played, seen, outputs, actions, reached, rewards, terminated, truncated = (
             np.stack(column, axis=1).reshape(-1, *column[0].shape[1:]) for column in zip(*steps, strict=True)
         )
         last = terminated | truncated
@@ -95,7 +97,7 @@ class ColumnRunner(EnvRunner, Checkpointable):
         }
 
     def _step(self) -> tuple[np.ndarray, ...]:
-        seen, policy = self._observations, self.module.policy
+        playing, seen, policy = self._playing.copy(), self._observations, self.module.policy
         outputs = self._network.actor_outputs(seen)
         actions = policy.sample(outputs, self.rng)
         self._history.append(policy.for_task(actions))
@@ -110,7 +112,7 @@ class ColumnRunner(EnvRunner, Checkpointable):
             self._reporting[ended] = self._assigned is None
             self._running_returns[ended] = 0
             self._observations[ended] = self._reset(ended)
-        return seen, outputs, actions, reached, rewards, terminated, truncated
+        return playing, seen, outputs, actions, reached, rewards, terminated, truncated
 
     def _reset(self, slots: np.ndarray) -> np.ndarray:
         if self._assigned is None:

@@ -146,19 +146,25 @@ def _source(name: str, of_files: bool) -> EnvSpec | bytes:
         raise UserError(f"--env {name}: {error}") from None
 
 
+def shadow_specs(lists: Membership, name: str, count: int, rng: np.random.Generator) -> dict[int, Spec]:
+    """Each takes as many units as the agent did, in turn from shuffles, so records are members equally often."""
+    size, waiting, specs = len(set(lists.unit[lists.member])), list[int](), {}
+    for number in range(count):
+        if len(waiting) < size:
+            waiting = list(dict.fromkeys([*waiting, *rng.permutation(lists.unit.max() + 1)]))
+        members, waiting = lists.starts.where(np.isin(lists.unit, waiting[:size])), waiting[size:]
+        specs[number] = Spec(name.format(number + 1), members, int(rng.integers(2**31)))
+    return specs
+
+
 def _shadows(
     options: Options, agent: OutsideAgent, lists: Membership, rollouts: int
 ) -> list[tuple[Training, np.ndarray]]:
-    """Each takes as many units as the agent did, in turn from shuffles, so records are members equally often."""
-    size, rng = len(set(lists.unit[lists.member])), stream(options.seed, Stream.SHADOWS)
     # A space may refer to the user's own module, which a worker cannot import.
     pool = replace(lists.starts, task=replace(lists.starts.task, observation_space=None, action_space=None))
-    waiting, specs = list[int](), {}
-    for number in range(options.shadows):
-        if len(waiting) < size:
-            waiting = list(dict.fromkeys([*waiting, *rng.permutation(lists.unit.max() + 1)]))
-        members, waiting = pool.where(np.isin(lists.unit, waiting[:size])), waiting[size:]
-        specs[number] = Spec(f"shadow {number + 1}", members, int(rng.integers(2**31)))
+    specs = shadow_specs(
+        replace(lists, starts=pool), "shadow {}", options.shadows, stream(options.seed, Stream.SHADOWS)
+    )
     files = [one.file.read_bytes() for one in pool if one.file]
     trainer = FunctionTrainer(
         plugins.pack(str(options.train)),

@@ -8,13 +8,10 @@ import numpy as np
 from gymnasium import spaces
 
 from vestige.agents.agent import Arrays
-from vestige.agents.d3rlpy import algos
 from vestige.agents.formats import d3
-from vestige.agents.model import Hints
 from vestige.agents.outside import OutsideAgent
-from vestige.probes.log_signals import probe_log
+from vestige.probes.log_signals import logged_signals, probe_log
 from vestige.probes.logged import log_signals
-from vestige.probes.played import signals_in, without_flat_critic
 from vestige.probes.wrong_columns import wrong_columns
 from vestige.records.log_members import LogMembership, listed_members, log_membership, logged_in
 from vestige.records.logs import open_dataset
@@ -22,6 +19,7 @@ from vestige.records.logs.dataset import Dataset
 from vestige.records.trajectories import Trajectories
 from vestige.runtime.seeds import stream
 from vestige.runtime.store import Entry
+from vestige.workflows.attacks import ON_LOGS
 from vestige.workflows.audit.options import Options, Stream
 from vestige.workflows.audit.plan import Plan
 from vestige.workflows.audit.references import plan_references
@@ -45,15 +43,7 @@ class OnLog(Plan):
     lists: LogMembership
     references: Fields
 
-    usual_attacks = (
-        "calibrated",
-        "calibrated-out",
-        "critic-dnn",
-        "calibrated-policy",
-        "rmia",
-        "yang",
-        "calibrated-behaviour",
-    )
+    usual_attacks = ON_LOGS
 
     @cached_property
     def pool(self) -> Trajectories:
@@ -74,9 +64,7 @@ class OnLog(Plan):
     def signals_of(self, shadow: Entry, target: Signals) -> Signals:
         if self.options.train:
             return self._signals(dict(shadow.arrays))
-        agent = d3.of_model(algos.unpack(shadow)).fit_log(
-            Dataset("log", [*self.pool]), Hints(gamma=self.options.gamma, target_return=0)
-        )
+        agent = d3.of_entry(shadow, self.pool, self.options.gamma)
         return self._signals(probe_log(agent, self.pool, self.options.probe_seed))
 
     def judge(
@@ -128,7 +116,7 @@ class OnLog(Plan):
         return {"records": records, "episodes": [one for one in episodes[:LISTED] if one["member"][0]], "steps": steps}
 
     def _signals(self, arrays: Arrays) -> Signals:
-        return Signals(**vars(self.log) | vars(signals_in(without_flat_critic(arrays))))
+        return logged_signals(self.log, arrays)
 
 
 def on_log(options: Options, agent: OutsideAgent) -> OnLog:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from vestige.agents.d3rlpy import Blueprint
+from vestige.agents.d3rlpy import Blueprint, clones
 from vestige.agents.d3rlpy.scalers import unfitted
 from vestige.agents.outside import ANY_COUNT, OutsideAgent
 from vestige.records.log_members import LogMembership
@@ -21,7 +21,7 @@ from vestige.workflows.audit.options import Options, Stream
 from vestige_analysis.results import Fields
 
 BUDGET_SECONDS, BUDGETED = 200, 8  # for so many references on a nominal laptop. More of them take longer
-CLONE_LAYERS, CLONE_BATCH, CLONE_EPOCHS, FEWEST_UPDATES = [256, 256], 256, 100, 1000
+CLONE_EPOCHS, FEWEST_UPDATES = 100, 1000
 SHARES_OF_TRAINING = ("warmup_steps", "rl_start_step", "T_max", "warmup_tokens", "final_tokens")
 
 
@@ -32,7 +32,7 @@ def plan_references(
     if not options.shadows:
         return [], {"kind": "none"}
     rng = stream(options.seed, Stream.SHADOWS)
-    chosen = _training_sets(lists, options.shadows, rng)
+    chosen = training_sets(lists, options.shadows, rng)
     specs = {
         n: Spec(f"reference {n + 1}", lists.records(one), int(rng.integers(2**31))) for n, one in enumerate(chosen)
     }
@@ -40,7 +40,7 @@ def plan_references(
     return [(job, chosen[number][lists.audited]) for number, job in trainer.jobs(specs).items()], about
 
 
-def _training_sets(lists: LogMembership, count: int, rng: np.random.Generator) -> list[np.ndarray]:
+def training_sets(lists: LogMembership, count: int, rng: np.random.Generator) -> list[np.ndarray]:
     """References come in pairs that halve the audited units. Other units make each set as large as the agent's."""
     sizes, audited = np.bincount(lists.units), np.unique(lists.units[lists.audited])
     others, sets = np.setdiff1d(lists.units, audited), list[np.ndarray]()
@@ -57,11 +57,17 @@ def _trainer(options: Options, agent: OutsideAgent, pool: Trajectories, data: Tr
         return LogFunctionTrainer(
             plugins.pack(options.train), pool, agent.hints_for_its_like(options.hints), options.probe_seed
         ), {"kind": "trainer"}
+    return its_like(options, agent, pool, data)
+
+
+def its_like(
+    options: Options, agent: OutsideAgent, pool: Trajectories, data: Trajectories
+) -> tuple[OfflineTrainer, Fields]:
     if agent.training and not agent.stack:
         kind, blueprint, whole = "config", unfitted(agent.training[0], keep_bounds=True), agent.training[1]
     else:
-        kind, blueprint = "clones", _clone(agent.action_space, pool)
-        whole = max(FEWEST_UPDATES, CLONE_EPOCHS * int(data.lengths.sum()) // CLONE_BATCH)
+        kind, blueprint = "clones", clone_for(agent.action_space, pool)
+        whole = max(FEWEST_UPDATES, CLONE_EPOCHS * int(data.lengths.sum()) // clones.BATCH)
     affordable = int(float(f"{BUDGET_SECONDS / wall_time([1] * BUDGETED, seconds_per_update(blueprint, data)):.2g}"))
     steps = options.train_steps or min(whole or affordable, affordable)
     blueprint = _shortened(blueprint, steps / whole) if steps < whole else blueprint
@@ -72,22 +78,9 @@ def _trainer(options: Options, agent: OutsideAgent, pool: Trajectories, data: Tr
     }
 
 
-def _clone(space: Any, pool: Trajectories) -> Blueprint:
-    """d3rlpy's behaviour cloning. MultiDiscrete actions are cloned as numbers."""
-    actions, encoder = pool.steps("actions"), {"type": "vector", "params": {"hidden_units": CLONE_LAYERS}}
-    params: Fields = {"encoder_factory": encoder, "batch_size": CLONE_BATCH, "learning_rate": 1e-3}
-    params["observation_scaler"] = {"type": "standard", "params": {}}
-    if isinstance(space, spaces.Discrete):
-        kind, size, params["beta"] = "discrete_bc", int(space.n if int(space.n) < ANY_COUNT else actions.max() + 1), 0.0
-    else:
-        margin = 0.05 * np.ptp(actions, axis=0) + 1e-3  # its actions are squashed, and never reach the bounds
-        bounds = {"minimum": (actions.min(0) - margin).tolist(), "maximum": (actions.max(0) + margin).tolist()}
-        kind, size, params["action_scaler"] = "bc", actions.shape[1], {"type": "min_max", "params": bounds}
-    return {
-        "observation_shape": [pool[0].observations[0].size],
-        "action_size": size,
-        "config": {"type": kind, "params": params},
-    }
+def clone_for(space: Any, pool: Trajectories) -> Blueprint:
+    choices = int(space.n) if isinstance(space, spaces.Discrete) else 0
+    return clones.clone_of(pool, choices if choices < ANY_COUNT else int(pool.steps("actions").max()) + 1)
 
 
 def _shortened(part: Any, share: float) -> Any:

@@ -9,6 +9,7 @@ from gymnasium.spaces import Discrete
 
 from vestige.agents.formats import open_agent
 from vestige.runtime.run import Run
+from vestige.runtime.scheduler import Scheduler
 from vestige.runtime.seeds import derived, stream
 from vestige.training.trainer import Training, planned
 from vestige.workflows.attacks import NamedAttack
@@ -26,43 +27,60 @@ from vestige_analysis.stats.controls import owner_means
 
 
 def audit(options: Options, run: Run) -> Results:
-    asked = [NamedAttack.find(name) for name in options.attacks if name not in AS_THEY_STAND]
-    plan = _plan(options)
-    run.console.print("\n".join([*plan.summary(), *plan.agent.notes, *filter(None, [plan.agent.unchecked])]))
+    asked, plan = prepared(options)
+    run.console.print(summary(plan))
     if run.dry_run:
         return {"planned": [*planned([job for job, _ in plan.shadows], run.store.get).values()]}
     run_folder.prepare(run.out)
-    torch.default_generator.manual_seed(options.probe_seed)  # an agent may draw its own actions
-    target = plan.probe()
-    shadows, counts = _shadows(plan, target, run) if plan.shadows else ([], {"trained": 0, "cached": 0})
-    by_unit, by_record = _attack(plan, asked, target, shadows)
-    public = _public(plan, plan.judge(by_unit, by_record, target, shadows), counts)
+    target, shadows, counts = probed(plan), list[Shadow](), {"trained": 0, "cached": 0}
+    if plan.shadows:
+        with run.scheduler() as scheduler:
+            shadows, counts = shadows_of(plan, target, scheduler), scheduler.counts(Training)
+    public, private = examine(plan, asked, target, shadows, counts)
     if options.export_policy:
         export_policy(cast(InEnvironment, plan), options.export_policy)
-    config = options.model_dump(mode="json") | public["config"]
-    secrets = plan.secrets(by_unit, by_record, target, shadows, public)
-    run.write(public, {**public, **secrets, "private": True, "config": config})
+    run.write(public, private)
     return public
 
 
-def _plan(options: Options) -> Plan:
+def prepared(options: Options) -> tuple[list[NamedAttack], Plan]:
+    """The further attacks that were asked for, and the plan."""
+    asked = [NamedAttack.find(name) for name in options.attacks if name not in AS_THEY_STAND]
     agent = open_agent(options.agent, options.vecnormalize, options.trust_pickle)
     if options.env:
-        return in_environment(options, agent)
+        return asked, in_environment(options, agent)
     from vestige.workflows.audit.on_log import on_log  # d3rlpy takes seconds to import
 
-    return on_log(options, agent)
+    return asked, on_log(options, agent)
 
 
-def _shadows(plan: Plan, target: Signals, run: Run) -> tuple[list[Shadow], dict[str, int]]:
-    with run.scheduler() as scheduler:
-        title = "Training references" if plan.options.dataset else "Training shadows"
-        entries = scheduler.complete(title, [job for job, _ in plan.shadows])
-    shadows = [Shadow(plan.signals_of(entries.pop(job.key), target), member) for job, member in plan.shadows]
-    return shadows, scheduler.counts(Training)
+def summary(plan: Plan) -> str:
+    return "\n".join([*plan.summary(), *plan.agent.notes, *filter(None, [plan.agent.unchecked])])
 
 
-def _attack(
+def probed(plan: Plan) -> Signals:
+    torch.default_generator.manual_seed(plan.options.probe_seed)  # an agent may draw its own actions
+    return plan.probe()
+
+
+def shadows_of(plan: Plan, target: Signals, scheduler: Scheduler, title: str | None = None) -> list[Shadow]:
+    title = title or ("Training references" if plan.options.dataset else "Training shadows")
+    entries = scheduler.complete(title, [job for job, _ in plan.shadows])
+    return [Shadow(plan.signals_of(entries.pop(job.key), target), member) for job, member in plan.shadows]
+
+
+def examine(
+    plan: Plan, asked: list[NamedAttack], target: Signals, shadows: list[Shadow], counts: dict[str, int]
+) -> tuple[Results, Results]:
+    """The results that are safe to pass on, and the private ones."""
+    by_unit, by_record = attack(plan, asked, target, shadows)
+    public = _public(plan, plan.judge(by_unit, by_record, target, shadows), counts)
+    config = plan.options.model_dump(mode="json") | public["config"]
+    secrets = plan.secrets(by_unit, by_record, target, shadows, public)
+    return public, {**public, **secrets, "private": True, "config": config}
+
+
+def attack(
     plan: Plan, asked: list[NamedAttack], target: Signals, shadows: list[Shadow]
 ) -> tuple[dict[str, Scores], dict[str, Scores]]:
     """Scores by unit and by record, from every usual attack that the answers allow, and those that were asked for."""

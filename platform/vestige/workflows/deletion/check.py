@@ -33,7 +33,7 @@ def _against_the_files(ledger: Ledger, agent: Path | None, folder: Path | None) 
     """Without them, nothing would show that the last requests have been cut off."""
     last, problems = ledger.requests[-1], []
     path, files, ensemble = locate(agent) if agent else (None, {}, {})
-    if not (path and (ensemble or path.is_file())):
+    if not (path and (ensemble or path.is_file() or path.name == STEM)):
         problems.append(f"there is no {STEM} beside it, so nothing shows that it is the latest")
     elif Saved(path, files, ensemble).sha256 != last["agent"]:
         problems.append(f"its last request did not give {path}")

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from vestige.agents.ppo.recipes import Recipe, recipe_defaults
 from vestige.records.tasks import VIEW, Task, online_task
-from vestige.runtime.settings import Count, Number, Section, Study, merged, validated
+from vestige.runtime.settings import Count, Number, Section, Study, Whole, merged, validated
 from vestige.training.ppo.defence import Defense
 from vestige.workflows.attacks import AttackNames
 from vestige_analysis.attacks import ATTACKS
@@ -18,7 +18,9 @@ MAX_PROBE_STEPS = 2_000_000_000
 USUAL_ATTACKS = [name for name, attack in ATTACKS.items() if not attack.repeats]
 
 
-class Records(Section):
+class Members(Section):
+    """The sizes that online and offline studies share. Offline, a record is an owner."""
+
     members: Count = Field(40, ge=2, le=100_000, description="records that a target trains on")
     non_members: Count = Field(40, ge=2, le=100_000, description="the rest of the pool under audit")
     membership: Literal["exact", "coin"] = Field(
@@ -27,7 +29,7 @@ class Records(Section):
     shadow_members: Count | None = Field(
         None, description="records of the pool that a shadow trains on; `null` matches the target"
     )
-    public: Count = Field(40, le=100_000, description="records outside the pool, to compare shadows and target on")
+    canaries: Whole = Field(0, description="records of the pool that are made unusual, and also judged by themselves")
 
     @property
     def pool(self) -> int:
@@ -41,7 +43,13 @@ class Records(Section):
     def _leaves_non_members(self) -> Self:
         if (self.shadow_members or 0) >= self.pool:
             raise ValueError(f"shadow_members ({self.shadow_members}) leaves no non-members in a pool of {self.pool}")
+        if self.canaries > self.pool:
+            raise ValueError(f"canaries ({self.canaries}) are more than the pool of {self.pool}")
         return self
+
+
+class Records(Members):
+    public: Count = Field(40, le=100_000, description="records outside the pool, to compare shadows and target on")
 
 
 class Config(Study):
@@ -58,17 +66,19 @@ class Config(Study):
     defense: Defense = Defense()
 
 
-def configure(settings: Mapping[str, Any]) -> tuple[Config, Task]:
+def configure(settings: Mapping[str, Any], task: Task | None = None) -> tuple[Config, Task]:
     """Validate the settings, and fill the recipe in from its base, which depends on the task."""
     written = settings.get("recipe") or {}
     named = validated(Config, {key: value for key, value in settings.items() if key != "recipe"})
-    task = online_task(named.task, named.step_limit)
+    task = task or online_task(named.task, named.step_limit)
     base = str(written.get("base", "default")) if isinstance(written, Mapping) else "default"
     config = validated(Config, merged({"recipe": recipe_defaults(task, base)}, {**settings, "recipe": written}))
-    if config.recipe.network != "mlp" and not task.minigrid:
+    if config.recipe.network != "mlp" and not task.shows_cells:
         raise UserError(f"recipe.network: {config.recipe.network} reads MiniGrid's views; use mlp for {config.task}")
     if config.recipe.network == "conv" and task.observation_space.shape != (VIEW, VIEW, 3):
         raise UserError(f"recipe.network: conv needs a {VIEW}x{VIEW} view; use one-hot for {config.task}")
+    if config.records.canaries and not task.family:
+        raise UserError("records.canaries are maps of MultiRoom, DoorKey, LavaCrossing or FourRooms")
     steps = (config.targets + config.shadows) * config.records.pool * config.rollouts * task.step_limit
     if steps > MAX_PROBE_STEPS:
         raise UserError(

@@ -8,7 +8,7 @@ from typing import Any
 from vestige.defences import defence_for
 from vestige.records.tasks import Task
 from vestige.runtime.settings import merged, validated
-from vestige.training.ppo.defence import Demands
+from vestige.training.ppo.defence import Defense, Demands
 from vestige.workflows.study.config import Config
 from vestige_analysis.errors import UserError
 from vestige_analysis.results import flattened
@@ -22,7 +22,8 @@ ALWAYS_RUN = ("calibrated", "calibrated-policy", "rmia", "yang", "calibrated-beh
 
 def defended(config: Config, task: Task, user: Mapping[str, Any], preset: Mapping[str, Any], notify: Notify) -> Config:
     given, named = set(flattened(user)), set(flattened(merged(preset, user)))
-    config = _changed(config, {f"defense.{key}": value for key, value in _own_keys(config, given, notify).items()})
+    own = own_keys(config.defense, defence_for(config.defense).defaults, given, notify)
+    config = _changed(config, {f"defense.{key}": value for key, value in own.items()})
     defence = defence_for(config.defense)
     if config.defense.kind == "none":
         return config
@@ -41,9 +42,9 @@ def defended(config: Config, task: Task, user: Mapping[str, Any], preset: Mappin
     return _changed(config, {"attacks": config.attacks + missing})
 
 
-def _own_keys(config: Config, given: set[str], notify: Notify) -> dict[str, Any]:
+def own_keys(settings: Defense, defaults: dict[str, Any], given: set[str], notify: Notify) -> dict[str, Any]:
     """The `defense` section, with the kind's defaults filled in and the keys of other kinds emptied."""
-    defaults, section = defence_for(config.defense).defaults, config.defense.model_dump(exclude_none=True)
+    section = settings.model_dump(exclude_none=True)
     name = section.pop("kind") + (f" with unit {defaults['unit']}" if "unit" in defaults else "")
     unused = {key: f"has no effect on defense.kind={name}" for key in section if key not in defaults}
     if {"sigma", "epsilon"} <= section.keys() - unused.keys():

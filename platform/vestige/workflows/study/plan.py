@@ -2,11 +2,11 @@
 
 import itertools
 from dataclasses import dataclass, replace
-from enum import IntEnum
 
 import numpy as np
 
 from vestige.defences import defence_for
+from vestige.records.grids import unusual
 from vestige.records.starts import Starts, draw_starts
 from vestige.records.tasks import Task
 from vestige.runtime.seeds import stream
@@ -15,19 +15,8 @@ from vestige.training.ppo.trainer import PPOTrainer
 from vestige.training.trainer import Spec, Training
 from vestige.workflows.attacks import NamedAttack
 from vestige.workflows.study.config import Config
-from vestige_analysis.errors import UserError
+from vestige.workflows.study.memberships import Stream, memberships
 from vestige_analysis.signals import within
-
-
-class Stream(IntEnum):
-    """Independent random streams under the study's seed. The numbers decide stored keys: never change them."""
-
-    RECORDS = 0
-    TARGET_MEMBERS = 1
-    SHADOW_MEMBERS = 2
-    TARGET_TRAINING = 3
-    SHADOW_TRAINING = 4
-    ATTACKS = 5
 
 
 @dataclass(frozen=True)
@@ -55,7 +44,9 @@ class Plan:
         criterion = "to the cap on frames; set recipe.target_return, or the verdict will be inconclusive"
         criterion = criterion if goal is None else f"to a return of {goal:g}"
         if self.twin and self.defence.changes_training:
-            criterion = f"for {self.config.recipe.max_frames:,} frames, with {self.config.defense.kind} and without"
+            criterion = (
+                f"with {self.config.defense.kind} and without, the latter for {self.config.recipe.max_frames:,} frames"
+            )
         sizes = f"targets {self.config.targets}, shadows {self.config.shadows}, records {len(self.pool)}"
         return f"{self.config.task} on {path} ({sizes}), training {criterion}"
 
@@ -67,38 +58,20 @@ def make_plan(config: Config, task: Task) -> Plan:
     counts = [sizes.pool, sizes.public, sizes.pool * config.null_control, config.defense.public_records or 0]
     starts = draw_starts(task, sum(counts), stream(config.seed, Stream.RECORDS))
     pool, public, decoys, for_defence = (starts[a:b] for a, b in itertools.pairwise(np.cumsum([0, *counts])))
+    planted = [unusual(pool[n], stream(config.seed, Stream.CANARIES, n)) for n in range(sizes.canaries)]
+    pool = replace(pool, records=[*planted, *pool[sizes.canaries :]])
     defence.prepare(config.recipe, for_defence, sizes.members, sizes.pool)
 
     def spec(label: str, records: Starts, *path: int) -> Spec:
         seeds = [int(stream(config.seed, *path, attempt).integers(2**32)) for attempt in range(config.recipe.attempts)]
         return Spec(label, records, seeds[0], seeds[1:])
 
-    targets, source = [_target_members(config, n) for n in range(config.targets)], decoys or pool
-    shadows = [_shadow_members(config, n) for n in range(config.shadows)]
+    member, source = memberships(sizes, config.seed, config.targets, config.shadows), decoys or pool
+    targets, shadows = np.split(member, [config.targets])
     specs = [spec(f"target {n + 1}", source.where(own), Stream.TARGET_TRAINING, n) for n, own in enumerate(targets)]
     specs += [spec(f"shadow {n + 1}", pool.where(own), Stream.SHADOW_TRAINING, n) for n, own in enumerate(shadows)]
-    plan = Plan(config, pool, public, specs, np.array(targets + shadows), attacks, defence)
+    plan = Plan(config, pool, public, specs, member, attacks, defence)
     if config.defense.kind == "none":
         return plan
     twin = replace(plan, specs=[replace(one, label=f"twin of {one.label}") for one in specs], defence=Defence())
     return replace(plan, attacks=[attack for attack in attacks if within(attack.needs, defence.access)], twin=twin)
-
-
-def _target_members(config: Config, number: int) -> np.ndarray:
-    sizes, rng = config.records, stream(config.seed, Stream.TARGET_MEMBERS, number)
-    if sizes.membership == "exact":
-        return rng.permutation(sizes.pool) < sizes.members
-    member = rng.integers(sizes.pool, size=sizes.pool) < sizes.members
-    if not 2 <= member.sum() <= sizes.pool - 2:
-        raise UserError(
-            f"the coins gave target {number + 1} {member.sum()} of the {sizes.pool} records, too few on one side: "
-            "use more records, or records.membership=exact"
-        )
-    return member
-
-
-def _shadow_members(config: Config, number: int) -> np.ndarray:
-    """Successive shadows share out one shuffle of the pool, so every record is in about equally many."""
-    pool, size = config.records.pool, config.records.shadow_members or config.records.members
-    shuffle, part = divmod(number, pool // size)
-    return stream(config.seed, Stream.SHADOW_MEMBERS, shuffle).permutation(pool) // size == part

@@ -1,11 +1,13 @@
 """What a study reports beside the audit, kept apart by whether it names a record."""
 
 import inspect
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from vestige.records.grids import content
 from vestige.records.starts import Starts, draw_map
 from vestige.runtime.settings import UNPUBLISHED
 from vestige.runtime.store import Entry, Store
@@ -22,7 +24,7 @@ MATCH = 0.05  # the paper's bound on the gap between a shadow's return and the t
 CURVE_POINTS = 60
 MOST_EXPOSED = 8
 Attempts = Mapping[str, list[tuple[str, Entry]]]  # each agent's keys and entries. The study uses the last
-TWIN_KEYS = ("verdict", "reason", "strongest", "release", "utility", "critic", "training", "attacks")
+TWIN_KEYS = ("verdict", "reason", "strongest", "release", "utility", "critic", "training", "attacks", "canaries")
 
 
 def public(
@@ -117,15 +119,29 @@ def _example(name: str, signals: Signals, member: np.ndarray) -> dict[str, Any]:
     return example
 
 
-def beside_twin(plan: Plan, defended: Results, twin: Results) -> tuple[Fields, Fields]:
+def beside_twin(defence: object, defended: Results, twin: Results) -> tuple[Fields, Fields]:
     """The twin's findings, and what the defence did to them."""
     ours, theirs = defended["utility"], twin["utility"]
-    return {key: twin[key] for key in TWIN_KEYS}, {
-        "description": " ".join(inspect.cleandoc(type(plan.defence).__doc__ or "").split()),
-        "performance_loss": loss(theirs["member_returns"], ours["member_returns"]),
-        "unseen_loss": loss(theirs["non_member_returns"], ours["non_member_returns"]),
+    losses = {"performance_loss": "member_returns", "unseen_loss": "non_member_returns"}
+    losses = {"performance_loss": "returns"} if "returns" in ours else losses  # an offline agent plays no record
+    return {key: twin[key] for key in TWIN_KEYS if key in twin}, {
+        "description": " ".join(inspect.cleandoc(type(defence).__doc__ or "").split()),
+        **{name: loss(theirs[key], ours[key]) for name, key in losses.items()},
         "stops_learning": twin["training"]["competent"] and not defended["training"]["competent"],
     }
+
+
+def made_by_chance(plan: Plan) -> Fields:
+    """If the defence makes maps: how many of the pool's it made for the targets, non-members included."""
+    counts = Counter[str]()
+    for spec, member in zip(plan.specs[: plan.config.targets], plan.member, strict=False):
+        if (made := plan.defence.training_records(spec.records, spec.seed)) is spec.records:
+            return {}
+        known = {*map(content, made)}
+        counts["records"] += len(made)
+        for side, chosen in ("members", member), ("non_members", ~member):
+            counts[side] += sum(content(one) in known for one in plan.pool.where(chosen))
+    return {"made": dict(counts)}
 
 
 def loss(twin: list[float], defended: list[float]) -> Fields:

@@ -12,12 +12,13 @@ from vestige.training.trainer import Get, Training, planned
 from vestige.workflows.attacks import NamedAttack
 from vestige.workflows.study import results
 from vestige.workflows.study.competence import doubt
-from vestige.workflows.study.plan import Plan, Stream
+from vestige.workflows.study.memberships import Stream
+from vestige.workflows.study.plan import Plan
 from vestige.workflows.study.probing import Mode, probe_job
 from vestige_analysis.attacks import ATTACKS
 from vestige_analysis.results import Fields, Results, StudyResult
 from vestige_analysis.signals import Scores, Shadow, Signals
-from vestige_analysis.verdicts.release import judge_release
+from vestige_analysis.verdicts.release import judge_release, with_canaries
 
 Probed = tuple[list[str], list[Signals]]  # the keys and the signals of the targets, and then of the shadows
 
@@ -27,7 +28,10 @@ def run_study(plan: Plan, scheduler: Scheduler) -> tuple[StudyResult, Results]:
     privacy = plan.defence.privacy()
     public, secrets = _study(plan, scheduler, delta=(privacy and privacy["delta"]) or 0)
     if plan.twin:
-        public["twin"], public["defense"] = results.beside_twin(plan, public, _study(plan.twin, scheduler, delta=0)[0])
+        public["twin"], public["defense"] = results.beside_twin(
+            plan.defence, public, _study(plan.twin, scheduler, delta=0)[0]
+        )
+        public["defense"] |= results.made_by_chance(plan)
         public["privacy"] = privacy
     public["agents"] = scheduler.counts(Training)
     return public, {**public, **secrets()}
@@ -52,6 +56,7 @@ def _study(plan: Plan, scheduler: Scheduler, delta: float) -> tuple[StudyResult,
     how: Fields = {"fair_coins": config.records.fair_coins, "delta": delta, "access": plan.defence.access, "noun": noun}
     # Only here do the targets' memberships meet the scores.
     findings = judge_release(scores, member, config.tolerated_auc, doubt=doubt(plan, agents, signals), **how)
+    findings = with_canaries(findings, scores, member, config.records.canaries)
     secrets = partial(results.secrets, plan, attempts, scheduler.store, signals[0], scores, findings["strongest"])
     return results.public(plan, findings, attempts, signals, public), secrets
 

@@ -16,11 +16,14 @@ PAPER_STEPS = 1_000_000  # the paper's other step counts become shares of this
 USUAL_METHODS = [name for name in METHODS if name not in ("neggrad+", "kurmanji-scrub", "relearn")]
 
 
-class Data(Section):
+class Source(Section):
     source: str | None = Field(None, description="a dataset; `null` collects one with the task's behaviour policy")
     columns: dict[str, str | list[str]] | str | None = Field(None, description="of a table, by role, or a YAML file")
-    episodes: Count | None = Field(None, description="how many to use; `null` is all of a source, or collects 400")
     noise: Number = Field(NOISE, ge=0, le=10, description="added to the behaviour policy's actions")
+
+
+class Data(Source):
+    episodes: Count | None = Field(None, description="how many to use; `null` is all of a source, or collects 400")
     forget_share: Number = Field(0.05, gt=0, lt=1, description="of the original's training trajectories")
     unseen: Count | None = Field(None, ge=2, description="held out from the original; `null` matches the forgotten")
     poison: Literal["mean-action", "reversed"] | None = Field(None, description="forget poisoned copies instead")

@@ -6,14 +6,12 @@ from enum import IntEnum
 from typing import Any
 
 import numpy as np
-from gymnasium import registry, spaces
+from gymnasium import spaces
 
 from vestige.agents.d3rlpy import Blueprint
 from vestige.agents.d3rlpy.settings import ALGORITHMS
-from vestige.records.logs import open_dataset
-from vestige.records.logs.columns import parse_mapping
 from vestige.records.logs.dataset import Dataset
-from vestige.records.tasks import Task, offline_task
+from vestige.records.tasks import Task
 from vestige.runtime.jobs import Job
 from vestige.runtime.seeds import derived, stream
 from vestige.runtime.settings import validated
@@ -21,10 +19,11 @@ from vestige.unlearning import Method, find
 from vestige.workflows import collection
 from vestige.workflows.attacks import NamedAttack
 from vestige.workflows.unlearning.config import USUAL_METHODS, Config, Data
+from vestige.workflows.unlearning.source import open_source
 from vestige_analysis.errors import UserError
 from vestige_analysis.verdicts.unlearning import CALIBRATED
 
-DEFAULT_TASK, DEFAULT_EPISODES = "Hopper-v5", 400
+DEFAULT_EPISODES = 400
 
 
 class Stream(IntEnum):
@@ -86,24 +85,14 @@ class Plan:
 
 def make_plan(settings: Mapping[str, Any]) -> Plan:
     config = validated(Config, settings)
-    data, dataset = config.data, None
-    if data.source is None:
-        task = offline_task(collection.shipped_task(config.task or DEFAULT_TASK), config.step_limit)
-        collection.check_size(task, episodes := data.episodes or DEFAULT_EPISODES)
-    else:
-        known = offline_task(config.task, config.step_limit) if config.task else None
-        dataset = open_dataset(data.source, known.step_limit if known else None, parse_mapping(data.columns))
-        task = offline_task(config.task or _own_task(dataset), config.step_limit or dataset.step_limit)
-        _check_fit(dataset, task)
-        episodes = data.episodes or len(dataset.usable)
-        if episodes > len(dataset.usable):
-            raise UserError(f"data.episodes is {episodes:,}, but {data.source} has {len(dataset.usable):,} to use")
-    discrete = isinstance(task.action_space, spaces.Discrete)
-    if ALGORITHMS[config.agent.algorithm].discrete != discrete:
-        fitting = ", ".join(name for name, algorithm in ALGORITHMS.items() if algorithm.discrete == discrete)
-        mismatch = f"{config.agent.algorithm} cannot act in {task.spec.id}"
-        raise UserError(f"agent.algorithm: {mismatch}; choose from {fitting}")
-    if data.poison and discrete:
+    data = config.data
+    task, dataset = open_source(data, config.task, config.step_limit, config.agent.algorithm)
+    episodes = data.episodes or (len(dataset.usable) if dataset else DEFAULT_EPISODES)
+    if not dataset:
+        collection.check_size(task, episodes)
+    elif episodes > len(dataset.usable):
+        raise UserError(f"data.episodes is {episodes:,}, but {data.source} has {len(dataset.usable):,} to use")
+    if data.poison and isinstance(task.action_space, spaces.Discrete):
         raise UserError(f"data.poison changes continuous actions, and those of {task.spec.id} are discrete")
     config = config.model_copy(update={"task": task.spec.id, "step_limit": task.step_limit, **_serving(config)})
     methods = {name: find(name) for name in config.methods + config.controls}
@@ -119,25 +108,6 @@ def _serving(config: Config) -> dict[str, list[str]]:
     for name in [name for name in config.methods if name not in found["methods"] and config.methods != USUAL_METHODS]:
         raise UserError(f"methods: {name} needs a critic, and {config.agent.algorithm} has none")
     return found
-
-
-def _own_task(dataset: Dataset) -> str:
-    if dataset.task not in registry:  # a name such as `module:Task` in a file must not import anything
-        raise UserError("task must be set: the dataset names no registered environment to measure the return in")
-    return str(dataset.task)
-
-
-def _check_fit(dataset: Dataset, task: Task) -> None:
-    first, actions = dataset.trajectories[0], task.action_space
-    widths = first.observations[0].size, first.actions.shape[1]
-    needed = task.observation_space.shape[0], int(np.prod(actions.shape or ()))
-    if not dataset.rewarded:
-        raise UserError("the dataset has no rewards, which a study's agents learn from: set data.columns.reward")
-    if widths != needed:
-        sizes = "the dataset's observations and actions have {} and {} numbers, but those of {} have {} and {}"
-        raise UserError(". ".join([sizes.format(*widths, task.spec.id, *needed), *dataset.notes]))
-    if isinstance(actions, spaces.Discrete) and not dataset.chooses_among(int(actions.n)):
-        raise UserError(f"the dataset's actions are not all whole numbers below {actions.n}, as {task.spec.id} needs")
 
 
 def _sizes(data: Data, episodes: int) -> tuple[int, int]:

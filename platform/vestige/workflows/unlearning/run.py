@@ -3,8 +3,6 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-import numpy as np
-
 from vestige.agents.agent import Arrays
 from vestige.probes.logged import log_signals, with_answers
 from vestige.records.trajectories import Trajectory
@@ -13,7 +11,7 @@ from vestige.runtime.scheduler import Scheduler
 from vestige.runtime.store import Entry
 from vestige.training.trainer import Get, Training, planned
 from vestige.workflows.attacks import NamedAttack
-from vestige.workflows.collection import trajectories_in
+from vestige.workflows.collection import collected
 from vestige.workflows.unlearning import probing, results
 from vestige.workflows.unlearning.agents import REFERENCE, AgentId, StudyAgents
 from vestige.workflows.unlearning.plan import Plan, Stream
@@ -57,12 +55,7 @@ def planned_agents(plan: Plan, get: Get) -> dict[str, PlannedAgent]:
 
 
 def _trajectories(plan: Plan, get: Get) -> Sequence[Trajectory]:
-    """A dry run collects nothing, and plans with blanks for what is missing."""
-    if plan.dataset:
-        return plan.dataset.usable
-    blank = Trajectory(cell := np.zeros((1, 1), np.float32), cell, cell[0], True)
-    parts = [(len(episodes), get(job.key)) for episodes, job in plan.collections().items()]
-    return [one for count, entry in parts for one in (trajectories_in(entry) if entry else [blank] * count)]
+    return plan.dataset.usable if plan.dataset else collected(plan.collections(), get)
 
 
 def _probe(study: StudyAgents, one: AgentId, agents: Entries, critic: probing.Stored) -> Job:

@@ -1,0 +1,122 @@
+"""`dp-sgd` on a log: an (ε, δ) guarantee for each owner, with all of their episodes."""
+
+import time
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from vestige.agents.d3rlpy import Blueprint
+from vestige.defences.accounting import Schedule, noise_multiplier
+from vestige.defences.noise import normal, uniform
+from vestige.defences.offline.defence import OfflineDefence
+from vestige.defences.offline.private_scalers import RELEASES, private_scales
+from vestige.records.trajectories import Trajectories
+from vestige.runtime.jobs import Progress
+from vestige.runtime.store import UNGUESSABLE, Entry
+from vestige.training.d3rlpy.trainer import provenance
+from vestige.training.trainer import Spec
+from vestige_analysis.errors import UserError
+
+ENCODERS = {"bc": ["encoder"], "discrete_bc": ["encoder"], "td3_plus_bc": ["actor_encoder", "critic_encoder"]}
+ENCODERS["iql"] = [*ENCODERS["td3_plus_bc"], "value_encoder"]
+KEPT = ("gamma", "expectile", "weight_temp", "max_weight")  # of the undefended agent's settings
+LAYERS, BATCH, ROWS = [64, 64], 2048, (8, 64)  # the batch is shared out among the sampled owners, within these limits
+FASTEST, NOISE_STEP = 0.005, 2.5e-4  # the learning rate, and the most that it may be times the noise per sampled owner
+SCALERS_EPSILON = 1 / 3  # alone they would cost this share of ε. Composed with the training, they cost about a tenth
+TRUST = 0.1  # TD3+BC's weight of Q is cut to this share: an actor that climbs a noisy critic leaves the log
+TAU, TYPICAL_REWARD = 0.05, 0.1  # so few updates need quick targets, and values of a size that they can reach
+
+
+class OwnerDP(OfflineDefence):
+    """DP-SGD samples owners, clips each one's whole gradient, and adds noise to the sum. The scalers are noisy too."""
+
+    defaults: ClassVar = {"unit": "owner", "sigma": None, "epsilon": 8.0, "delta": 1e-5, "repeatable": False}
+    defaults |= {"clip": 0.1, "rate": 0.1, "rounds": 2000, "learning_rate": None}
+
+    def prepare(self, owners: int) -> None:
+        settings = self.settings
+        assert settings.rate and settings.rounds and settings.delta
+        if (kind := self.plain.blueprint["config"]["type"]) not in ENCODERS:
+            raise UserError(f"dp-sgd by owner trains BC, discrete BC, TD3+BC and IQL, and not {kind}")
+        if settings.unit != "owner":
+            raise UserError("defense.unit is owner for a log. Without owners, each episode counts as one")
+        self.steps, alone = settings.rounds, Schedule(1, RELEASES, settings.delta)
+        training = Schedule(settings.rate, settings.rounds, settings.delta)
+        epsilon = settings.epsilon or max(1, training.epsilon(noise_multiplier(training, settings, owners)))
+        self._for_scalers = alone.multiplier(SCALERS_EPSILON * epsilon)
+        self._schedule = Schedule(settings.rate, settings.rounds, settings.delta, ((self._for_scalers, 1, RELEASES),))
+        self._sigma = noise_multiplier(self._schedule, settings, owners)
+
+    def privacy(self) -> dict[str, Any]:
+        return self._schedule.claim(self._sigma, "owner", guarantee=not self.settings.repeatable)
+
+    def key(self, spec: Spec) -> str:
+        return UNGUESSABLE * (not self.settings.repeatable) + self.own_key(spec)
+
+    def fit(self, spec: Spec, *checkpoint: Entry) -> Iterator[Progress | Entry]:
+        import torch  # only workers pay for importing these
+
+        from vestige.agents.d3rlpy import algos
+        from vestige.agents.d3rlpy.transitions import Transitions
+        from vestige.defences.offline.owner_gradients import clipped_sum, parts_of
+
+        start, log, repeatable = time.perf_counter(), spec.records, self.settings.repeatable
+        rng = np.random.default_rng(spec.seed if repeatable else None)
+        seeded, owner = rng if repeatable else None, np.repeat(log.units, log.lengths)
+        blueprint, owners = self.private_blueprint(log, owner, seeded)
+        agent, sampled = algos.create(blueprint, int(rng.integers(2**63))), max(1, self._schedule.rate * owners)
+        rows = int(np.clip(BATCH / sampled, *ROWS))
+        rate = self.settings.learning_rate or min(FASTEST, NOISE_STEP * sampled / self._sigma)
+        data, parts = Transitions(agent, log), parts_of(agent, rows)
+        by_owner, sizes = np.argsort(owner, kind="stable"), np.bincount(owner)
+        weights = [one for layers, _ in parts for layer in layers for one in (layer.weight, layer.bias)]
+        adam, counts, clip = torch.optim.Adam(weights, fused=True), [one.numel() for one in weights], self.settings.clip
+        assert clip
+        for done in range(self.steps):
+            chosen = np.flatnonzero(uniform(len(sizes), seeded) < self._schedule.rate)
+            steps = (sizes.cumsum() - sizes)[chosen, None] + rng.integers(sizes[chosen, None], size=(len(chosen), rows))
+            batch, each = data[by_owner[steps.ravel()]], clip / np.sqrt(len(parts))
+            sums: list[Any] = [0] * len(weights)
+            if len(chosen):
+                sums = [one for part in parts for one in clipped_sum(part, batch, rows, each)]
+            noise = torch.tensor(self._sigma * clip * normal(sum(counts), seeded), dtype=torch.float32).split(counts)
+            # Adam ignores the gradient's scale, so nothing is divided by the number of owners.
+            for weight, total, own in zip(weights, sums, noise, strict=True):
+                weight.grad = total + own.view_as(weight)
+            adam.param_groups[0]["lr"] = rate * (1 - done / self.steps)
+            adam.step()
+            for name in "update_critic_target", "update_actor_target":
+                getattr(agent.impl, name, lambda: None)()
+            yield Progress(done / self.steps, f"{done:,} updates")
+        agent.set_grad_step(self.steps)
+        yield algos.pack(agent, **provenance(start, log.ids))
+
+    def private_blueprint(
+        self, log: Trajectories, owner: np.ndarray, seeded: np.random.Generator | None
+    ) -> tuple[Blueprint, float]:
+        """With a noisy count of the owners. The networks are small, since each weight gets noise."""
+        plain, encoder = self.plain.blueprint["config"], {"type": "vector", "params": {"hidden_units": LAYERS}}
+        params = {f"{name}_factory": encoder for name in ENCODERS[plain["type"]]}
+        params |= {name: value for name, value in plain["params"].items() if name in KEPT}
+        if "td3" in plain["type"]:
+            params["alpha"] = TRUST * plain["params"].get("alpha", 2.5)
+        # Bounds that the blueprint holds are declared ones, and so public.
+        bounds = plain["params"].get("action_scaler") or {"type": "none", "params": {}}
+        unbounded, has_critic = bounds["type"] != "none" and not bounds["params"], len(ENCODERS[plain["type"]]) > 1
+        columns = [log.steps(name) for name in ["observations", *["actions"] * unbounded, *["rewards"] * has_critic]]
+        found, width = private_scales(np.hstack(columns), owner, self._for_scalers, seeded), columns[0].shape[1]
+        standard = {"mean": found.mean[:width].tolist(), "std": found.spread[:width].tolist(), "eps": 0.0}
+        if unbounded:
+            low, high = (end[width : width + columns[1].shape[1]].tolist() for end in (found.low, found.high))
+            bounds = {"type": "min_max", "params": {"minimum": low, "maximum": high}}
+        params |= {"observation_scaler": {"type": "standard", "params": standard}, "action_scaler": bounds}
+        if has_critic:
+            multiplier = TYPICAL_REWARD / float(np.hypot(found.mean[-1], found.spread[-1]))
+            params |= {"tau": TAU, "reward_scaler": {"type": "multiply", "params": {"multiplier": multiplier}}}  # type: ignore[dict-item]
+        config = {"type": plain["type"], "params": params}
+        return {
+            "observation_shape": [width],
+            "action_size": self.plain.blueprint["action_size"],
+            "config": config,
+        }, found.owners

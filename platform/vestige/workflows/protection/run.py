@@ -1,0 +1,135 @@
+"""`protect` from end to end: audit, train with the defence, audit again, write."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import Any, cast
+
+import numpy as np
+
+from vestige.records.tasks import offline_task
+from vestige.runtime.new_folders import check_empty, whole_or_nothing
+from vestige.runtime.run import Run
+from vestige.runtime.scheduler import Scheduler
+from vestige.runtime.seeds import stream
+from vestige.runtime.settings import Count, Number, Section
+from vestige.training.trainer import Training, planned
+from vestige.workflows.audit import run as audit
+from vestige.workflows.audit.in_environment import InEnvironment
+from vestige.workflows.audit.options import Options
+from vestige.workflows.audit.plan import Plan
+from vestige.workflows.protection.in_environment import ProtectionInEnvironment
+from vestige.workflows.protection.protection import Protection, Stream
+from vestige_analysis.errors import UserError
+from vestige_analysis.reports import run_folder
+from vestige_analysis.results import ProtectionResult, Results
+from vestige_analysis.signals import Scores, Shadow
+from vestige_analysis.stats.controls import owner_means
+from vestige_analysis.verdicts import protection as verdicts
+from vestige_analysis.verdicts.release import judge_release
+
+
+class Request(Section):
+    """What `protect` takes beside an audit's options."""
+
+    method: str | None
+    epsilon: Number | None
+    settings: Mapping[str, Any]
+    env: str | None  # beside a log, to measure the return
+    step_limit: Count | None
+
+
+def protect(options: Options, request: Request, run: Run) -> Results:
+    if options.shadows < 2 or not options.max_auc:
+        raise UserError("protect audits its own result, so it needs --shadows of 2 or more, and --max-auc")
+    if not find_spec("onnx"):
+        raise UserError("writing ONNX needs its library: pip install onnx")
+    check_empty(out := run.out.expanduser().absolute())
+    asked, plan = audit.prepared(options)
+    defended, seed = _protection(plan, request), options.seed
+    shadows = defended.like_it("protected shadow {}", options.shadows, stream(seed, Stream.SHADOWS))
+    method = f"A new agent is trained with {defended.settings.kind}, and so are {options.shadows} shadows."
+    run.console.print(audit.summary(plan), method, *defended.notes, sep="\n")
+    if run.dry_run:
+        jobs = [*(job for job, _ in plan.shadows), defended.training, *(job for job, _ in shadows)]
+        return {"planned": [*planned(jobs, run.store.get).values()]}
+    with whole_or_nothing(out) as draft, run.scheduler() as scheduler:
+        run_folder.prepare(draft)
+        target = audit.probed(plan)
+        before = audit.examine(
+            plan, asked, target, audit.shadows_of(plan, target, scheduler), scheduler.counts(Training)
+        )
+        run.console.print(f"Before: {before[0]['verdict']}")
+        trained = scheduler.complete("Protecting", [defended.training, *(job for job, _ in shadows)])
+        plan = defended.plan_after(agent := trained[defended.training.key], shadows)
+        target = audit.probed(plan)
+        asked, alike = [one for one in asked if target.shows(one.needs)], audit.shadows_of(plan, target, scheduler)
+        after = audit.examine(plan, asked, target, alike, scheduler.counts(Training))
+        cost, learned = defended.cost(agent, before[0], after[0])
+        replicas = None
+        if learned and verdicts.undecided(after[0]):
+            run.console.print("So few records cannot decide the gate, so the method is tried on other members too.")
+            replicas = _replicas(defended, plan, asked, target, alike, scheduler)
+        outputs, copied = defended.write(agent, draft)
+        stages = {"before": before, "after": after}
+        stages |= (
+            {"copy": audit.examine(copied, asked, audit.probed(copied), alike, after[0]["agents"])} if copied else {}
+        )
+        for name, (public, private) in stages.items():
+            run_folder.prepare(folder := draft / run_folder.PRIVATE / name)
+            run_folder.write_run(folder, public, private)
+        copy, settings = stages["copy"][0] if copied else None, defended.settings.model_dump(exclude_none=True)
+        result: ProtectionResult = {
+            "kind": "protection",
+            "format": after[0]["format"],
+            "versions": after[0]["versions"],
+            "config": {"defense": settings | {key: "your own" for key in settings if key == "generator"}},
+            "agents": scheduler.counts(Training),
+            "method": defended.settings.kind,
+            "description": " ".join(inspect.cleandoc(type(defended.defence).__doc__ or "").split()),
+            "gate": verdicts.gate(defended.settings.kind, after[0], replicas, copy, learned),
+            "before": before[0],
+            "after": after[0],
+            "replicas": replicas,
+            "copy": copy,
+            "cost": cost,
+            "privacy": defended.defence.privacy(),
+            "outputs": outputs,
+            "notes": defended.notes,
+        }
+        config = options.model_dump(mode="json") | {"defense": settings}
+        run_folder.write_run(draft, result, {**result, "private": True, "config": config})
+    return result
+
+
+def _protection(plan: Plan, request: Request) -> Protection:
+    method = request.method and request.method.lower().replace("_", "-")
+    if isinstance(plan, InEnvironment):
+        return ProtectionInEnvironment(plan, method, request.epsilon, request.settings)
+    from vestige.workflows.protection.on_log import ProtectionOnLog  # d3rlpy takes seconds to import
+
+    if request.step_limit and not request.env:
+        raise UserError("--step-limit goes with --env")
+    task = offline_task(request.env, request.step_limit) if request.env else None
+    return ProtectionOnLog(cast(Any, plan), method, request.epsilon, request.settings, task)
+
+
+def _replicas(
+    defended: Protection, plan: Plan, asked: list, target: Any, shadows: list[Shadow], scheduler: Scheduler
+) -> Results:
+    """The same attacks, pooled over the agent and over others that the method makes from members drawn afresh.
+
+    The shadows cannot serve: they share out the records between them, so each one's members follow from the others'.
+    """
+    options = plan.options
+    rngs = [stream(options.seed, Stream.REPLICAS, number) for number in range(options.shadows)]
+    jobs = [defended.like_it(f"replica {number + 1}", 1, rng)[0] for number, rng in enumerate(rngs)]
+    others = audit.shadows_of(replace(plan, shadows=jobs), target, scheduler, "Training replicas")
+    everyone = [Shadow(target, plan.member), *others]
+    each = [audit.attack(replace(plan, member=one.member), asked, one.signals, shadows)[0] for one in everyone]
+    scores: dict[str, Scores] = {
+        name: replace(first, values=np.vstack([own[name].values for own in each])) for name, first in each[0].items()
+    }
+    member = owner_means(np.array([one.member for one in everyone]), plan.unit) == 1
+    return judge_release(scores, member, options.max_auc or 0, access=target.access)
