@@ -17,6 +17,7 @@ OTHER_ATTACKS = (
 # Each recipe's label, its estimator, and how the names of its runs start.
 RECIPES = (
     ("TD", "td", "attack-td"),
+    ("TD, tuned", "td", "attack-td-tuned"),
     ("N-step", "n-step", "attack-n-step"),
     ("GAE", "gae", "attack-benchmark"),
     ("GAE, the paper's recipe", "gae", "paper-attack"),
@@ -24,10 +25,12 @@ RECIPES = (
 DEFENCES = {
     "critic-noise": "CriticDefense, R = 0.3",
     "actor-only": "the critic withheld",
+    "actions-only": "only actions released",
     "dp-lsl": "DP-LSL, ε = 1",
-    "dp-transition": "DP-SGD by transition, σ = 0.2",
+    "dp-transition": "DP-SGD by transition, σ = C = 0.2",
     "distill": "distillation, 20 targets",
-    "early-stopping": "stopping at a return of 0.6",
+    "early-stopping": "stopping after 40% of the frames",
+    "weight-decay": "weight decay",
     "more-maps": "120 maps",
     "regularised": "32 units, L2 and more entropy",
 }
@@ -171,5 +174,6 @@ TABLES: Tables = {
     },
     "sweep_noise": partial(sweep, "sweep-noise", "R"),
     "sweep_sigma": partial(sweep, "sweep-dp-sigma", "σ"),
+    "sweep_clip": partial(sweep, "sweep-dp-clip", "C"),
     "sweep_maps": partial(sweep, "sweep-maps", "maps"),
 }

@@ -2,14 +2,14 @@
 
 import re
 
-from replication import deletion, offline, online, outside, speed
+from replication import deletion, offline, online, outside, protection, speed
 from replication.cells import markdown
 from replication.figures import drawings
 from replication.runs import DOCS
 
 PAGE = DOCS / "results.md"
 MARKED = re.compile(r"<!-- table: (\w+) -->.*?<!-- end -->", re.DOTALL)
-TABLES = online.TABLES | offline.TABLES | deletion.TABLES | outside.TABLES | speed.TABLES
+TABLES = online.TABLES | protection.TABLES | offline.TABLES | deletion.TABLES | outside.TABLES | speed.TABLES
 
 
 def rebuilt(page: str) -> str:

@@ -58,19 +58,17 @@ remix-DoorKey-8x8: vestige run defense-benchmark --set task=MiniGrid-DoorKey-8x8
 remix-FourRooms: vestige run defense-benchmark --set task=MiniGrid-FourRooms-v0 --set defense.kind=remix --set targets=10 --set rollouts=10
 remix-canaries: vestige run defense-benchmark --set defense.kind=remix --set records.canaries=12 --set shadows=6 --set rollouts=10
 cross-fit-LavaCrossingS9N2: vestige run defense-benchmark --set defense.kind=cross-fit --set targets=4 --set shadows=4 --set rollouts=10
-cross-fit-DoorKey-8x8: vestige run defense-benchmark --set task=MiniGrid-DoorKey-8x8-v0 --set defense.kind=cross-fit --set targets=4 --set shadows=4 --set rollouts=10
-cross-fit-FourRooms: vestige run defense-benchmark --set task=MiniGrid-FourRooms-v0 --set defense.kind=cross-fit --set targets=4 --set shadows=4 --set rollouts=10
 early-stopping: vestige run defense-benchmark --set defense.kind=early-stopping
 weight-decay: vestige run defense-benchmark --set defense.kind=weight-decay
-actions-only: vestige run defense-benchmark --set defense.kind=actions-only
+actions-only: vestige run defense-benchmark --set defense.kind=actions-only --set recipe.min_frames=983040 --set recipe.max_frames=983040 --set recipe.attempts=1
 
 # Defences on a log
 log-cross-fit-bc: vestige run offline-defense --set task=HalfCheetah-v5
-log-cross-fit-td3+bc: vestige run offline-defense --set agent.algorithm=td3+bc --set targets=3
-log-cross-fit-iql: vestige run offline-defense --set agent.algorithm=iql --set targets=3
+log-cross-fit-td3+bc: vestige run offline-defense --set agent.algorithm=td3+bc --set targets=2 --set shadows=2
+log-cross-fit-iql: vestige run offline-defense --set agent.algorithm=iql --set targets=2 --set shadows=2
 log-dp-sgd-bc: vestige run offline-defense --set task=HalfCheetah-v5 --set defense.kind=dp-sgd --set defense.epsilon=16
-log-dp-sgd-td3+bc: vestige run offline-defense --set agent.algorithm=td3+bc --set targets=3 --set defense.kind=dp-sgd --set defense.epsilon=16
-log-dp-sgd-iql: vestige run offline-defense --set agent.algorithm=iql --set targets=3 --set defense.kind=dp-sgd --set defense.epsilon=16
+log-dp-sgd-td3+bc: vestige run offline-defense --set agent.algorithm=td3+bc --set targets=2 --set shadows=2 --set defense.kind=dp-sgd --set defense.epsilon=16
+log-dp-sgd-iql: vestige run offline-defense --set agent.algorithm=iql --set targets=2 --set shadows=2 --set defense.kind=dp-sgd --set defense.epsilon=16
 log-early-stopping-bc: vestige run offline-defense --set task=HalfCheetah-v5 --set defense.kind=early-stopping
 log-weight-decay-bc: vestige run offline-defense --set task=HalfCheetah-v5 --set defense.kind=weight-decay
 log-actions-only-bc: vestige run offline-defense --set task=HalfCheetah-v5 --set defense.kind=actions-only

@@ -123,6 +123,10 @@ def by_heart():
     return Table(range(40))
 
 
+def a_hundred_by_heart():
+    return Table(range(100))
+
+
 def by_rule():
     return Sure([])
 

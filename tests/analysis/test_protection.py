@@ -22,7 +22,7 @@ def gate_of(rng, own, replicas, doubt=None, learned=True):
     scores, member = scored(rng, [own, *[replicas] * 8])
     after = judge_release({"attack": Scores(scores["attack"].values[:1], 0.0)}, member[:1])
     passed = possible_auc(after["attacks"]) < 0.6 and not doubt
-    after["gate"] = {"max_auc": 0.6, "passed": passed, "doubt": doubt}
+    after["gate"] = {"max_auc": 0.6, "bound": possible_auc(after["attacks"]), "passed": passed, "doubt": doubt}
     pooled = judge_release(scores, member) if protection.undecided(after) else None
     return protection.gate("remix", after, pooled, None, learned)
 

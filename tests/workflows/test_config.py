@@ -8,6 +8,7 @@ from cases import FAMILIES
 from vestige import UserError
 from vestige.api.context import run_in
 from vestige.runtime.settings import Study, all_keys, merged, parse_overrides, presets, read_settings
+from vestige.workflows.offline.config import Config as LogConfig
 from vestige.workflows.studies import Layers
 from vestige.workflows.study.config import Config, configure
 from vestige.workflows.sweep.run import plans
@@ -118,7 +119,7 @@ def test_every_trial_of_a_preset_can_be_planned(preset):
 
 def test_the_manual_lists_every_key_and_preset():
     page = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
-    names = [*all_keys(Config), *all_keys(OfflineConfig), *all_keys(Sweep), *presets()]
+    names = [*all_keys(Config), *all_keys(OfflineConfig), *all_keys(LogConfig), *all_keys(Sweep), *presets()]
     assert [name for name in names if f"`{name}" not in page] == []
 
 

@@ -89,13 +89,15 @@ def test_a_leaking_agent_gets_one_whose_files_act_as_what_was_audited(monkeypatc
 
 
 def test_a_users_generator_serves_remix_and_replicas_decide_what_few_members_cannot():
+    Path("members.txt").write_text("0-99")
+    Path("others.txt").write_text("100-199")
     settings = {
         "defense.generator": "audit_cases:other_seeds",
         "recipe.max_frames": 3072,
         "recipe.learning_rate": 0.003,
         "defense.maps": 200,
     }
-    results = in_corridor("audit_cases:by_heart", settings, max_auc=0.9, rollouts=12)
+    results = in_corridor("audit_cases:a_hundred_by_heart", settings, max_auc=0.9)
     assert (results["before"]["verdict"], results["gate"]["passed"], results["gate"]["basis"]) == (
         "leaks",
         True,
@@ -103,7 +105,7 @@ def test_a_users_generator_serves_remix_and_replicas_decide_what_few_members_can
     )
     assert "audit_cases" not in Path("out/results.json").read_text()
     bound = results["gate"]["bound"] - 0.01
-    closer = in_corridor("audit_cases:by_heart", settings, max_auc=bound, rollouts=12, out="closer")
+    closer = in_corridor("audit_cases:a_hundred_by_heart", settings, max_auc=bound, out="closer")
     assert closer["after"]["attacks"] == results["after"]["attacks"]  # the gate chooses no setting
     assert (closer["gate"]["basis"], closer["replicas"]["sample"]["targets"]) == ("method", 3)
 

@@ -55,6 +55,7 @@ def gate(method: str, after: Results, replicas: Results | None, copy: Results | 
 
 def _objection(audit: Results) -> str | None:
     if audit["verdict"] == "leaks" or audit["gate"]["doubt"]:
-        return audit["reason"] if audit["verdict"] == "leaks" else audit["gate"]["doubt"]
+        found = f"{audit['reason']} An AUC of up to {audit['gate']['bound']:.2f} is not ruled out."
+        return found if audit["verdict"] == "leaks" else audit["gate"]["doubt"]
     top = top_auc(audit)
     return f"An attack reached an AUC of {top:.2f}." if top >= audit["gate"]["max_auc"] else None

@@ -1,5 +1,6 @@
 """Write a policy in the user's own format: their network is reset, and then learns to copy it."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from vestige.records.tasks import Task
 FILES = {"Stable-Baselines3": "agent.zip", "RLlib": "agent", "rl-starter-files": "agent.pt"}
 ROUNDS, EPISODES, STEPS = 4, 1000, 50_000  # a round plays so many episodes, or about so many steps off the simulator
 EPOCHS, MOST_UPDATES, BATCH, LEARNING_RATE = 100, 2500, 256, 2e-3
+SMALL_INPUTS = 0.05
 
 
 def obstacle(agent: OutsideAgent, task: Task) -> str | None:
@@ -38,7 +40,7 @@ def write_copy(
     torch.default_generator.manual_seed(int(rng.integers(2**63)))
     for weight in student.weights:
         (torch.nn.init.orthogonal_ if weight.requires_grad_().ndim > 1 else torch.nn.init.zeros_)(weight)
-    task, adam = records.task, torch.optim.Adam(student.weights)
+    task, adam = records.task, None
     space, episodes = task.observation_space, EPISODES if task.family else min(EPISODES, 1 + STEPS // task.step_limit)
     seen = np.zeros((0, *space.shape), space.dtype)
     for number in range(ROUNDS):
@@ -48,13 +50,28 @@ def write_copy(
         advice = torch.tensor(
             _in_its_units(student, teacher, teacher.answer(seen)["probabilities"]), dtype=torch.float32
         )
+        adam = adam or _optimiser(student, seen[:BATCH], advice[:BATCH])
         for rate in np.linspace(LEARNING_RATE, 0, min(MOST_UPDATES, EPOCHS * (1 + len(seen) // BATCH))):
-            rows, adam.param_groups[0]["lr"] = rng.integers(len(seen), size=BATCH), rate
+            rows = rng.integers(len(seen), size=BATCH)
+            for group in adam.param_groups:
+                group["lr"] = rate * group["scale"]
             adam.zero_grad()
             _loss(student.model(seen[rows], None), advice[rows], student.action_space).backward()
             adam.step()
     student.export(path := folder / FILES[student.format])
     return path
+
+
+def _optimiser(student: OutsideAgent, seen: np.ndarray, advice: torch.Tensor) -> torch.optim.Adam:
+    """The first layer's weights and steps are scaled to its inputs. Stable-Baselines3 divides MiniGrid's codes by 255."""
+    _loss(student.model(seen, None), advice, student.action_space).backward()
+    used = [one for one in student.weights if one.grad is not None]
+    first, bias = next(pair for pair in pairwise(used) if pair[0].ndim > 1)
+    # A weight's gradient is its bias's times its input.
+    inputs = float(first.grad.square().mean().sqrt() / bias.grad.square().mean().sqrt())  # type: ignore[union-attr]
+    first.data *= (scale := 1 / inputs if 0 < inputs < SMALL_INPUTS else 1)
+    rest = [one for one in used if one is not first]
+    return torch.optim.Adam([{"params": [first], "scale": scale}, {"params": rest, "scale": 1}])
 
 
 def _in_its_units(student: OutsideAgent, teacher: OutsideAgent, advice: np.ndarray) -> np.ndarray:

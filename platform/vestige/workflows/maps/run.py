@@ -93,7 +93,7 @@ def forget(request: MapRequest, run: Run) -> Results:
                 "retained": len(retained),
             },
             "returns": returns,
-            "frames": made and made.facts.get("frames"),
+            "frames": made.facts.get("frames") if made else None,
             "hashes": {"original": request.original.sha256, "unlearned": unlearned.sha256},
             "outputs": {"agent": unlearned.path.name, "retained": str(RETAINED)},
         }

@@ -27,6 +27,7 @@ from vestige_analysis.results import ProtectionResult, Results
 from vestige_analysis.signals import Scores, Shadow
 from vestige_analysis.stats.controls import owner_means
 from vestige_analysis.verdicts import protection as verdicts
+from vestige_analysis.verdicts.deletion import TOLERATED_LOSS, lost_return
 from vestige_analysis.verdicts.release import judge_release
 
 
@@ -80,6 +81,8 @@ def protect(options: Options, request: Request, run: Run) -> Results:
             run_folder.prepare(folder := draft / run_folder.PRIVATE / name)
             run_folder.write_run(folder, public, private)
         copy, settings = stages["copy"][0] if copied else None, defended.settings.model_dump(exclude_none=True)
+        if copy and lost_return(*(one["utility"]["non_member_return"] for one in (copy, after[0])), TOLERATED_LOSS):
+            defended.notes.append("Your own network copies it badly, so prefer the ONNX file.")
         result: ProtectionResult = {
             "kind": "protection",
             "format": after[0]["format"],
