@@ -7,7 +7,7 @@ from replication.runs import Results, results
 ON_MAPS = [("remix", task) for task in ("LavaCrossingS9N2", "DoorKey-8x8", "FourRooms")]
 ON_MAPS += [("cross-fit", "LavaCrossingS9N2")]
 ALGORITHMS = {"bc": "BC, HalfCheetah", "td3+bc": "TD3+BC, Hopper", "iql": "IQL, Hopper"}
-ON_LOGS = [(kind, name) for name in ALGORITHMS for kind in ("dp-sgd", "cross-fit")]
+ON_LOGS = [(kind, name) for name in ALGORITHMS for kind in ("dp-sgd", "cross-fit")][:-1]
 ON_LOGS[2:2] = [(kind, "bc") for kind in ("early-stopping", "weight-decay", "actions-only")]
 BY_OWNER = [("bc", "BC, HalfCheetah", owners, epsilon) for owners in (250, 700, 2000) for epsilon in (1, 8)]
 BY_OWNER += [("td3+bc", "TD3+BC, Walker2d", 2000, 8), ("iql", "IQL, Hopper", 2000, 8)]

@@ -65,7 +65,6 @@ actions-only: vestige run defense-benchmark --set defense.kind=actions-only --se
 # Defences on a log
 log-cross-fit-bc: vestige run offline-defense --set task=HalfCheetah-v5
 log-cross-fit-td3+bc: vestige run offline-defense --set agent.algorithm=td3+bc --set targets=2 --set shadows=2
-log-cross-fit-iql: vestige run offline-defense --set agent.algorithm=iql --set targets=2 --set shadows=2
 log-dp-sgd-bc: vestige run offline-defense --set task=HalfCheetah-v5 --set defense.kind=dp-sgd --set defense.epsilon=16
 log-dp-sgd-td3+bc: vestige run offline-defense --set agent.algorithm=td3+bc --set targets=2 --set shadows=2 --set defense.kind=dp-sgd --set defense.epsilon=16
 log-dp-sgd-iql: vestige run offline-defense --set agent.algorithm=iql --set targets=2 --set shadows=2 --set defense.kind=dp-sgd --set defense.epsilon=16

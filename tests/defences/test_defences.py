@@ -80,12 +80,13 @@ class TestEveryDefence:
         assert (plan.twin is None) == (defense["kind"] == "none")
         if plan.twin:
             assert {defence.settings.kind for defence in defences_of(plan.twin)} == {"none"}
-            assert {"calibrated-policy", "rmia", "yang"} <= {attack.name for attack in plan.attacks}
+            always = {"calibrated-policy", "rmia", "yang"} if plan.defence.access != "actions" else set()
+            assert always | {"calibrated-behaviour"} <= {attack.name for attack in plan.attacks}
         json.dumps(plan.defence.privacy(), allow_nan=False)
 
     def test_serves_continuous_actions(self, defense):
-        if defense["kind"] == "critic-noise":
-            with pytest.raises(UserError, match="needs returns from 0 to 1"):
+        if why := {"critic-noise": "needs returns from 0 to 1", "remix": "defense.generator"}.get(defense["kind"]):
+            with pytest.raises(UserError, match=why):
                 plan_for(defense, "Pendulum-v1")
         else:
             assert all(np.isfinite(array).all() for array in train(plan_for(defense, "Pendulum-v1")).arrays.values())

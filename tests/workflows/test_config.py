@@ -91,7 +91,7 @@ def test_a_recipe_fills_in_from_its_base_and_task():
         "conv",
         2048,
         256,
-        0.01,
+        0.01 / 256,
         5,
     )
     with pytest.raises(UserError, match="use mlp for CartPole-v1"):

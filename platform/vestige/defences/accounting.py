@@ -11,6 +11,7 @@ from vestige.training.ppo.defence import Defense
 from vestige_analysis.errors import UserError
 
 LEAST_MULTIPLIER, MOST_MULTIPLIER = 0.05, 1e6
+UNCOVERED = {"map": "learning curves, the twin", "owner": "other agents of the same log"}
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Schedule:
             "sampling_rate": self.rate,
             "rounds": self.steps,
             "guarantee": guarantee,
-            "caveat": "It covers one agent's weights. It does not cover learning curves, other agents or this report."
+            "caveat": f"It covers one agent's weights. It does not cover {UNCOVERED[unit]} or this report."
             if guarantee
             else "defense.repeatable draws the noise from the seed, so there is no guarantee.",
         }

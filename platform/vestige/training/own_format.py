@@ -63,7 +63,7 @@ def write_copy(
 
 
 def _optimiser(student: OutsideAgent, seen: np.ndarray, advice: torch.Tensor) -> torch.optim.Adam:
-    """The first layer's weights and steps are scaled to its inputs. Stable-Baselines3 divides MiniGrid's codes by 255."""
+    """The first layer is scaled to its inputs, since Stable-Baselines3 divides MiniGrid's small codes by 255."""
     _loss(student.model(seen, None), advice, student.action_space).backward()
     used = [one for one in student.weights if one.grad is not None]
     first, bias = next(pair for pair in pairwise(used) if pair[0].ndim > 1)
@@ -71,7 +71,8 @@ def _optimiser(student: OutsideAgent, seen: np.ndarray, advice: torch.Tensor) ->
     inputs = float(first.grad.square().mean().sqrt() / bias.grad.square().mean().sqrt())  # type: ignore[union-attr]
     first.data *= (scale := 1 / inputs if 0 < inputs < SMALL_INPUTS else 1)
     rest = [one for one in used if one is not first]
-    return torch.optim.Adam([{"params": [first], "scale": scale}, {"params": rest, "scale": 1}])
+    groups: list[dict] = [{"params": [first], "scale": scale}, {"params": rest, "scale": 1}]
+    return torch.optim.Adam(groups)
 
 
 def _in_its_units(student: OutsideAgent, teacher: OutsideAgent, advice: np.ndarray) -> np.ndarray:

@@ -81,7 +81,8 @@ def protect(options: Options, request: Request, run: Run) -> Results:
             run_folder.prepare(folder := draft / run_folder.PRIVATE / name)
             run_folder.write_run(folder, public, private)
         copy, settings = stages["copy"][0] if copied else None, defended.settings.model_dump(exclude_none=True)
-        if copy and lost_return(*(one["utility"]["non_member_return"] for one in (copy, after[0])), TOLERATED_LOSS):
+        returns = [one["utility"]["non_member_return"] for one in (copy, after[0])] if copy else None
+        if returns and lost_return(returns[0], returns[1], TOLERATED_LOSS):
             defended.notes.append("Your own network copies it badly, so prefer the ONNX file.")
         result: ProtectionResult = {
             "kind": "protection",
