@@ -82,7 +82,7 @@ def test_returns_shares_called_members_and_a_sweeps_means(targets):
 def test_verifys_interval_with_as_many_references_beyond_the_least(targets):
     def trial(rng):
         own, *references = ({"test": rng.normal(rng.normal(0, 0.3), 1, 60)} for _ in range(targets + 3))
-        row = verification._against_references({"own": own}, references)["own"]["views"]["test"]
+        row = verification.against_references({"own": own}, references)["own"]["views"]["test"]
         yield row["auc_interval"], 0.5
         yield row["range"], row["score"]
 

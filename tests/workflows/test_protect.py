@@ -209,6 +209,8 @@ def test_maps_are_removed_again_and_again_and_stay_out(stored):
     )
     assert (first["verdict"] in ("inconclusive", "still-detectable"), first["audit"]["references"]) == (True, 3)
     assert vestige.forget("first", seeds=seeds[:1], out="no", **common)["status"] == "already removed"
+    settled = vestige.forget("first", seeds=seeds[:1], method="retrain", out="settled", **common | {"store": "other"})
+    assert (settled["verdict"], vestige.check_ledger("settled")["requests"][0]["standing"]) == ("exact", "exact")
     second = vestige.forget("first", seeds=seeds[2:3], out="second", **common)  # with the list as it was at first
     assert (second["verdict"], second["request"]["retained"]) == ("exact", len(seeds) - 3)
     assert pd.read_csv("second/private/retained.csv")["seed"].tolist() == seeds[3:]
@@ -252,3 +254,14 @@ def test_an_offline_study_sweeps_a_defence_beside_its_twin():
     assert trial["sample"]["records"] == 24
     assert trial["epsilon_lower_bound"]["epsilon"] <= trial["privacy"]["epsilon"] <= 4
     assert trial["twin"]["canaries"]["records"] == 8
+
+
+def test_a_simulator_beside_the_log_measures_the_return():
+    for name, seed in ("train", 0), ("other", 1):
+        vestige.collect_dataset("Hopper-v5", episodes=8, step_limit=10, seed=seed, out=name)
+    (agent := d3rlpy.algos.BCConfig().create()).create_impl((11,), 3)
+    agent.save("agent.d3")
+    logs = {"dataset": "train", "held_out": "other", "env": "Hopper-v5", "step_limit": 10, "gamma": 0.5}
+    results = protect("agent.d3", method="early-stopping", train_steps=50, max_auc=1, **logs)
+    assert all(5 < value < 15 for value in results["cost"]["return"].values())  # about 1 for each step upright
+    assert results["cost"]["return"]["before"] != results["cost"]["return"]["after"]

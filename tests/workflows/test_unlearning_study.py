@@ -179,7 +179,7 @@ def test_a_dataset_must_fit_its_task(tmp_path):
 )
 def test_every_preset_plans_its_agents_without_collecting(preset, tmp_path):
     planned = vestige.dry_run(preset, store=tmp_path / "store")
-    assert planned[0].name.startswith("original")
+    assert planned[0].name.startswith("twin of" if read_settings(preset)["study"] == "offline" else "original")
     assert not any(agent.stored for agent in planned)
     assert not (tmp_path / "store").exists()
 
