@@ -1,13 +1,11 @@
 """The removal of maps from end to end: train, audit, and write the agent with its record and its ledger."""
 
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from vestige.agents.formats import open_agent
-from vestige.agents.outside import OutsideAgent
 from vestige.agents.saved import Saved, file_hash
-from vestige.probes.played import probe_starts, signals_in, without_flat_critic
+from vestige.probes.played import signals_in
 from vestige.records.lists import plain_name
 from vestige.runtime.new_folders import check_empty
 from vestige.runtime.run import Run
@@ -22,8 +20,7 @@ from vestige_analysis.errors import UserError
 from vestige_analysis.reports import run_folder
 from vestige_analysis.reports.tables import as_csv
 from vestige_analysis.results import Fields, MapDeletionResult, Results, header
-from vestige_analysis.signals import Signals
-from vestige_analysis.verdicts.deletion import TOLERATED_LOSS, VERDICTS
+from vestige_analysis.verdicts.deletion import TOLERATED_LOSS, VERDICTS, lost_return
 from vestige_analysis.verdicts.maps import judge_maps
 
 METHODS, REFERENCES, ATTEMPTS = ("retrain", "relearn"), 6, 3
@@ -65,7 +62,8 @@ def forget(request: MapRequest, run: Run) -> Results:
         unlearned = Saved(maker.write(made, draft), {}, {})
         agent = open_agent(str(unlearned.path), None, trust_pickle=True)  # the audit is of the file itself
         agent.fit(request.pool.task, request.audit.agent.hints_for_its_like(request.audit.options.hints))
-        suspects = {"original": _probe(request.audit.agent, request), "unlearned": _probe(agent, request)}
+        on_pool = replace(request.audit, lists=replace(request.audit.lists, starts=request.pool))
+        suspects = {"original": on_pool.probe(), "unlearned": replace(on_pool, agent=agent).probe()}
         verdict, reason, audit = ("exact", EXACT, None) if exact else ("inconclusive", UNAUDITED, None)
         if references:
             null = [
@@ -73,7 +71,7 @@ def forget(request: MapRequest, run: Run) -> Results:
             ]
             verdict, reason, audit = judge_maps(suspects, null, request.removed, request.retained)
         returns = {name: float(one.returns[request.retained].mean()) for name, one in suspects.items()}
-        if exact and returns["unlearned"] < returns["original"] - TOLERATED_LOSS * abs(returns["original"]):
+        if exact and lost_return(returns["unlearned"], returns["original"], TOLERATED_LOSS):
             reason += " But it plays clearly worse than the original: another --seed may do better."
         (draft / RETAINED).write_text(
             as_csv([{"seed": seed} | ({"owner": owner} if owner else {}) for seed, owner in request.kept])
@@ -104,11 +102,6 @@ def forget(request: MapRequest, run: Run) -> Results:
         public["hashes"]["ledger"] = ledger.requests[-1]["digest"]
         run_folder.write_run(draft, public, {**public, "private": True, "removed": entry["episodes"]})
     return public
-
-
-def _probe(agent: OutsideAgent, request: MapRequest) -> Signals:
-    rng = np.random.default_rng(request.audit.options.probe_seed)
-    return signals_in(without_flat_critic(probe_starts(agent, request.pool, request.audit.rollouts, rng)))
 
 
 def _entry(request: MapRequest, public: Results, store: str) -> Fields:

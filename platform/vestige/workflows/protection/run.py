@@ -1,6 +1,5 @@
 """`protect` from end to end: audit, train with the defence, audit again, write."""
 
-import inspect
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib.util import find_spec
@@ -21,6 +20,7 @@ from vestige.workflows.audit.options import Options
 from vestige.workflows.audit.plan import Plan
 from vestige.workflows.protection.in_environment import ProtectionInEnvironment
 from vestige.workflows.protection.protection import Protection, Stream
+from vestige.workflows.study.results import description_of
 from vestige_analysis.errors import UserError
 from vestige_analysis.reports import run_folder
 from vestige_analysis.results import ProtectionResult, Results
@@ -91,7 +91,7 @@ def protect(options: Options, request: Request, run: Run) -> Results:
             "config": {"defense": settings | {key: "your own" for key in settings if key == "generator"}},
             "agents": scheduler.counts(Training),
             "method": defended.settings.kind,
-            "description": " ".join(inspect.cleandoc(type(defended.defence).__doc__ or "").split()),
+            "description": description_of(defended.defence),
             "gate": verdicts.gate(defended.settings.kind, after[0], replicas, copy, learned),
             "before": before[0],
             "after": after[0],

@@ -119,13 +119,17 @@ def _example(name: str, signals: Signals, member: np.ndarray) -> dict[str, Any]:
     return example
 
 
+def description_of(defence: object) -> str:
+    return " ".join(inspect.cleandoc(type(defence).__doc__ or "").split())
+
+
 def beside_twin(defence: object, defended: Results, twin: Results) -> tuple[Fields, Fields]:
     """The twin's findings, and what the defence did to them."""
     ours, theirs = defended["utility"], twin["utility"]
     losses = {"performance_loss": "member_returns", "unseen_loss": "non_member_returns"}
     losses = {"performance_loss": "returns"} if "returns" in ours else losses  # an offline agent plays no record
     return {key: twin[key] for key in TWIN_KEYS if key in twin}, {
-        "description": " ".join(inspect.cleandoc(type(defence).__doc__ or "").split()),
+        "description": description_of(defence),
         **{name: loss(theirs[key], ours[key]) for name, key in losses.items()},
         "stops_learning": twin["training"]["competent"] and not defended["training"]["competent"],
     }
