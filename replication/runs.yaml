@@ -40,10 +40,8 @@ sweep-dp-clip: vestige sweep sweep-dp-clip --set targets=3 --set shadows=4 --set
 sweep-maps: vestige sweep sweep-maps --set targets=5 --set shadows=8 --set sweep.repetitions=1
 
 # Other defences
-actor-only: vestige run defense-benchmark --set defense.kind=actor-only --set recipe.min_frames=983040 --set recipe.max_frames=983040 --set recipe.attempts=1
 dp-transition: vestige run defense-benchmark --set defense.kind=dp-sgd
-distill-10-targets: vestige run defense-benchmark --set defense.kind=distill --set targets=10
-distill: vestige run defense-benchmark --set defense.kind=distill --set targets=20
+distill: vestige run defense-benchmark --set defense.kind=distill --set targets=20 --set rollouts=10
 more-maps: vestige run defense-benchmark --set defense.kind=none --set records.members=120 --set records.non_members=120 --set rollouts=10 --set recipe.min_frames=983040 --set recipe.max_frames=983040 --set recipe.attempts=1
 regularised: vestige run defense-benchmark --set defense.kind=none --set recipe.width=32 --set recipe.l2=0.0001 --set recipe.l2_over=all --set recipe.entropy_weight=0.01 --set recipe.min_frames=983040 --set recipe.max_frames=983040 --set recipe.attempts=1
 dp-map-40: vestige run dp-map --set records.members=40 --set records.non_members=40 --set shadows=1
@@ -53,14 +51,9 @@ dp-map-500: vestige run dp-map --set records.members=500 --set records.non_membe
 dp-map-1000: vestige run dp-map
 
 # Defences that need no public data
-remix-LavaCrossingS9N2: vestige run defense-benchmark --set defense.kind=remix --set targets=10 --set rollouts=10
 remix-DoorKey-8x8: vestige run defense-benchmark --set task=MiniGrid-DoorKey-8x8-v0 --set defense.kind=remix --set targets=10 --set rollouts=10
 remix-FourRooms: vestige run defense-benchmark --set task=MiniGrid-FourRooms-v0 --set defense.kind=remix --set targets=10 --set rollouts=10
 remix-canaries: vestige run defense-benchmark --set defense.kind=remix --set records.canaries=12 --set shadows=6 --set rollouts=10
-cross-fit-LavaCrossingS9N2: vestige run defense-benchmark --set defense.kind=cross-fit --set targets=4 --set shadows=4 --set rollouts=10
-early-stopping: vestige run defense-benchmark --set defense.kind=early-stopping
-weight-decay: vestige run defense-benchmark --set defense.kind=weight-decay
-actions-only: vestige run defense-benchmark --set defense.kind=actions-only --set recipe.min_frames=983040 --set recipe.max_frames=983040 --set recipe.attempts=1
 
 # Defences on a log
 log-cross-fit-bc: vestige run offline-defense --set task=HalfCheetah-v5
@@ -110,7 +103,6 @@ poisoning: vestige run poisoning
 poisoning-mean-action: vestige run poisoning --set data.poison=mean-action --set data.forget_share=0.05
 
 # A fast method
-relearn-Hopper-td3+bc: vestige run relearn-benchmark --set task=Hopper-v5 --set agent.algorithm=td3+bc
 relearn-Hopper-iql: vestige run relearn-benchmark --set task=Hopper-v5 --set agent.algorithm=iql
 relearn-HalfCheetah-td3+bc: vestige run relearn-benchmark --set task=HalfCheetah-v5 --set agent.algorithm=td3+bc
 relearn-HalfCheetah-iql: vestige run relearn-benchmark --set task=HalfCheetah-v5 --set agent.algorithm=iql
@@ -123,3 +115,24 @@ relearn-Hopper-plas-p: vestige run relearn-benchmark --set data.episodes=300 --s
 relearn-full-length-50: vestige run relearn-benchmark --set step_limit=1000 --set data.episodes=300 --set data.unseen=100 --set data.forget_share=0.5 --set agent.steps=6000 --set unlearning.steps=240 --set methods=relearn --set rollouts=20
 relearn-full-length-10: vestige run relearn-benchmark --set step_limit=1000 --set data.episodes=300 --set data.unseen=100 --set data.forget_share=0.1 --set agent.steps=6000 --set unlearning.steps=240 --set methods=relearn --set rollouts=20
 relearn-full-length-1: vestige run relearn-benchmark --set step_limit=1000 --set data.episodes=300 --set data.unseen=100 --set data.forget_share=0.01 --set agent.steps=6000 --set unlearning.steps=240 --set methods=relearn --set rollouts=20
+
+# The leaderboard
+leaderboard-critic-noise: vestige run leaderboard --set defense.kind=critic-noise
+leaderboard-actor-only: vestige run leaderboard --set defense.kind=actor-only
+leaderboard-actions-only: vestige run leaderboard --set defense.kind=actions-only
+leaderboard-weight-decay: vestige run leaderboard --set defense.kind=weight-decay
+leaderboard-early-stopping: vestige run leaderboard --set defense.kind=early-stopping
+leaderboard-remix: vestige run leaderboard --set defense.kind=remix
+leaderboard-distill: vestige run leaderboard --set defense.kind=distill
+leaderboard-cross-fit: vestige run leaderboard --set defense.kind=cross-fit
+leaderboard-methods: vestige run leaderboard --set methods=relearn,shrink-perturb,neggrad+,kurmanji-scrub,trajdeleter,trajdeleter-released,fine-tune,random-reward,sharded
+
+# Reconstruction, planted maps, a task that is no grid, and a search
+reconstruction-LavaCrossingS9N2-1: vestige run reconstruction --set task=MiniGrid-LavaCrossingS9N2-v0 --set records.members=1
+reconstruction-LavaCrossingS9N2-5: vestige run reconstruction --set task=MiniGrid-LavaCrossingS9N2-v0 --set records.members=5
+reconstruction-LavaCrossingS9N2-40: vestige run reconstruction --set task=MiniGrid-LavaCrossingS9N2-v0 --set records.members=40
+reconstruction-DoorKey-8x8-1: vestige run reconstruction --set task=MiniGrid-DoorKey-8x8-v0 --set records.members=1
+reconstruction-DoorKey-8x8-5: vestige run reconstruction --set task=MiniGrid-DoorKey-8x8-v0 --set records.members=5
+reconstruction-DoorKey-8x8-40: vestige run reconstruction --set task=MiniGrid-DoorKey-8x8-v0 --set records.members=40
+canaries: vestige run canaries
+pendulum: vestige run pendulum

@@ -1,5 +1,5 @@
-# Every attack on the same five agents. Set `task` for another family.
+# Every attack on the same eight agents. Set `task` for another family.
 task: MiniGrid-LavaCrossingS9N2-v0
 records: {members: 40, non_members: 40}
-targets: 5
+targets: 8
 shadows: 16

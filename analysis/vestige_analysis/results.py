@@ -48,6 +48,8 @@ class StudyResult(Trained, ReleaseFindings):
     critic_released: bool
     critic: Fields
     example: Fields
+    reconstruction: NotRequired[Fields]
+    leaderboard: NotRequired[Fields]
     twin: NotRequired[Fields]
     defense: NotRequired[Fields]
     privacy: NotRequired[Fields | None]
@@ -109,6 +111,7 @@ class UnlearningResult(Trained, UnlearningFindings):
     data: Fields
     skipped_controls: list[str]
     poisoning: Fields | None
+    leaderboard: NotRequired[Fields]
 
 
 class DeletionFindings(TypedDict):
@@ -159,6 +162,7 @@ class ComparisonResult(Header):
     kind: Literal["comparison"]
     baseline: str
     differences: list[Fields]
+    matrix: NotRequired[Fields]
 
 
 def header(*packages: str) -> Header:

@@ -10,13 +10,14 @@ import numpy as np
 from vestige_analysis.errors import UserError
 
 FLAT = 1e-6  # a spread below this share of a series' size is float32 rounding
-Access = Literal["returns", "actions", "probabilities", "values"]
+Access = Literal["returns", "actions", "probabilities", "values", "weights"]
 LEVELS: tuple[Access, ...] = get_args(Access)  # each includes those before it
 NEEDS: dict[str, Access] = {
     **dict.fromkeys(("returns", "logged"), "returns"),
     **dict.fromkeys(("lengths", "rewards", "views", "actions", "behaviour"), "actions"),
     **dict.fromkeys(("probabilities", "log_probs", "policy"), "probabilities"),
-    **dict.fromkeys(("values", "rewards_to_go", "critic"), "values"),
+    **dict.fromkeys(("values", "rewards_to_go", "critic", "queries"), "values"),
+    **dict.fromkeys(("weights", "gradients", "white_box"), "weights"),
 }
 
 
@@ -45,6 +46,11 @@ class Signals:
     behaviour: dict[str, np.ndarray]  # only in the audit of a log: from the actions that the agent chooses there
     policy: dict[str, np.ndarray]
     critic: dict[str, np.ndarray]
+    white_box: dict[str, np.ndarray]
+    # These are there only in a study of agents that play, and only if an attack asks for them.
+    queries: dict[str, np.ndarray]  # its answers at every state of the maps
+    weights: dict[str, np.ndarray]  # by PyTorch's names
+    gradients: np.ndarray  # (records, weights): of the loss on each record, with the network's parameters end to end
 
     def __init__(self, **fields: Any) -> None:
         vars(self).update(fields)
@@ -61,6 +67,12 @@ class Signals:
     def limited_to(self, access: Access) -> "Signals":
         fields = {name: field for name, field in vars(self).items() if name in NEEDS and within(NEEDS[name], access)}
         return Signals(**fields)
+
+    def joined(self, more: "Signals") -> "Signals":
+        """With the fields and the named signals of another probe of the same agent."""
+        fields = {name: field for name, field in vars(self).items() if name in NEEDS or name == "errors"}
+        both = {name: fields[name] | one for name, one in vars(more).items() if isinstance(fields.get(name), dict)}
+        return Signals(**fields | vars(more) | both)
 
     def __getattr__(self, name: str) -> Any:
         if name in NEEDS:

@@ -9,6 +9,8 @@ from vestige_analysis.attacks.declaration import Attack
 # Raise this when a change makes an attack give other scores for the same signals.
 ATTACKS_VERSION = 1
 ATTACKS: dict[str, Attack] = {
+    "white-box": calibrated.white_box,
+    "chosen-queries": calibrated.chosen_queries,
     "calibrated": calibrated.calibrated,
     "calibrated-out": calibrated.calibrated_out,
     "repeat-query": calibrated.repeat_query,

@@ -1,26 +1,47 @@
 """The calibrated attack, after LiRA (Carlini et al. 2022): many signals per record, judged against its own shadows."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from vestige_analysis.attacks.chosen_queries import query_table
 from vestige_analysis.attacks.columns import named_signals, signal_table
 from vestige_analysis.attacks.declaration import Attack
-from vestige_analysis.attacks.likelihood import Moments, likelihood_ratios, record_means, standardised
+from vestige_analysis.attacks.likelihood import REGULARISATION, Moments, likelihood_ratios, record_means, standardised
+from vestige_analysis.errors import UserError
 from vestige_analysis.signals import Access, Scores, Shadow, Signals
 
+THOROUGH = 0.01  # the logistic regression's C where it has more signals to weigh
 
-def _calibrated(description: str, needs: Access, out_only: bool = False, repeats: bool = False) -> Attack:
+
+def _calibrated(description: str, needs: Access, out_only: bool = False, asks: Any = "once") -> Attack:
     """An attack is handed only the signals that it declares, so `needs` decides which of them are weighed."""
 
     def compare(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.random.Generator) -> Scores:
-        known, member = signal_table([one.signals for one in shadows]), np.array([one.member for one in shadows])
-        return likelihood_ratios(signal_table(targets), known, member, out_only)
+        table, member = (
+            signal_table([*targets, *(one.signals for one in shadows)]),
+            np.array([one.member for one in shadows]),
+        )
+        if asks == "thorough" and "queries" in vars(targets[0]):
+            table = np.concatenate([table, query_table(shadows, targets)], axis=2)
+        elif asks == "thorough" and needs == "values":
+            raise UserError("chosen-queries runs only in a study on MultiRoom, DoorKey, LavaCrossing or FourRooms")
+        caution = THOROUGH if asks == "thorough" else REGULARISATION
+        return likelihood_ratios(table[: len(targets)], table[len(targets) :], member, out_only, caution)
 
     compare.__doc__ = description
-    return Attack(compare, needs, repeats)
+    return Attack(compare, needs, asks)
 
 
+white_box = _calibrated(
+    "All that the other calibrated attacks weigh, and each record's gradient in the weights.",
+    "weights",
+    asks="thorough",
+)
+chosen_queries = _calibrated(
+    "The calibrated attack, with every agent asked about the same telling states.", "values", asks="thorough"
+)
 calibrated = _calibrated(
     "A likelihood ratio for each record, over many signals of the critic and the policy.", "values"
 )
@@ -28,7 +49,7 @@ calibrated_out = _calibrated(
     "The same signals, held only against the shadows that never saw the record.", "values", out_only=True
 )
 repeat_query = _calibrated(
-    "The calibrated attack, after asking for each value until an answer recurs.", "values", repeats=True
+    "The calibrated attack, after asking for each value until an answer recurs.", "values", asks="repeated"
 )
 calibrated_policy = _calibrated("The calibrated attack without the critic.", "probabilities")
 calibrated_behaviour = _calibrated(

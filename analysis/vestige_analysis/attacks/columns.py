@@ -34,7 +34,8 @@ def named_signals(signals: Signals) -> Columns:
     if signals.shows("probabilities"):
         columns["log_prob"] = signals.means(signals.log_probs)
         columns |= {f"policy.{name}": signal for name, signal in signals.policy.items()}
-    return columns | (_critic(signals) if signals.shows("values") else {})
+    columns |= _critic(signals) if signals.shows("values") else {}
+    return columns | {f"white_box.{name}": signal for name, signal in vars(signals).get("white_box", {}).items()}
 
 
 def _behaviour(signals: Signals) -> Columns:
@@ -66,3 +67,12 @@ def _critic(signals: Signals) -> Columns:
 def _occurrences(labels: np.ndarray) -> np.ndarray:
     _, index, counts = np.unique(labels, return_inverse=True, return_counts=True)
     return counts[index]
+
+
+def signal_columns(names: Sequence[str], ids: Sequence[str], agents: Sequence[Signals], member: np.ndarray) -> Columns:
+    """A row for each agent and record. `member` has the shape (agents, records)."""
+    each = [named_signals(one) for one in agents]
+    head = {"agent": np.repeat(names, len(ids)), "record": np.tile(ids, len(names)), "member": np.ravel(member)}
+    return head | {
+        name: np.concatenate([one[name] for one in each]) for name in each[0] if all(name in one for one in each)
+    }

@@ -3,29 +3,33 @@
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
 from vestige_analysis.errors import UserError
 from vestige_analysis.signals import LEVELS, Access, Scores, Shadow, Signals
 
-Function = Callable[[Sequence[Shadow], Sequence[Signals], np.random.Generator], Scores]
+Function = Callable[..., Scores]  # of the shadows, the targets, a generator, and its own parameters
 
 
 @dataclass(frozen=True)
 class Attack:
     function: Function
     needs: Access
-    repeats: bool = False  # it asks the critic for each value many times, and keeps the answer that recurs
+    # It may ask the critic for each value until an answer recurs, or ask about every state and read the weights.
+    asks: Literal["once", "repeated", "thorough"] = "once"
 
     @property
     def description(self) -> str:
         return (inspect.getdoc(self.function) or "").partition("\n")[0]
 
-    def __call__(self, shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.random.Generator) -> Scores:
+    def __call__(
+        self, shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.random.Generator, /, **parameters: Any
+    ) -> Scores:
         """The function gets only what it declared, so the report can trust the declaration."""
         allowed = [Shadow(shadow.signals.limited_to(self.needs), shadow.member) for shadow in shadows]
-        scores = self.function(allowed, [target.limited_to(self.needs) for target in targets], rng)
+        scores = self.function(allowed, [target.limited_to(self.needs) for target in targets], rng, **parameters)
         if not isinstance(scores, Scores):
             raise UserError(f"it must return vestige_analysis.Scores, not {type(scores).__name__}")
         values, shape = np.asarray(scores.values, float), (len(targets), len(targets[0].returns))
@@ -41,7 +45,7 @@ def attack(*, needs: Access) -> Callable[[Function], Attack]:
     """Declare a function of `(shadows, targets, rng)` an attack, which any workflow then runs as `module:object`.
 
     Args:
-        needs: The most that it reads: "returns", "actions", "probabilities" or "values".
+        needs: The most that it reads: "returns", "actions", "probabilities", "values" or "weights".
 
     Returns:
         A decorator. The first line of the function's docstring goes into the report.
@@ -53,4 +57,4 @@ def attack(*, needs: Access) -> Callable[[Function], Attack]:
     """
     if needs not in LEVELS:
         raise UserError(f"needs must be one of {', '.join(LEVELS)}, not {needs!r}")
-    return lambda function: Attack(function, needs)
+    return lambda function: Attack(function, needs, "thorough" if needs == "weights" else "once")

@@ -46,7 +46,13 @@ class Moments:
         return np.maximum((scatter + VARIANCE_PRIOR * pooled) / (freedom + VARIANCE_PRIOR), VARIANCE_FLOOR)
 
 
-def likelihood_ratios(targets: np.ndarray, shadows: np.ndarray, member: np.ndarray, out_only: bool = False) -> Scores:
+def likelihood_ratios(
+    targets: np.ndarray,
+    shadows: np.ndarray,
+    member: np.ndarray,
+    out_only: bool = False,
+    regularisation: float = REGULARISATION,
+) -> Scores:
     """The log odds that each record is a member. `member` holds the shadows' memberships.
 
     Each signal gives its own evidence. A logistic regression weighs them, since they overlap. It is fitted by
@@ -62,7 +68,7 @@ def likelihood_ratios(targets: np.ndarray, shadows: np.ndarray, member: np.ndarr
         evidence(signals[0], inside - Moments.of(signals, side), outside - Moments.of(signals, ~side))[rows]
         for signals, side in zip(shadows[:, None], member[:, None], strict=True)
     ]
-    model = LogisticRegression(C=REGULARISATION, class_weight="balanced", max_iter=1000)
+    model = LogisticRegression(C=regularisation, class_weight="balanced", max_iter=1000)
     model.fit(np.concatenate(examples), member[:, rows].ravel())
     return Scores(np.array([model.decision_function(evidence(target, inside, outside)) for target in targets]), 0.0)
 

@@ -19,7 +19,7 @@ from vestige_analysis.results import Fields, Results
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 MEMBER, NON_MEMBER, GREY, INK = "#d55e00", "#0072b2", "#8b949e", "#1f2328"
 SERIES = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#8b949e")
-DASHES = {None: "-", "values": "-", "probabilities": "--", "actions": "-.", "returns": "-."}
+DASHES = {None: "-", "weights": "-", "values": "-", "probabilities": "--", "actions": "-.", "returns": "-."}
 MARKERS = "osD^vP*X"
 WIDTH = 9
 STYLE: dict[Any, Any] = {"font.size": 10, "axes.titlesize": 10, "figure.constrained_layout.use": True}
@@ -156,6 +156,22 @@ def forgetting_against_return(results: Results) -> Figure:
         axes.errorbar(method["auc"], method["return"], y, x, label=name, elinewidth=1, markersize=7, **style)
     axes.set(xlabel="calibrated AUC, forgotten against never seen (0.5 leaves no trace)", ylabel="return")
     figure.legend(loc="outside right center", fontsize=9)
+    return figure
+
+
+def auc_matrix(results: Results) -> Figure:
+    rows = (results.get("leaderboard") or results["matrix"])["rows"]
+    tests = list(dict.fromkeys(name for row in rows for name in row["cells"]))
+    aucs = np.array([[row["cells"].get(name, {"auc": np.nan})["auc"] for name in tests] for row in rows])
+    figure = Figure((WIDTH, 1.5 + 0.3 * len(rows)))
+    axes = figure.subplots()
+    axes.pcolormesh(aucs, cmap="Oranges", vmin=0.5, vmax=1.15, edgecolor="white")
+    for (row, column), auc in np.ndenumerate(aucs):
+        axes.text(column + 0.5, row + 0.5, "" if np.isnan(auc) else f"{auc:.2f}", ha="center", va="center", size=9)
+    axes.set_xticks(np.arange(len(tests)) + 0.5, tests, rotation=35, ha="right", rotation_mode="anchor")
+    axes.set_yticks(np.arange(len(rows)) + 0.5, [f"{row['name']} ({row['run']})" for row in rows])
+    axes.set(ylim=(len(rows), 0), title="AUC", frame_on=False)
+    axes.tick_params(length=0)
     return figure
 
 

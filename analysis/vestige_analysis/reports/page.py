@@ -48,6 +48,7 @@ def drawings(results: Results) -> dict[str, Callable[[Results], Figure]]:
     if kind == "sweep":
         return sweep_figures.drawings(results)
     allowed = {
+        figures.auc_matrix: "matrix" in results or "leaderboard" in results,
         figures.differences: kind == "comparison",
         figures.forgetting_against_return: kind == "unlearning",
         figures.person_among_strangers: "person" in results,

@@ -1,5 +1,6 @@
 """A run's folder: aggregate results and a report to pass on, and private/ for all that names a record."""
 
+import io
 import itertools
 import json
 import os
@@ -7,15 +8,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from jinja2 import UndefinedError
 
 from vestige_analysis.errors import Failure, UserError, check_format
 from vestige_analysis.reports import figures, tables
 from vestige_analysis.reports.page import drawings, render_report
+from vestige_analysis.reports.table_files import WRITERS, as_csv
 from vestige_analysis.results import FORMAT, Fields, Results, upgraded
 
 RESULTS, REPORT, CONFIG, EXPOSURE, PRIVATE = "results.json", "report.html", "config.json", "exposure.csv", "private"
-TRIALS, EXPORT = "trials.csv", "export"
+TRIALS, EXPORT, SIGNALS = "trials.csv", "export", "signals.npz"
 
 
 def prepare(folder: Path) -> None:
@@ -33,14 +36,17 @@ def prepare(folder: Path) -> None:
 
 def write_run(folder: Path, public: Results, private: Results) -> Path | None:
     """Write a run. If another study's results are there they are moved first, and their new place is returned."""
-    files, drawn = dict[Path, str](), dict[str, bytes]()
+    files, drawn, private = dict[Path, str | bytes](), dict[str, bytes](), dict(private)
+    if signals := private.pop("signals", None):
+        np.savez(archive := io.BytesIO(), format=FORMAT, **signals)
+        files[Path(PRIVATE, SIGNALS)] = archive.getvalue()
     for place, results in (Path(), public), (Path(PRIVATE), private):  # in this order, so no figure holds a secret
         files |= {place / RESULTS: _json(results), place / REPORT: render_report(results, drawn)}
         drawn.pop(figures.critic_traces.__name__, None)  # the private page shows a target's, and the public a shadow's
     if "records" in private:
         files[Path(PRIVATE, EXPOSURE)] = tables.exposure_csv(private["records"])
     if public["kind"] == "sweep":
-        files[Path(TRIALS)] = tables.as_csv(tables.tables(public)["trials"])
+        files[Path(TRIALS)] = as_csv(tables.tables(public)["trials"])
     if "config" in private:
         files[Path(PRIVATE, CONFIG)] = _json(private["config"])
     kept = None
@@ -49,7 +55,7 @@ def write_run(folder: Path, public: Results, private: Results) -> Path | None:
         places = (folder / PRIVATE / f"earlier-{number}" for number in itertools.count(1))
         kept = next(place for place in places if not place.exists())
         (kept / PRIVATE).mkdir(parents=True)
-        for name in {*files, Path(PRIVATE, CONFIG), Path(PRIVATE, EXPOSURE), Path(EXPORT)}:
+        for name in {*files, Path(PRIVATE, CONFIG), Path(PRIVATE, EXPOSURE), Path(PRIVATE, SIGNALS), Path(EXPORT)}:
             if (folder / name).exists():
                 (folder / name).rename(kept / name)
     for name, text in files.items():
@@ -70,10 +76,10 @@ def rewrite_reports(folder: Path) -> Fields:
 
 
 def export(folder: Path, results: Results) -> None:
-    """The tables as CSV and LaTeX, and the figures as PDF."""
+    """The tables as CSV, LaTeX and Markdown, and the figures as PDF."""
     files = {f"{name}.pdf": figures.drawn(draw, results, "pdf") for name, draw in drawings(results).items()}
     for name, rows in tables.tables(results).items():
-        files |= {f"{name}.csv": tables.as_csv(rows).encode(), f"{name}.tex": tables.as_latex(rows).encode()}
+        files |= {f"{name}.{suffix}": write(rows).encode() for suffix, write in WRITERS.items()}
     for name, content in files.items():
         _write(folder / EXPORT / name, content, private=False)
 

@@ -12,7 +12,7 @@ from matplotlib.transforms import Bbox
 
 from vestige_analysis.reports.figures import GREY, INK, MEMBER, SERIES, WIDTH, series_style
 from vestige_analysis.results import Fields, Results
-from vestige_analysis.verdicts.sweep import shown
+from vestige_analysis.verdicts.sweep import front, shown
 
 SHARES = ("AUC", "accuracy", "called members", "correlation")  # an interval may reach past what they can be
 
@@ -53,8 +53,7 @@ def frontier(results: Results) -> Figure:
     returns, aucs = ([setting[key] for setting in settings] for key in ("return", "auc"))
     x, y = _means(returns), _means(aucs)
     axes.errorbar(x, y, _errors(aucs), _errors(returns), "o", color=SERIES[0], elinewidth=0.6, label="a setting")
-    beaten = ((x[:, None] <= x) & (y[:, None] >= y) & ((x[:, None] < x) | (y[:, None] > y))).any(1)
-    order = np.flatnonzero(~beaten)[np.argsort(x[~beaten])]
+    order = sorted(np.flatnonzero(front(settings)), key=x.__getitem__)
     axes.plot(x[order], y[order], color=INK, linewidth=1, label="the frontier")
     names = []
     for setting, point in zip(settings, zip(x, y, strict=True), strict=True):

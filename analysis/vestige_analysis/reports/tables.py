@@ -1,17 +1,11 @@
-"""The main tables of any results as rows, and rows as CSV or LaTeX."""
+"""The main tables of any results as rows."""
 
-import csv
-import io
 import json
-import re
 from collections.abc import Sequence
-from typing import Any
 
+from vestige_analysis.reports.table_files import as_csv
 from vestige_analysis.results import Fields, Results, former_names
 from vestige_analysis.verdicts.sweep import headline
-
-LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
 
 
 def tables(results: Results) -> dict[str, list[Fields]]:
@@ -28,23 +22,14 @@ def tables(results: Results) -> dict[str, list[Fields]]:
             kind: [{kind.removesuffix("s"): name} | _measures(row) for name, row in results.get(kind, {}).items()]
             for kind in ("attacks", "methods", "controls")
         }
+    if matrix := results.get("leaderboard") or results.get("matrix"):
+        found |= _of_matrix(matrix)
     return {name: rows for name, rows in found.items() if rows}
 
 
 def shown_once(results: Results) -> Results:
     """A page or a table shows each method under one name."""
     return former_names(results, listed=False) if results["kind"] in ("unlearning", "sweep") else results
-
-
-def columns(rows: Sequence[Fields]) -> list[str]:
-    return list(dict.fromkeys(name for row in rows for name in row))
-
-
-def as_csv(rows: Sequence[Fields]) -> str:
-    file, names = io.StringIO(), columns(rows)
-    lines: list[list[Any]] = [names, *([*map(row.get, names)] for row in rows)]
-    csv.writer(file).writerows(map(_inert, line) for line in lines)
-    return file.getvalue()
 
 
 def exposure_csv(table: Sequence[Fields]) -> str:
@@ -59,32 +44,6 @@ def exposure_csv(table: Sequence[Fields]) -> str:
     return as_csv(lines)
 
 
-def as_latex(rows: Sequence[Fields]) -> str:
-    """For booktabs. An interval goes into its figure's cell."""
-    names = [name for name in columns(rows) if not name.endswith(("_low", "_high"))]
-
-    def cell(row: Fields, name: str) -> str:
-        ends = [row.get(f"{name}_{end}") for end in ("low", "high")]
-        return _latex(row.get(name)) + ("" if None in ends else " ({}, {})".format(*map(_latex, ends)))
-
-    cells = [map(_latex, names), *([cell(row, name) for name in names] for row in rows)]
-    head, *body = (" & ".join(line) + r" \\" for line in cells)
-    lines = [rf"\begin{{tabular}}{{{'l' * len(names)}}}", r"\toprule", head, r"\midrule", *body, r"\bottomrule"]
-    return "\n".join([*lines, r"\end{tabular}", ""])
-
-
-def _inert(cell: Any) -> Any:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-
-
-def _latex(cell: Any) -> str:
-    if isinstance(cell, float):
-        return f"${cell:.0f}$" if abs(cell) >= 100 else f"${cell:.3g}$" if abs(cell) >= 0.001 else f"${cell:z.4f}$"
-    text = "" if cell is None else " ".join(str(cell).split())
-    return re.sub(r"[][\\~^<>|&%$#_{}]", lambda found: LATEX.get(found[0], "\\" + found[0]), text)
-
-
 def _ranged(name: str, value: float | None, interval: Sequence[float] | None) -> Fields:
     return {name: value} | dict(zip((f"{name}_low", f"{name}_high"), interval or (None, None), strict=True))
 
@@ -93,9 +52,34 @@ def _measures(row: Results) -> Fields:
     found = {key: row[key] for key in ("needs", "verdict") if key in row}
     for key in filter(row.__contains__, ("auc", "accuracy", "return", "discounted_return")):
         found |= _ranged(key, row[key], row.get(f"{key}_interval"))
+        found |= _low_rate(row) if key == "auc" else {}
     for column, rate in row.get("called_members", {}).get("trajauditor", {}).items():
         found[f"trajauditor_{column}"] = rate["rate"]
     return found | {key: row[key] for key in ("seconds", "time_share") if key in row}
+
+
+def _of_matrix(matrix: Results) -> dict[str, list[Fields]]:
+    """One table has an AUC for every attack or auditor, and a narrow one has only the highest."""
+    whole, highest = [], []
+    for row in matrix["rows"]:
+        head, top = {matrix["of"].removesuffix("s"): row["name"], "run": row["run"]}, row["cells"][row["strongest"]]
+        cells = (_ranged(name, cell["auc"], cell["auc_interval"]) for name, cell in row["cells"].items())
+        whole.append(head | {key: value for cell in cells for key, value in cell.items()})
+        costs = {key: row[key] for key in ("return", "unseen_return", "time_share") if key in row}
+        highest.append(
+            head
+            | costs
+            | _ranged("top_auc", top["auc"], top["auc_interval"])
+            | _low_rate(top)
+            | {"by": row["strongest"], "verdict": row["verdict"]}
+        )
+    return {"methods_by_auditors" if matrix["of"] == "methods" else "defences_by_attacks": whole, "summary": highest}
+
+
+def _low_rate(row: Results) -> Fields:
+    return (
+        _ranged("tpr_at_1_percent", found["tpr"], found["interval"]) if (found := row.get("tpr_at_1_percent")) else {}
+    )
 
 
 def _parameters(parameters: Results) -> Fields:
@@ -111,7 +95,9 @@ def _trial(trial: Results, method: str) -> Fields:
 
 
 def _setting(setting: Results) -> Fields:
-    row = _parameters(setting["parameters"]) | {key: setting[key] for key in ("repetitions", "strongest")}
+    row = _parameters(setting["parameters"]) | {
+        key: setting[key] for key in ("repetitions", "strongest", "on_front") if key in setting
+    }
     for key in "auc", "return", "loss":
         row |= _ranged(key, setting[key]["mean"], setting[key]["interval"])
     return row

@@ -1,4 +1,4 @@
-"""A lower bound on ε from one training run (Steinke, Nasr and Jagielski 2023).
+"""A lower bound on ε from one training run (Steinke, Nasr and Jagielski 2023; Mahloujifar et al. 2024).
 
 It holds only if an independent fair coin decided each membership. Targets are trained apart, on coins of their own,
 so their guesses add up.
@@ -13,10 +13,12 @@ from scipy import optimize, special, stats
 from vestige_analysis.signals import Scores
 
 GUESSED_SHARES = (0.1, 0.5, 1.0)  # of the records, fixed before any score is seen
-MAX_EPSILON = 30
+MAX_EPSILON, MAX_MU = 30, 20
 
 
-def strongest_bound(scores: Mapping[str, Scores], member: np.ndarray, delta: float, risk: float) -> dict[str, Any]:
+def strongest_bound(
+    scores: Mapping[str, Scores], member: np.ndarray, delta: float, risk: float, gaussian: bool = False
+) -> dict[str, Any]:
     """The best bound over all attacks and numbers of guesses, corrected for trying them all."""
     shuffled = np.random.default_rng(0).permutation(member.shape[1])  # ties must not follow an order by label
     member = member[:, shuffled]
@@ -27,7 +29,9 @@ def strongest_bound(scores: Mapping[str, Scores], member: np.ndarray, delta: flo
             each_end = max(1, int(share * member.shape[1] / 2))
             right = int(ranked[:, -each_end:].sum() + (~ranked[:, :each_end]).sum())
             guesses = 2 * each_end * len(member)
-            bound = lower_bound(member.size, guesses, right, delta, risk / len(scores) / len(GUESSED_SHARES))
+            bound = (gaussian_bound if gaussian else lower_bound)(
+                member.size, guesses, right, delta, risk / len(scores) / len(GUESSED_SHARES)
+            )
             trials.append({"epsilon": bound, "delta": delta, "attack": name, "guesses": guesses, "right": right})
     return max(trials, key=lambda trial: trial["epsilon"])
 
@@ -41,3 +45,27 @@ def lower_bound(records: int, guesses: int, right: int, delta: float = 0, risk: 
         return hits.sf(right - 1) + 2 * records * delta * np.max(near_misses, initial=0)
 
     return 0.0 if chance(0) >= risk else optimize.brentq(lambda epsilon: chance(epsilon) - risk, 0, MAX_EPSILON)
+
+
+def gaussian_bound(records: int, guesses: int, right: int, delta: float, risk: float = 0.05) -> float:
+    """The ε at `delta` of the largest μ for which these guesses refute μ-Gaussian differential privacy.
+
+    It is a bound only for a training whose privacy curve has the Gaussian mechanism's shape, as DP-SGD's nearly does.
+    """
+
+    def excess(mu: float) -> float:
+        """If so many right guesses had the chance `risk`, fewer would need at least this much more than all chance."""
+        hits, misses = risk * right / records, risk * (guesses - right) / records
+        for count in reversed(range(right)):
+            more = max(misses, special.ndtr(special.ndtri(min(hits, 1)) - mu))
+            hits, misses = hits + count / (guesses - count) * (more - misses), more
+        return hits + misses - guesses / records
+
+    if excess(0) <= 0:
+        return 0.0
+    mu = max(optimize.brentq(excess, 0, MAX_MU, xtol=1e-4), 1e-9)
+
+    def surplus(epsilon: float) -> float:
+        return special.ndtr(mu / 2 - epsilon / mu) - np.exp(epsilon + special.log_ndtr(-mu / 2 - epsilon / mu)) - delta
+
+    return optimize.brentq(surplus, 0, MAX_MU**2) if surplus(0) > 0 else 0.0

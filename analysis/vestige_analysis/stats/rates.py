@@ -4,6 +4,7 @@ import numpy as np
 from scipy import stats
 from sklearn.metrics import roc_curve
 
+from vestige_analysis.results import Fields
 from vestige_analysis.stats.intervals import widened
 
 CONFIDENCE = 0.95
@@ -23,19 +24,29 @@ def curve(scores: np.ndarray, member: np.ndarray) -> dict[str, list[float]]:
     return {"fpr": rates.tolist(), "tpr": roc(scores, member, rates).round(4).tolist()}
 
 
-def at_low_rates(scores: np.ndarray, member: np.ndarray) -> list[dict[str, float | list[float]]]:
+def at_low_rates(scores: np.ndarray, member: np.ndarray) -> list[Fields]:
+    counts = _distinct(member), _distinct(~member)
+    return [_at_rate(scores, member, rate, *counts) for rate in LOW_RATES if rate >= lowest_rate(member)]
+
+
+def at_one_percent(scores: np.ndarray, member: np.ndarray) -> Fields | None:
+    """With too few records, several targets may still give enough pairs of record and target.
+
+    The rate then speaks of the records of this pool, and not of others like them.
+    """
+    for basis, count in ("records", _distinct), ("pairs", np.count_nonzero):
+        if (1 - 0.01) ** count(~member) <= 1 - CONFIDENCE:
+            return _at_rate(scores, member, 0.01, int(count(member)), int(count(~member))) | {"basis": basis}
+    return None
+
+
+def _at_rate(scores: np.ndarray, member: np.ndarray, rate: float, members: int, others: int) -> Fields:
     """The interval is Clopper and Pearson's, at the strictest and the laxest cut that might have the stated rate."""
-    members, others = _distinct(member), _distinct(~member)
-    found: list[dict[str, float | list[float]]] = []
-    for rate in LOW_RATES:
-        if rate < lowest_rate(member):
-            break
-        fewest, most = stats.binom.ppf([1 - CONFIDENCE, CONFIDENCE], others, rate)
-        strict, estimate, lax = roc(scores, member, np.array([max(fewest - 1, 0) / others, rate, most / others]))
-        interval = clopper_pearson(strict * members, members)[0], clopper_pearson(lax * members, members)[1]
-        per_target = (scores > np.quantile(scores[~member], 1 - rate)).mean(1, where=member)
-        found.append({"fpr": rate, "tpr": float(estimate), "interval": widened(float(estimate), interval, per_target)})
-    return found
+    fewest, most = stats.binom.ppf([1 - CONFIDENCE, CONFIDENCE], others, rate)
+    strict, estimate, lax = roc(scores, member, np.array([max(fewest - 1, 0) / others, rate, most / others]))
+    interval = clopper_pearson(strict * members, members)[0], clopper_pearson(lax * members, members)[1]
+    per_target = (scores > np.quantile(scores[~member], 1 - rate)).mean(1, where=member)
+    return {"fpr": rate, "tpr": float(estimate), "interval": widened(float(estimate), interval, per_target)}
 
 
 def clopper_pearson(hits: float, trials: int) -> tuple[float, float]:

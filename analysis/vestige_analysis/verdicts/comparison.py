@@ -7,6 +7,7 @@ import numpy as np
 
 from vestige_analysis.results import ComparisonResult, Fields, Results, former_names, header
 from vestige_analysis.stats import intervals
+from vestige_analysis.verdicts.matrix import matrix_of
 
 COMPARED = dict.fromkeys(("study", "offline", "audit", "analysis"), "attacks") | {"unlearning": "methods"}  # by kind
 
@@ -19,7 +20,7 @@ def compare(runs: Mapping[str, Results]) -> ComparisonResult:
     """Pairing takes a run's private results. The comparison itself names no record."""
     (baseline, first), *others = runs.items()
     rows = [row | {"run": name} for name, run in others for row in _differences(first, run)]
-    return {"kind": "comparison", **header(), "baseline": baseline, "differences": rows}
+    return {"kind": "comparison", **header(), "baseline": baseline, "differences": rows, "matrix": matrix_of(runs)}
 
 
 def _differences(first: Results, second: Results) -> list[Fields]:

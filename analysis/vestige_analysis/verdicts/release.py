@@ -14,7 +14,13 @@ from vestige_analysis.stats.rates import cross_fitted_calls
 FALSE_ALARMS = 0.05
 TOLERATED_AUC = 0.6
 BINS = 10
-RELEASES: dict[str, Access] = {"critic": "values", "policy": "probabilities", "behaviour": "actions"}
+USUAL_DELTA = 1e-5
+RELEASES: dict[str, Access] = {
+    "weights": "weights",
+    "critic": "values",
+    "policy": "probabilities",
+    "behaviour": "actions",
+}
 
 
 def judge_release(
@@ -65,6 +71,8 @@ def with_canaries(
     judged = _judge(attacks, TOLERATED_AUC, None)
     aucs = {name: {key: one[key] for key in ("auc", "auc_interval")} for name, one in attacks.items()}
     findings = {**findings, "canaries": {"records": count, **judged, "attacks": aucs}}
+    if whole := findings["epsilon_lower_bound"]:  # so a fair coin decided each membership
+        findings["canaries"]["epsilon"] = _one_run(scores, member[:, :count], whole["delta"] or USUAL_DELTA)
     if judged["verdict"] == "leaks":
         reason = (
             f"No leak was detected on average, but {judged['strongest']} has an AUC of "
@@ -73,6 +81,20 @@ def with_canaries(
         for one in cast(Fields, findings), *(findings["release"] or {}).values():
             one |= {"verdict": "inconclusive", "reason": reason} if one["verdict"] == "no-leak-detected" else {}
     return findings
+
+
+def _one_run(scores: Mapping[str, Scores], member: np.ndarray, delta: float) -> Fields:
+    """For each target by itself, the bounds on ε that its planted records give."""
+    alone = [
+        {name: Scores(one.values[[n], : member.shape[1]]) for name, one in scores.items()} for n in range(len(member))
+    ]
+    return {"delta": delta} | {
+        name: [
+            epsilon.strongest_bound(own, side[None], delta, FALSE_ALARMS, gaussian)["epsilon"]
+            for own, side in zip(alone, member, strict=True)
+        ]
+        for name, gaussian in (("any_training", False), ("gaussian", True))
+    }
 
 
 def possible_auc(attacks: Fields) -> float:
@@ -136,6 +158,7 @@ def _measure(scores: Scores, member: np.ndarray, corrected_level: float) -> Fiel
         "accuracy_interval": list(accuracy.interval()),
         "threshold": scores.threshold,
         "tpr_at_fpr": rates.at_low_rates(values, member),
+        "tpr_at_1_percent": rates.at_one_percent(values, member),
         "roc": rates.curve(values, member),
         "histogram": {"edges": edges.tolist(), "members": inside, "non_members": outside},
     }

@@ -12,6 +12,7 @@ from vestige_analysis.verdicts.release import TOLERATED_AUC
 from vestige_analysis.verdicts.unlearning import RETRAINED
 
 Measured = tuple[float, Sequence[float] | None]  # one trial's figure, and its own interval if it has one
+USUAL_LOSS, PENALTY = 0.1, 5
 PAPERS_ATTACKS = ("critic-lr", "critic-dnn", "calibrated")
 
 
@@ -38,8 +39,33 @@ def summarise(trials: Sequence[Results], method: str, yardstick: float | None = 
     if yardstick is None and alone:
         yardstick = float(max(alone))
     settings = [_setting(done, method, yardstick) for done in finished]
+    for setting, done in zip(settings, finished, strict=True):  # a scheduler has stopped the others early
+        setting["complete"] = len(groups[json.dumps(done[0]["parameters"])]) == max(map(len, groups.values()))
+    for setting, on_front in zip(settings, front(settings), strict=True):
+        setting["on_front"] = on_front
     unlearning = finished[0][0]["kind"] == "unlearning"
     return {"method": method if unlearning else None, "yardstick": yardstick, "settings": settings}
+
+
+def front(settings: Sequence[Results]) -> list[bool]:
+    """Whether a setting ran in full, and no other such one has both a higher return and a lower AUC."""
+    points = np.array([(-one["return"]["mean"], one["auc"]["mean"]) for one in settings])
+    whole = np.array([one.get("complete", True) for one in settings])
+    return [
+        bool(own and not ((points[whole] <= point).all(1) & (points[whole] < point).any(1)).any())
+        for point, own in zip(points, whole, strict=True)
+    ]
+
+
+def for_tuning(
+    trials: Sequence[Results], others: Sequence[Results], method: str, tolerated_loss: float | None
+) -> Fields:
+    """One setting's means so far. An agent that has learned nothing leaks nothing, so the objective counts the loss."""
+    returns = [_return(one, method)[0] for one in others if not one["error"]]
+    (setting,) = summarise(trials, method, max(returns, default=None))["settings"]
+    means = {key: setting[key]["mean"] for key in ("auc", "return", "loss")}
+    excess = max(0, means["loss"] - (USUAL_LOSS if tolerated_loss is None else tolerated_loss))
+    return means | {"objective": means["auc"] + PENALTY * excess}
 
 
 def choose(summary: Results, tolerated_loss: float | None) -> Fields | None:
@@ -47,7 +73,7 @@ def choose(summary: Results, tolerated_loss: float | None) -> Fields | None:
     if tolerated_loss is None:
         return None
     allowed = [one for one in summary["settings"] if one["learned"] and one["loss"]["mean"] <= tolerated_loss]
-    best = min(allowed, key=lambda one: one["auc"]["mean"], default=None)
+    best = min((one for one in allowed if one["complete"]), key=lambda one: one["auc"]["mean"], default=None)
     status = ("leaks" if _leaks(best) else "unconfirmed") if best else "none-qualifies"
     parameters = best and best["parameters"]
     return {"tolerated_loss": tolerated_loss, "parameters": parameters, "status": status, "fresh": None}

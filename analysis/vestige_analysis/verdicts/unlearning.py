@@ -89,12 +89,14 @@ def _measure(suspect: Suspect, retrained: Suspect, roles: np.ndarray, alike: boo
     for name, test in tests.items():
         baseline = _auc(retrained.scores[name], roles, Role.FORGOTTEN)
         views[name] = {"auc": test["auc"], "corrected_interval": test["range"], "excess": test["auc"] - baseline.mean}
+        views[name]["auc_interval"] = list(aucs[name].interval())
         views[name]["excess_interval"] = list(intervals.difference_interval(aucs[name], baseline))
     kept = _auc(suspect.scores[CALIBRATED], roles, Role.RETAINED)
     return {
         "description": suspect.description,
         "auc": auc.mean,
         "auc_interval": list(auc.interval()),
+        "tpr_at_1_percent": rates.at_one_percent(auc.scores, auc.member),
         "excess": views[CALIBRATED]["excess"],
         "excess_interval": views[CALIBRATED]["excess_interval"],
         "views": views,
@@ -133,11 +135,12 @@ def _auc(scores: np.ndarray, roles: np.ndarray, role: Role) -> intervals.Estimat
 
 def _rates(calls: np.ndarray, roles: np.ndarray) -> Fields:
     """The slides' "Remain" and "Unlearning", and the same share for never-seen records."""
-    found = {}
+    found: Fields = {}
     for name, role in ("remain", Role.RETAINED), ("unlearning", Role.FORGOTTEN), ("unseen", Role.UNSEEN):
         rate, records = float(calls[roles == role].mean()), int((roles == role).any(0).sum())
         over_records, per_target = rates.clopper_pearson(rate * records, records), calls.mean(1, where=roles == role)
         found[name] = {"rate": rate, "interval": intervals.widened(rate, over_records, per_target)}
+    found["unlearning"]["auc_interval"] = list(_auc(calls.astype(float), roles, Role.FORGOTTEN).interval())
     return found
 
 

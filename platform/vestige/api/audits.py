@@ -1,18 +1,21 @@
 """The function that audits a user's own agent. docs/audit.md explains it."""
 
+import tempfile
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from vestige.api.context import DEFAULT_STORE, ColumnRoles, Place, callers_random_state, run_in, several
-from vestige_analysis.results import Fields
+from vestige.api.context import DEFAULT_STORE, ColumnRoles, Place, callers_random_state, own_parameters, run_in, several
+from vestige_analysis.results import Fields, flattened
 
 if TYPE_CHECKING:
     from vestige.workflows.audit.options import Options
+    from vestige.workflows.finished import StudyAgent
 
 
 @callers_random_state()
 def audit(
-    agent: Place,
+    agent: "Place | StudyAgent",
     *,
     env: str | None = None,
     members: Place | None = None,
@@ -38,16 +41,19 @@ def audit(
     rollouts: int | None = None,
     export_policy: Place | None = None,
     attacks: Sequence[str] = (),
+    settings: Mapping[str, Any] | None = None,
     seed: int = 0,
     store: Place = DEFAULT_STORE,
     address: str | None = None,
+    device: str = "auto",
     dry_run: bool = False,
     quiet: bool = False,
 ) -> Fields:
     """Find out whether an agent that was trained elsewhere reveals its training records, and write the folder `out`.
 
     Args:
-        agent: A file or folder in any format of docs/agents.md, or `module:object`.
+        agent: A file or folder in any format of docs/agents.md, `module:object`, or an agent that `load_run` gave.
+            That one brings its own records.
         env: A Gymnasium id or `module:Class`, or `module:factory` if the records are files. Or else:
         dataset: The log that it trained on. `held_out` is another like it that it never saw.
         members: A list of what it trained on: the seeds or files of `env`, or the episodes or owners of `dataset`.
@@ -56,6 +62,7 @@ def audit(
         outputs: A network's outputs by role, such as `{"logits": "output_0"}`.
         train: A `module:function` that trains the `shadows` from which the strongest attacks learn.
         attacks: Further attacks, each a name or `module:object`.
+        settings: The `parameters` of your own attacks, by dotted key.
         max_auc: The leak that the `gate` in the result must exclude.
 
     The other arguments are the options of `vestige audit`, whose `--help` explains them.
@@ -66,10 +73,15 @@ def audit(
     Example:
         audit("agent.onnx", dataset="train.csv", held_out="other.csv", out="runs/audit")["verdict"]
     """
-    options = audit_options(dict(locals()))
-    from vestige.workflows.audit import run
+    given, opened = dict(locals()), None
+    with tempfile.TemporaryDirectory() as scratch:
+        if hasattr(agent, "for_audit"):
+            opened, records = agent.for_audit(Path(scratch), trust_pickle)
+            given |= {"agent": "an agent of a study"} | ({} if env or dataset else records)
+        options = audit_options(given)
+        from vestige.workflows.audit import run
 
-    return dict(run.audit(options, run_in(out, store, address, quiet, dry_run)))
+        return dict(run.audit(options, run_in(out, store, address, quiet, dry_run, device), opened))
 
 
 def audit_options(given: Fields) -> "Options":
@@ -79,6 +91,13 @@ def audit_options(given: Fields) -> "Options":
     from vestige.runtime.settings import validated
     from vestige.workflows.audit.options import Options
 
+    parts = [
+        *several(given["attacks"]),
+        given["env"],
+        given.get("method"),
+        flattened(given["settings"] or {}).get("recipe.network"),
+    ]
+    given = given | {"parameters": given.get("parameters", {}) | own_parameters(given, parts, "method" not in given)}
     options, outputs = {name: given[name] for name in Options.model_fields}, given["outputs"]
     options |= {name: given[name] and str(given[name]) for name in ("agent", "dataset", "held_out")}
     options |= {name: several(given[name]) for name in ("wrappers", "attacks")}

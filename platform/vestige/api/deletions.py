@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vestige.api.context import DEFAULT_STORE, ColumnRoles, Place, callers_random_state, run_in, several
+from vestige.api.context import DEFAULT_STORE, ColumnRoles, Place, callers_random_state, own_parameters, run_in, several
 from vestige_analysis.errors import UserError
 from vestige_analysis.results import Fields
 
@@ -22,6 +22,7 @@ FOR_LOGS = (
     "requests",
     "exact",
     "settings",
+    "checkpoints",
     "train_steps",
     "n_steps",
     "encoders",
@@ -47,6 +48,7 @@ def forget(
     exact: bool = False,
     method: str | None = None,
     settings: Mapping[str, Any] | None = None,
+    checkpoints: Sequence[Place] = (),
     verify: bool = True,
     train_steps: int | None = None,
     frame_stack: int | None = None,
@@ -63,6 +65,7 @@ def forget(
     seed: int = 0,
     store: Place = DEFAULT_STORE,
     address: str | None = None,
+    device: str = "auto",
     dry_run: bool = False,
     quiet: bool = False,
 ) -> Fields:
@@ -80,7 +83,8 @@ def forget(
         frame_stack, n_steps: How the agent sampled its dataset, which a .d3 does not record.
         encoders: The `module:Class` of each encoder factory of your own, unless it is registered already.
         train: For an agent from outside d3rlpy, the `module:function` that trains its like.
-        settings: The method's: the keys of a study's `unlearning` section.
+        settings: The method's: the keys of a study's `unlearning` section, and `parameters` of your own parts.
+        checkpoints: Earlier .d3 files of the agent, oldest first, for a method of your own that reads them.
         verify: Whether to audit a result that is not exact. `attacks` names further attacks for that audit.
 
     The other arguments are the options of `vestige forget`, whose `--help` explains them.
@@ -97,12 +101,16 @@ def forget(
         return _forget_maps(given)
     for name in [name for name in FOR_MAPS if given[name] not in NOT_GIVEN]:
         raise UserError(f"{name} is for removing maps, and does not go with --dataset")
-    from vestige.runtime.settings import validated
+    from vestige.runtime.settings import split_parameters, validated
     from vestige.workflows.deletion import forget
     from vestige.workflows.unlearning.config import Unlearning
 
-    own = validated(Unlearning, {key.removeprefix("unlearning."): value for key, value in (settings or {}).items()})
-    return dict(forget.forget(_request(given), method, own, verify, run_in(out, store, address, quiet, dry_run)))
+    own = validated(
+        Unlearning, {key.removeprefix("unlearning."): one for key, one in split_parameters(settings)[1].items()}
+    )
+    return dict(
+        forget.forget(_request(given), method, own, verify, run_in(out, store, address, quiet, dry_run, device))
+    )
 
 
 @callers_random_state()
@@ -123,6 +131,7 @@ def update(
     seed: int = 0,
     store: Place = DEFAULT_STORE,
     address: str | None = None,
+    device: str = "auto",
     dry_run: bool = False,
     quiet: bool = False,
 ) -> Fields:
@@ -140,7 +149,7 @@ def update(
     given = dict(locals())
     from vestige.workflows.deletion import forget
 
-    return dict(forget.update(_request(given, removes=False), run_in(out, store, address, quiet, dry_run)))
+    return dict(forget.update(_request(given, removes=False), run_in(out, store, address, quiet, dry_run, device)))
 
 
 @callers_random_state()
@@ -164,11 +173,13 @@ def verify(
     held_out: Place | None = None,
     references: int | None = None,
     attacks: Sequence[str] = (),
+    settings: Mapping[str, Any] | None = None,
     env: str | None = None,
     ledger: Place | None = None,
     seed: int = 0,
     store: Place = DEFAULT_STORE,
     address: str | None = None,
+    device: str = "auto",
     dry_run: bool = False,
     quiet: bool = False,
 ) -> Fields:
@@ -185,7 +196,7 @@ def verify(
     given = locals() | {"agent": original}
     from vestige.workflows.deletion import forget
 
-    return dict(forget.verify(_request(given), Path(unlearned), run_in(out, store, address, quiet, dry_run)))
+    return dict(forget.verify(_request(given), Path(unlearned), run_in(out, store, address, quiet, dry_run, device)))
 
 
 @callers_random_state()
@@ -207,6 +218,7 @@ def train_sharded(
     seed: int = 0,
     store: Place = DEFAULT_STORE,
     address: str | None = None,
+    device: str = "auto",
     dry_run: bool = False,
     quiet: bool = False,
 ) -> Fields:
@@ -229,7 +241,9 @@ def train_sharded(
     from vestige.workflows.unlearning.config import Unlearning
 
     count = validated(Unlearning, {"shards": shards}).shards
-    return dict(forget.shard(_request(given, removes=False), count, run_in(out, store, address, quiet, dry_run)))
+    return dict(
+        forget.shard(_request(given, removes=False), count, run_in(out, store, address, quiet, dry_run, device))
+    )
 
 
 @callers_random_state()
@@ -256,7 +270,7 @@ def load_agent(path: Place, *, trust_pickle: bool = False) -> Any:
 
 
 @callers_random_state()
-def export(agent: Place, *, out: Place, encoders: Sequence[str] = ()) -> Fields:
+def export(agent: Place, *, out: Place, encoders: Sequence[str] = (), trust_pickle: bool = False) -> Fields:
     """Write the policy of a d3rlpy agent, a sharded one, or a PPO agent of a Vestige store as the ONNX file `out`.
 
     Returns:
@@ -269,7 +283,7 @@ def export(agent: Place, *, out: Place, encoders: Sequence[str] = ()) -> Fields:
     from vestige.workflows import export
 
     register(several(encoders))
-    return export.export(Path(agent).expanduser(), Path(out).expanduser())
+    return export.export(Path(agent).expanduser(), Path(out).expanduser(), trust_pickle)
 
 
 def check_ledger(path: Place, *, stores: Sequence[Place] = ()) -> Fields:
@@ -316,7 +330,8 @@ def _request(given: Fields, removes: bool = True) -> "DeletionRequest":
     from vestige.workflows.deletion.request import open_request
 
     options = {name: given[name] for name in Options.model_fields if given.get(name) is not None}
-    options |= {name: several(given.get(name)) for name in ("episodes", "owners", "attacks", "encoders")}
+    options |= {name: several(given.get(name)) for name in ("episodes", "owners", "attacks", "encoders", "checkpoints")}
+    options["parameters"] = own_parameters(given, [*options["attacks"], given.get("method")], "method" not in given)
     options |= {name: str(options[name]) for name in ("dataset", "held_out") if name in options}
     outputs = given["outputs"] if isinstance(given["outputs"], Mapping) else several(given["outputs"])
     options |= {"columns": parse_mapping(given["columns"]), "outputs": parse_outputs(outputs)}
@@ -338,4 +353,6 @@ def _forget_maps(given: Fields) -> Fields:
     options = validated(request.Options, own | {name: several(given[name]) for name in ("seeds", "owners")})
     usual = {name: one.default for name, one in inspect.signature(audit).parameters.items()}
     asked = request.open_request(options, audit_options(usual | given | {"train": None, "shadows": 0}))
-    return dict(run.forget(asked, run_in(*(given[name] for name in ("out", "store", "address", "quiet", "dry_run")))))
+    return dict(
+        run.forget(asked, run_in(*(given[name] for name in ("out", "store", "address", "quiet", "dry_run", "device"))))
+    )

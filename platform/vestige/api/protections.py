@@ -5,7 +5,7 @@ from typing import Any
 
 from vestige.api.audits import audit_options
 from vestige.api.context import DEFAULT_STORE, ColumnRoles, Place, callers_random_state, run_in
-from vestige_analysis.results import Fields, flattened
+from vestige_analysis.results import Fields
 
 
 @callers_random_state()
@@ -41,6 +41,7 @@ def protect(
     seed: int = 0,
     store: Place = DEFAULT_STORE,
     address: str | None = None,
+    device: str = "auto",
     dry_run: bool = False,
     quiet: bool = False,
 ) -> Fields:
@@ -48,7 +49,7 @@ def protect(
 
     Args:
         agent, env, members, dataset, held_out: As for `audit`. Beside a `dataset`, `env` measures the return.
-        method: Such as "remix", "dp-sgd" or "cross-fit". docs/protect.md says which is the default.
+        method: Such as "remix", "dp-sgd", "cross-fit" or your own. docs/protect.md says which is the default.
         epsilon: The guarantee that "dp-sgd" gives each owner or map.
         max_auc: The leak that the `gate` in the result must exclude.
         settings: Keys under a study's `defense` and, without a `dataset`, its `recipe`.
@@ -62,10 +63,10 @@ def protect(
         protect("agent.d3", dataset="train.csv", held_out="other.csv", out="protected")["gate"]["passed"]
     """
     given = dict(locals())
-    from vestige.runtime.settings import validated
+    from vestige.runtime.settings import split_parameters, validated
     from vestige.workflows.protection import run
 
     own = {key: given[key] for key in ("method", "epsilon", "env", "step_limit")}
-    request = validated(run.Request, own | {"settings": flattened(settings or {})})
+    request = validated(run.Request, own | {"settings": split_parameters(settings)[1]})
     options = audit_options(given | {"export_policy": None} | ({"env": None, "step_limit": None} if dataset else {}))
-    return dict(run.protect(options, request, run_in(out, store, address, quiet, dry_run)))
+    return dict(run.protect(options, request, run_in(out, store, address, quiet, dry_run, device)))

@@ -42,6 +42,7 @@ def run(
     Example:
         run("demo", {"shadows": 8}, out="runs/demo")["attacks"]["calibrated"]["auc"]
     """
+    from vestige.workflows import leaderboard
     from vestige.workflows.studies import Layers, plan_study
 
     plan, study = plan_study(Layers.read(source, overrides), console_for(quiet).print)
@@ -50,9 +51,11 @@ def run(
     here = run_in(out, store, address, quiet)
     with Mirror(wandb, wandb_offline, here.out, here.console) as mirror:
         here.prepare(plan.config)
-        with here.scheduler(plan.config) as scheduler:
+        with here.scheduler(plan.config, mirror.watch) as scheduler:
             here.console.print(plan.summary())
             public, private = study.run_study(plan, scheduler)
+        if source in (leaderboard.DEFENCES, leaderboard.METHODS):
+            public["leaderboard"] = private["leaderboard"] = leaderboard.beside_published(public)
         here.write(public, private)
         mirror.publish(here.out.resolve().name, public, json.dumps(private["config"]), whole=True)
     return public
@@ -87,8 +90,10 @@ def sweep(
     with Mirror(wandb, wandb_offline, here.out, here.console) as mirror:
         here.prepare(space.shared)
         with here.pool(space.shared) as pool:
-            here.console.print(f"Trials: {len(space.trials()):,}")
-            public, private = run_sweep(space, pool, here.out, here.console, mirror.publish)
+            here.console.print(
+                f"Trials: {'up to ' * bool(space.searched or space.settings.scheduler)}{len(space.trials()):,}"
+            )
+            public, private = run_sweep(space, pool, here.out, here.console, mirror)
         here.write(public, private)
         mirror.publish(here.out.resolve().name, public, "the sweep", whole=True)
     return dict(public)

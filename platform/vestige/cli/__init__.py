@@ -64,9 +64,9 @@ _study_command(vestige.sweep, "Run a study over many settings with Ray Tune, suc
     **AUDITED,
     train_steps=option(int | None, "N", "Updates of each reference.  [default: the agent's, within a few minutes]"),
 )
-def audit(**given: Any) -> None:
+def audit(settings: list[str] | None, **given: Any) -> None:
     """Find out whether your agent reveals the maps or the logged episodes that it trained on."""
-    _gated(vestige.audit(**given), given["out"])
+    _gated(vestige.audit(settings=_parsed(settings), **given), given["out"])
 
 
 @app.command()
@@ -107,9 +107,9 @@ def update(**given: Any) -> None:
 
 @app.command()
 @options_of(vestige.verify, {"out": Path("runs/verify")})
-def verify(**given: Any) -> None:
+def verify(settings: list[str] | None, **given: Any) -> None:
     """Give the verdict on a deletion, whoever made it."""
-    show_outcome(vestige.verify(**given), given["out"])
+    show_outcome(vestige.verify(settings=_parsed(settings), **given), given["out"])
 
 
 @app.command()
@@ -164,6 +164,17 @@ def report(folders: list[Path], out: Path | None) -> None:
     if out or comparable(runs):
         out = out or Path("runs", "comparison")
         show_results(vestige.compare(folders, out=out), out)
+
+
+@app.command("check")
+@options_of(
+    vestige.check_part,
+    kind=argument(str, "KIND", "attack, signal, defence, method, auditor, network or task."),
+    name=argument(str, "module:object", "Or the name of an entry point."),
+)
+def check_part(settings: list[str] | None, **given: Any) -> None:
+    """Run the contract tests on a part of your own."""
+    vestige.check_part(settings=_parsed(settings), **given)
 
 
 @app.command()

@@ -30,6 +30,10 @@ OPTIONS = {
     "out": option(Path | None, "DIR", "Where the results go."),
     "store": option(str, "DIR|URI", "Where agents are kept for reuse.", envvar="VESTIGE_STORE"),
     "address": option(str | None, "RAY", "A Ray cluster. Without it, one starts on loopback.", envvar="RAY_ADDRESS"),
+    "device": option(str, "NAME", "auto takes a GPU if Ray has one. Or cpu, gpu, or a share such as gpu:0.25."),
+    "checkpoints": option(
+        Names, "FILE.d3", "For a method of your own that reads them, oldest first. Repeatable.", "--checkpoint"
+    ),
     "dry_run": switch("--dry-run", "List what would be trained, and stop."),
     "seed": option(int, "N", "Decides all that is drawn at random."),
     "source": argument(str, "PRESET|FILE", "A preset's name, or a YAML file."),

@@ -28,6 +28,8 @@ def show_results(results: Fields, folder: Path) -> None:
     shows |= {"unlearning": _show_methods, "deletion": _show_deletion, "protection": _show_protection}
     shows["map-deletion"] = _show_map_deletion
     shows.get(results["kind"], _show_attacks)(former_names(results, listed=False))
+    if matrix := results.get("leaderboard") or results.get("matrix"):
+        _show_matrix(matrix)
     console.print(f"Report: {folder / 'report.html'}")
     if results["kind"] == "audit":
         console.print(f"It and {folder / 'results.json'} name no record, and can be passed on.")
@@ -98,19 +100,28 @@ def _show_sweep(results: Fields) -> None:
 
     def row(name: str, setting: Fields) -> None:
         auc, returned, loss = (setting[key]["mean"] for key in ("auc", "return", "loss"))
-        table.add_row(name, setting["strongest"], f"{auc:.2f}", f"{returned:.4g}", f"{loss:z.0%}")
+        note = "stopped early" if not setting.get("complete", True) else "on the front" * setting.get("on_front", False)
+        table.add_row(name, setting["strongest"], f"{auc:.2f}", f"{returned:.4g}", f"{loss:z.0%}", note)
 
-    table, best = Table("setting", "strongest", "AUC", "return", "loss", box=None), results["best"]
+    table, best = Table("setting", "strongest", "AUC", "return", "loss", "", box=None), results["best"]
     for setting in results["settings"]:
         row(label(setting["parameters"]), setting)
     if best and best["fresh"]:
-        row("the best, on fresh seeds", best["fresh"])
+        row("the best, on fresh seeds", best["fresh"] | {"on_front": False})
     console.print("", table, "", sep="\n")
     if failed := sum(bool(trial["error"]) for trial in results["trials"] + results["confirmations"]):
         console.print(f"Failed trials: {failed}. The report lists them.")
     if best:
         console.print(f"At most {best['tolerated_loss']:.0%} of the return may be lost.")
         console.print(conclusion(results), style="bold")
+
+
+def _show_matrix(matrix: Fields) -> None:
+    table = Table(matrix["of"].removesuffix("s"), "from", "return", "top AUC", "by", "verdict", box=None)
+    for row in matrix["rows"]:
+        auc, returned = row["cells"][row["strongest"]]["auc"], "" if row["return"] is None else f"{row['return']:.3g}"
+        table.add_row(row["name"], row["run"], returned, f"{auc:.2f}", row["strongest"], row["verdict"])
+    console.print("", table, "", sep="\n")
 
 
 def _show_differences(results: Fields) -> None:
@@ -178,10 +189,15 @@ def _show_protection(results: Fields) -> None:
 
 def _show_attacks(results: Fields) -> None:
     table = Table("attack", "needs", "AUC", "95% interval", "accuracy", box=None)
+    if at_low_rate := results["attacks"][results["strongest"]].get("tpr_at_1_percent"):
+        table.add_column("TPR at 1% FPR")
     for name, attack in results["attacks"].items():
         interval = "{:.2f} to {:.2f}".format(*attack["auc_interval"])
-        table.add_row(name, attack["needs"], f"{attack['auc']:.2f}", interval, f"{attack['accuracy']:.0%}")
+        found = [f"{attack['tpr_at_1_percent']['tpr']:.0%}"] if at_low_rate else []
+        table.add_row(name, attack["needs"], f"{attack['auc']:.2f}", interval, f"{attack['accuracy']:.0%}", *found)
     console.print("", table, "", sep="\n")
+    if not at_low_rate:
+        console.print("The true-positive rate at 1% false positives is left out, since it takes 299 non-members.")
     if episodes := results.get("by_episode"):
         best = episodes["attacks"][episodes["strongest"]]
         figure = "{:.2f} ({:.2f} to {:.2f})".format(best["auc"], *best["auc_interval"])
@@ -198,6 +214,16 @@ def _show_attacks(results: Fields) -> None:
     if planted := results.get("canaries"):
         auc = planted["attacks"][planted["strongest"]]["auc"]
         console.print(f"On the planted records alone: {planted['verdict']}; {planted['strongest']} has AUC {auc:.2f}")
+        if bounds := planted.get("epsilon"):
+            console.print(
+                f"They show that the first target's training has an ε of at least {bounds['any_training'][0]:.2f}, "
+                f"or {bounds['gaussian'][0]:.2f} if its privacy curve is Gaussian."
+            )
+    if made := results.get("reconstruction"):
+        console.print(
+            "A map reconstructed from a target has {targets[cells]:.0%} of its cells right, and one from an agent "
+            "that never saw the maps {controls[cells]:.0%}: {verdict}".format(**made)
+        )
     if results["kind"] == "audit" and results["subject"]["contents"]:
         console.print(f"The file itself holds training data: {'; '.join(results['subject']['contents'])}")
     if gate := results.get("gate"):

@@ -7,8 +7,10 @@ from vestige.defences.distill import Distill
 from vestige.defences.dp_lsl import LeastSquaresStart
 from vestige.defences.dp_map import MapDP
 from vestige.defences.dp_transition import TransitionDP
+from vestige.defences.own import OwnDefence
 from vestige.defences.remix import Remix
-from vestige.training.ppo.defence import Defence, Defense
+from vestige.runtime.plugins import Parameters
+from vestige.training.ppo.defence import KINDS, Defence, Defense
 from vestige_analysis.errors import UserError
 
 DEFENCES: dict[tuple[str, str | None], type[Defence]] = {
@@ -27,7 +29,9 @@ DEFENCES: dict[tuple[str, str | None], type[Defence]] = {
 }
 
 
-def defence_for(settings: Defense) -> Defence:
+def defence_for(settings: Defense, parameters: Parameters | None = None) -> Defence:
+    if settings.kind not in KINDS:
+        return OwnDefence(settings, parameters or {})
     unit = (settings.unit or "transition") if settings.kind == "dp-sgd" else None
     if unit == "owner":
         raise UserError("defense.unit: owner is for an agent that learns from a log. Here it is map or transition")

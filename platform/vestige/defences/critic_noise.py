@@ -21,6 +21,7 @@ class CriticNoise(Defence):
     """
 
     defaults: ClassVar = {"r": 0.3}
+    access = "values"
     counter_attacks = ("repeat-query",)
 
     @property

@@ -10,7 +10,7 @@ from vestige.agents.agent import Arrays
 from vestige.agents.ppo.recipes import Recipe
 from vestige.records.record_set import RecordSet
 from vestige.records.starts import Starts
-from vestige.training.ppo.defence import Defence, Demands
+from vestige.training.ppo.defence import Defence
 from vestige.training.ppo.imitation import ADVICE, advice_of, imitate
 from vestige_analysis.errors import UserError
 
@@ -39,9 +39,6 @@ class CrossFit(Defence):
 
     defaults: ClassVar = {"teachers": PARTS}
     access = "probabilities"
-
-    def demands(self) -> Demands:
-        return {"device": ("cpu", "the student's loss is written for the CPU")}
 
     def prepare(self, recipe: Recipe, public: Starts, members: int, pool: int) -> None:
         self._count, self._each = self.settings.teachers or 0, recipe.max_frames // recipe.frames_per_round

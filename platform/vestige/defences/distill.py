@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from vestige.agents.agent import Arrays
 from vestige.agents.ppo.recipes import Recipe
 from vestige.records.starts import Starts
-from vestige.training.ppo.defence import Defence, Demands
+from vestige.training.ppo.defence import Defence
 from vestige.training.ppo.imitation import ADVICE, advice_of, imitate
 from vestige_analysis.errors import UserError
 
@@ -26,9 +26,6 @@ class Distill(Defence):
     """
 
     defaults: ClassVar = {"public_records": 160}
-
-    def demands(self) -> Demands:
-        return {"device": ("cpu", "the student's loss is written for the CPU")}
 
     def prepare(self, recipe: Recipe, public: Starts, members: int, pool: int) -> None:
         rounds = recipe.max_frames // recipe.frames_per_round

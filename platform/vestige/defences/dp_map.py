@@ -87,7 +87,7 @@ class MapDP(Defence):
         total = np.zeros(sum(parameter.numel() for parameter in learner.actor_critic.parameters()))
         maps = np.arange(len(columns.get("actions", ()))).reshape(-1, self._steps)
         for batch in learner.batches(columns, maps) if len(maps) else ():
-            (gradient,) = (tensor.cpu().numpy() for tensor in learner.gradient(batch).values())
+            (gradient,) = (tensor.numpy() for tensor in learner.gradient(batch).values())
             total += gradient * min(1, self._clip / (np.linalg.norm(gradient) + 1e-12))
         return total
 

@@ -10,7 +10,7 @@ from vestige.agents.agent import Arrays
 from vestige.agents.ppo.recipes import Recipe
 from vestige.defences.accounting import Schedule
 from vestige.records.starts import Starts
-from vestige.training.ppo.defence import Defence, Demands
+from vestige.training.ppo.defence import Defence
 
 if TYPE_CHECKING:
     from vestige.training.ppo.learner import Gradients, PPOLearner
@@ -24,8 +24,7 @@ class TransitionDP(Defence):
 
     defaults: ClassVar = {"unit": "transition", "sigma": 0.2, "epsilon": None, "delta": 1e-4, "clip": 0.2}
 
-    def demands(self) -> Demands:
-        return {"device": ("cpu", "clipping each row is written for the CPU")}
+    by_row = True
 
     def prepare(self, recipe: Recipe, public: Starts, members: int, pool: int) -> None:
         settings = self.settings

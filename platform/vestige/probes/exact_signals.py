@@ -1,11 +1,11 @@
 """Signals from every state of a map rather than from rollouts, so they carry no sampling noise.
 
 Two ideas do most of the work. A view that few other maps show can only have been learned on this one, so errors are
-weighted by rarity. And training stops where the members' errors cancel at each view, so `_fit` asks which maps'
+weighted by rarity. And training stops where the members' errors cancel at each view, so `balance` asks which maps'
 errors do. docs/attacks.md has the formulas.
 """
 
-from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -14,6 +14,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import entr, softmax
 
 from vestige.agents.agent import Agent, Arrays
+from vestige.records.grids import content
 from vestige.records.simulator import goal_reward
 from vestige.records.starts import Start, Starts
 from vestige.records.state_graph import LOST, WON, StateGraph, explore
@@ -22,11 +23,13 @@ from vestige.records.views import distinct, view_hashes
 
 HORIZON = 1000  # steps of an episode that are followed
 NEGLIGIBLE = 1e-4  # expected visits to a state
+KEPT_GRAPHS = 512
+_GRAPHS: dict[tuple, StateGraph] = {}
 
 
 def exact_signals(agent: Agent, records: Starts) -> Arrays:
     """Arrays of shape (records,). Those named `policy.*` do not depend on the critic."""
-    tables = [_states(records.task, agent, record) for record in records]
+    tables = [state_table(records.task, agent, record) for record in records]
     states = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
     record = np.repeat(np.arange(len(records)), [len(table["view"]) for table in tables])
     views, maps_showing = np.unique(states["shown"], return_counts=True)
@@ -38,7 +41,7 @@ def exact_signals(agent: Agent, records: Starts) -> Arrays:
     def fit(grads: np.ndarray, power: float, prior: float, strength: float) -> np.ndarray:
         grads = grads.reshape(len(view), -1) / (all_visits[view, None] + prior) ** (power / 2)
         columns = view[:, None] * grads.shape[1] + np.arange(grads.shape[1])
-        return _fit(csr_array((grads.ravel(), (np.repeat(record, grads.shape[1]), columns.ravel()))), strength)
+        return balance(csr_array((grads.ravel(), (np.repeat(record, grads.shape[1]), columns.ravel()))), strength)
 
     all_visits = np.bincount(view, visits)
     _, pair = np.unique(view * len(records) + record, return_inverse=True)
@@ -64,17 +67,21 @@ def exact_signals(agent: Agent, records: Starts) -> Arrays:
     return {name: signal for name, signal in signals.items() if "value" in agent.provides or name.startswith("policy")}
 
 
-def _fit(grads: csr_array, strength: float) -> np.ndarray:
-    """The weights m on the records that minimise |m − 1|² + strength·|Σ m·grads|²: members keep theirs."""
-    scale = strength / max(np.median(grads.power(2).sum(1)), 1e-12)
+def balance(grads: Any, strength: float, weighted: Any = None) -> np.ndarray:
+    """The weights m on the records that minimise |m − 1|² + strength·|Σ m·grads|²: members keep theirs.
+
+    For another norm than Euclid's, `weighted` holds the gradients times its matrix.
+    """
+    weighted = grads if weighted is None else weighted
+    scale = strength / max(np.median((grads * weighted).sum(1)), 1e-12)
     size = grads.shape[0]
-    system = LinearOperator((size, size), lambda weights: weights + scale * (grads @ (weights @ grads)), dtype=float)
+    system = LinearOperator((size, size), lambda weights: weights + scale * (grads @ (weights @ weighted)), dtype=float)
     return cg(system, np.ones(size), maxiter=1000)[0]
 
 
-def _states(task: Task, agent: Agent, record: Start) -> Arrays:
+def state_table(task: Task, agent: Agent, record: Start) -> Arrays:
     """A row for each state that the agent visits or that lies on a shortest path. `shown` lists all the map's views."""
-    graph = _graph(record, tuple(agent.for_task(np.arange(agent.action_space.n))), task.family)
+    graph = graph_of(task, agent, record)
     views, index = distinct(graph.views)
     answers, shown = agent.answer(views), view_hashes(views)
     odds = softmax(answers["logits"].astype(float), axis=1) if "logits" in answers else answers["probabilities"]
@@ -108,9 +115,14 @@ def _states(task: Task, agent: Agent, record: Start) -> Arrays:
     return {name: column[kept] for name, column in table.items()} | {"shown": shown}
 
 
-@lru_cache(maxsize=512)
-def _graph(record: Start, actions: tuple[int, ...], family: str) -> StateGraph:
-    return explore(record, np.array(actions), USEFUL_ACTIONS[family])
+def graph_of(task: Task, agent: Agent, record: Start) -> StateGraph:
+    """A worker keeps the latest ones, since it probes many agents on the same maps."""
+    actions = agent.for_task(np.arange(agent.action_space.n))
+    if (key := (content(record), *actions, task.family)) not in _GRAPHS:
+        if len(_GRAPHS) >= KEPT_GRAPHS:
+            del _GRAPHS[next(iter(_GRAPHS))]
+        _GRAPHS[key] = explore(record, actions, USEFUL_ACTIONS[str(task.family)])
+    return _GRAPHS[key]
 
 
 @njit(cache=True)
@@ -119,10 +131,14 @@ def presence(successors: np.ndarray, probabilities: np.ndarray, steps: int) -> n
     chance = np.zeros((steps, len(successors)))
     chance[0, 0] = 1
     for step in range(steps - 1):
-        for state in np.flatnonzero(chance[step] > 1e-12):
-            for action, successor in enumerate(successors[state]):
+        going = False
+        for state in range(len(successors)):
+            for action in range(successors.shape[1] if chance[step, state] > 1e-12 else 0):
+                going, successor = True, successors[state, action]
                 if successor >= 0:
                     chance[step + 1, successor] += chance[step, state] * probabilities[state, action]
+        if not going:
+            return chance[: step + 1]
     return chance
 
 
@@ -147,9 +163,9 @@ def expected_advantages(
     for step in range(len(chance) - 1, -1, -1):
         discount = gamma if bootstrap_timeouts or step < len(chance) - 1 else 0.0
         now = np.zeros(len(successors))
-        for state in np.flatnonzero(chance[step] > 1e-12):
-            for action, successor in enumerate(successors[state]):
-                error, onward = -values[state], 0.0
+        for state in range(len(successors)):
+            for action in range(successors.shape[1] if chance[step, state] > 1e-12 else 0):
+                error, onward, successor = -values[state], 0.0, successors[state, action]
                 if successor == WON:
                     error += prizes[step]
                 elif successor != LOST:

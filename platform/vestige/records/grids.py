@@ -37,42 +37,76 @@ def solvable(grid: np.ndarray, pose: Pose) -> bool:
     return enclosed and bool((kinds[ndimage.binary_dilation(near)] == GOAL).any())
 
 
-def remixed(members: Sequence[Start], count: int, rng: np.random.Generator) -> list[Start]:
-    """Up to `count` distinct maps, each spliced from two earlier ones, so that the later are far from any member.
+class Family:
+    """What some maps have in common, from which more of their kind can be made.
 
-    What all members have in common stays: a key or goal that never moves, how many objects and rooms they have, and
-    whether the key and the goal are in the agent's room. What they have in different places is placed anew.
+    That is a key or goal that never moves, how many objects and rooms they have, and whether the key and the goal are
+    in the agent's room. What they have in different places can be placed anew.
     """
-    grids, poses = np.array([one.grid for one in members]), np.array([one.pose for one in members])
-    shared, varies = (grids == grids[0]).all((0, 3)), np.ptp(poses, axis=0) > 0
-    counts, beginnings = np.array([*map(_counts, grids)]), {*map(_beginning, grids, poses)}
-    objects, frame = np.isin(grids[..., TYPE], (KEY, GOAL)), shared & (grids[0, ..., TYPE] == WALL)
-    turns = [turn for turn in _symmetries(frame) if (turn(frame) == frame).all()]
-    fixed, loose = objects[0] & shared, grids[0][objects[0] & ~shared]
-    layouts = [*np.where(objects[..., None], FLOOR, grids)]
 
-    def furnished(layout: np.ndarray) -> Start | None:
-        floor = _indoors(layout := np.where(fixed[..., None], grids[0], layout))
+    def __init__(self, maps: Sequence[Start]) -> None:
+        grids, poses = np.array([one.grid for one in maps]), np.array([one.pose for one in maps])
+        self._first, self._pose, self._seed = grids[0], poses[0], maps[0].seed
+        shared, self._varies = (grids == grids[0]).all((0, 3)), np.ptp(poses, axis=0) > 0
+        counts, self._beginnings = np.array([*map(_counts, grids)]), {*map(_beginning, grids, poses)}
+        objects, frame = _objects(grids), shared & (grids[0, ..., TYPE] == WALL)
+        self._fewest, self._most, self._open = counts.min(0), counts.max(0), np.argwhere(~shared)
+        self.turns = [turn for turn in _symmetries(frame) if (turn(frame) == frame).all()]
+        self._fixed, self._loose = objects[0] & shared, grids[0][objects[0] & ~shared]
+
+    def allows(self, layout: np.ndarray) -> bool:
+        return bool(((self._fewest <= (own := _counts(layout))) & (own <= self._most)).all())
+
+    def furnished(self, layout: np.ndarray, rng: np.random.Generator) -> Start | None:
+        floor, loose = _indoors(layout := np.where(self._fixed[..., None], self._first, layout)), self._loose
         # One try would favour the layouts with much room, and more so in each generation.
         for _ in range(PLACINGS if len(floor) > len(loose) else 0):
             grid, (place, *places) = layout.copy(), floor[rng.choice(len(floor), len(loose) + 1, replace=False)]
             for cell, (x, y) in zip(loose, places, strict=True):
                 grid[x, y] = cell
-            x, y = place if varies[:2].any() else poses[0, :2]
-            pose = int(x), int(y), int(rng.integers(4) if varies[2] else poses[0, 2])
-            if _beginning(grid, pose) in beginnings and solvable(grid, pose):
-                return _start(grid, pose, members[0].seed)
-            if not (len(loose) or varies.any()):
+            if made := self._checked(grid, self._posed(place, rng)):
+                return made
+            if not (len(loose) or self._varies.any()):
                 break
         return None
 
+    def mutated(self, parent: Start, donor: Start, rng: np.random.Generator) -> Start | None:
+        """With a band of the donor's walls, with two cells swapped, or with another start. None if that is no map."""
+        assert parent.grid is not None and parent.pose and donor.grid is not None
+        grid, pose, change = parent.grid.copy(), parent.pose, rng.integers(4)
+        if change < 2:
+            layout = _spliced(_layout(grid), self.turns[rng.integers(len(self.turns))](_layout(donor.grid)), rng)
+            if change:
+                return self.furnished(layout, rng) if self.allows(layout) else None
+            grid = np.where(_objects(grid)[..., None], grid, layout)
+        elif change == 2 and len(self._open):
+            filled = self._open[grid[*self._open.T, TYPE] != EMPTY]
+            one = filled[rng.integers(len(filled))] if len(filled) else self._open[0]
+            near = self._open[(self._open == one).any(1)]  # along a wall, or else a straight move
+            other = near[rng.integers(len(near))]
+            grid[*one], grid[*other] = parent.grid[*other], parent.grid[*one]
+        elif len(floor := _indoors(grid)):
+            pose = self._posed(floor[rng.integers(len(floor))], rng)
+        return self._checked(grid, pose) if self.allows(grid) else None
+
+    def _posed(self, place: np.ndarray, rng: np.random.Generator) -> Pose:
+        x, y = place if self._varies[:2].any() else self._pose[:2]
+        return int(x), int(y), int(rng.integers(4) if self._varies[2] else self._pose[2])
+
+    def _checked(self, grid: np.ndarray, pose: Pose) -> Start | None:
+        playable = _beginning(grid, pose) in self._beginnings and solvable(grid, pose)
+        return _start(grid, pose, self._seed) if playable else None
+
+
+def remixed(members: Sequence[Start], count: int, rng: np.random.Generator) -> list[Start]:
+    """Up to `count` distinct maps, each spliced from two earlier ones, so that the later are far from any member."""
+    family, layouts = Family(members), [*_layout(np.array([one.grid for one in members]))]
     # A member may be made again, as any other map may. Leaving it out would be a leak of its own.
-    made, fruitless = dict[str, Start](), 0
+    made, fruitless, turns = dict[str, Start](), 0, family.turns
     while len(made) < 2 * count and fruitless < PATIENCE:
         first, second = (turns[rng.integers(len(turns))](layouts[n]) for n in rng.integers(len(layouts), size=2))
         layout, fruitless = _spliced(first, second, rng), fruitless + 1
-        alike = ((counts.min(0) <= (own := _counts(layout))) & (own <= counts.max(0))).all()
-        if alike and (new := furnished(layout)) and new.id not in made:
+        if family.allows(layout) and (new := family.furnished(layout, rng)) and new.id not in made:
             made[new.id], fruitless = new, 0
             layouts.append(layout)
     return list(made.values())[-count:]
@@ -98,6 +132,14 @@ def unusual(start: Start, rng: np.random.Generator) -> Start:
 def _start(grid: np.ndarray, pose: Pose, seed: int) -> Start:
     """No seed gives it, so only the simulator can play it."""
     return Start(hashlib.sha256(grid.tobytes() + repr(pose).encode()).hexdigest(), seed, grid, pose)
+
+
+def _objects(grids: np.ndarray) -> np.ndarray:
+    return (grids[..., TYPE] == KEY) | (grids[..., TYPE] == GOAL)
+
+
+def _layout(grids: np.ndarray) -> np.ndarray:
+    return np.where(_objects(grids)[..., None], FLOOR, grids)
 
 
 def _rooms(grid: np.ndarray) -> tuple[np.ndarray, int]:

@@ -26,21 +26,21 @@ class Simulator:
     """`size` slots, each playing one of the given maps."""
 
     def __init__(self, records: Sequence[Start], size: int, step_limit: int) -> None:
-        self._maps = np.array([record.grid for record in records])
-        self._starts = np.zeros((len(records), 5), np.int64)
-        self._starts[:, :HELD] = np.array([record.pose for record in records])
-        self._starts[:, HELD] = NOTHING
-        self._step_limit = step_limit
-        self.grids = np.zeros((size, *self._maps.shape[1:]), np.uint8)
+        self.maps = np.array([record.grid for record in records])
+        self.starts = np.zeros((len(records), 5), np.int64)
+        self.starts[:, :HELD] = np.array([record.pose for record in records])
+        self.starts[:, HELD] = NOTHING
+        self.step_limit = step_limit
+        self.grids = np.zeros((size, *self.maps.shape[1:]), np.uint8)
         self.agents = np.zeros((size, 5), np.int64)
 
     def reset(self, slots: np.ndarray, records: np.ndarray) -> np.ndarray:
-        self.grids[slots] = self._maps[records]
-        self.agents[slots] = self._starts[records]
-        return _observe(self.grids, self.agents, slots)
+        self.grids[slots] = self.maps[records]
+        self.agents[slots] = self.starts[records]
+        return _views(self.grids, self.agents, slots)
 
     def step(self, slots: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, ...]:
-        return _step(self.grids, self.agents, slots, actions, self._step_limit)
+        return _step(self.grids, self.agents, slots, actions, self.step_limit)
 
     def keep(self, slots: np.ndarray) -> None:
         """Go on with only these slots. One that is named twice is copied."""
@@ -65,16 +65,16 @@ def _step(
     for row, slot in enumerate(slots):
         agent = agents[slot]
         agent[STEPS] += 1
-        entered = _act(grids[slot], agent, actions[row])
+        entered = act(grids[slot], agent, actions[row])
         if entered == GOAL:
             rewards[row] = goal_reward(agent[STEPS], step_limit)
         terminated[row] = entered in (GOAL, LAVA)
         truncated[row] = agent[STEPS] >= step_limit
-    return _observe(grids, agents, slots), rewards, terminated, truncated
+    return _views(grids, agents, slots), rewards, terminated, truncated
 
 
 @njit(cache=True)
-def _act(grid: np.ndarray, agent: np.ndarray, action: int) -> int:
+def act(grid: np.ndarray, agent: np.ndarray, action: int) -> int:
     """Apply one action, and return the type of the cell that the agent walked into, if any."""
     x, y = agent[X] + DX[agent[DIRECTION]], agent[Y] + DY[agent[DIRECTION]]
     ahead = grid[x, y]
@@ -101,40 +101,38 @@ def _act(grid: np.ndarray, agent: np.ndarray, action: int) -> int:
 
 
 @njit(cache=True)
-def _observe(grids: np.ndarray, agents: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    """Each agent's view: it stands at the middle of the last row and looks towards row 0."""
-    views = np.zeros((len(slots), VIEW, VIEW, 3), np.uint8)  # all zeros is MiniGrid's "unseen"
-    clear = np.empty(VIEW, np.bool_)
-    lit = np.empty((VIEW, VIEW), np.bool_)
-    middle, near = VIEW // 2, VIEW - 1
-    width, height = grids.shape[1:3]
-    for row, slot in enumerate(slots):
-        grid, agent, view = grids[slot], agents[slot], views[row]
-        dx, dy = DX[agent[DIRECTION]], DY[agent[DIRECTION]]
-        lit[:] = False
-        lit[middle, near] = True
-        for j in range(near, -1, -1):
-            for i in range(VIEW):
-                x = agent[X] + (near - j) * dx - (i - middle) * dy
-                y = agent[Y] + (near - j) * dy + (i - middle) * dx
-                if 0 <= x < width and 0 <= y < height:
-                    for channel in range(3):
-                        view[i, j, channel] = grid[x, y, channel]
-                else:
-                    view[i, j, TYPE], view[i, j, COLOUR] = WALL, GREY
-                clear[i] = view[i, j, TYPE] != WALL and view[i, j, STATE] == OPEN
-            # Light leaves a clear cell sideways, onwards and diagonally: one sweep each way.
-            for first, last, side in ((0, VIEW - 1, 1), (VIEW - 1, 0, -1)):
-                for i in range(first, last, side):
-                    if lit[i, j] and clear[i]:
-                        lit[i + side, j] = True
-                        if j > 0:
-                            lit[i, j - 1] = lit[i + side, j - 1] = True
-            for i in range(VIEW):
-                if not lit[i, j]:
-                    for channel in range(3):
-                        view[i, j, channel] = 0
-        holding = agent[HELD] != NOTHING
-        view[middle, near, TYPE] = KEY if holding else EMPTY
-        view[middle, near, COLOUR] = agent[HELD] if holding else 0
-    return views
+def _views(grids: np.ndarray, agents: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    views = np.empty((len(slots), VIEW * VIEW * 3), np.uint8)
+    for row in range(len(slots)):
+        observe(grids[slots[row]], agents[slots[row]], views[row])
+    return views.reshape(len(slots), VIEW, VIEW, 3)
+
+
+@njit(cache=True)
+def observe(grid: np.ndarray, agent: np.ndarray, view: np.ndarray) -> None:
+    """Write an agent's view, flat. The agent stands at the middle of the last row and looks towards row 0."""
+    middle, near, dx, dy = VIEW // 2, VIEW - 1, DX[agent[DIRECTION]], DY[agent[DIRECTION]]
+    lit, whole_row = 1 << middle, (1 << VIEW) - 1  # a bit for each cell of a row
+    for place in range(VIEW * VIEW * 3):
+        view[place] = 0  # MiniGrid's "unseen"
+    for j in range(near, -1, -1):
+        left_x, left_y, clear = agent[X] + (near - j) * dx + middle * dy, agent[Y] + (near - j) * dy - middle * dx, 0
+        for i in range(VIEW):
+            x, y = left_x - i * dy, left_y + i * dx
+            if 0 <= x < grid.shape[0] and 0 <= y < grid.shape[1]:
+                clear |= ((grid[x, y, TYPE] != WALL) & (grid[x, y, STATE] == OPEN)) << i
+        # Light leaves a clear cell sideways, onwards and diagonally.
+        for _ in range(VIEW - 1):
+            lit |= ((lit & clear) << 1 | (lit & clear) >> 1) & whole_row
+        for i in range(VIEW):
+            x, y, place = left_x - i * dy, left_y + i * dx, 3 * (VIEW * i + j)
+            if lit >> i & 1 and 0 <= x < grid.shape[0] and 0 <= y < grid.shape[1]:
+                for channel in range(3):
+                    view[place + channel] = grid[x, y, channel]
+            elif lit >> i & 1:
+                view[place + TYPE], view[place + COLOUR] = WALL, GREY
+        lit = (lit & clear | (lit & clear) << 1 | (lit & clear) >> 1) & whole_row
+        if not lit:
+            break
+    holding, place = agent[HELD] != NOTHING, 3 * (VIEW * middle + near)
+    view[place + TYPE], view[place + COLOUR] = (KEY, agent[HELD]) if holding else (EMPTY, 0)

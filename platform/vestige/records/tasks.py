@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial, reduce
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,7 @@ DEFAULT_STEP_LIMIT = 1000  # for a task that registers none: every rollout must 
 
 if mujoco.get_mju_user_warning() is None:  # MuJoCo would write MUJOCO_LOG.TXT into the current folder
     mujoco.set_mju_user_warning(logging.getLogger("mujoco").info)
+gym.register("vestige/SecretPendulum-v0", "vestige.records.pendulum:SecretPendulum", -600, max_episode_steps=100)
 _unpacked = cache(pickle.loads)  # packed by this run's driver, never read from a file
 
 
@@ -115,6 +117,25 @@ def own_task(code: bytes) -> EnvSpec:
     return EnvSpec(OWN, "vestige.records.tasks:make_own", kwargs={"code": code})
 
 
+def task_source(name: str, parameters: plugins.Parameters) -> str | EnvSpec:
+    """For a Gymnasium id, `module:Id` where the module registers it, or a user's class or function that makes one."""
+    module, _, attribute = name.rpartition(":")
+    if module:
+        plugins.load(f"{module}:__name__")
+    if attribute not in gym.registry and (attribute.isidentifier() if module else plugins.is_own("task", name)):
+        plugin = plugins.Plugin.find("task", name, parameters)
+        return own_task(
+            pickle.dumps(partial(_made_by, plugin.code, plugin.arguments)) if plugin.arguments else plugin.code
+        )
+    if module and attribute in gym.registry and not PathFinder.find_spec(module.partition(".")[0]):
+        return portable(Task(gym.spec(attribute), None, ())).spec  # it lies in the current folder
+    return name
+
+
+def _made_by(code: bytes, arguments: dict[str, Any]) -> gym.Env:
+    return _unpacked(code)(**arguments)
+
+
 def portable(task: Task) -> Task:
     """A task that the user has registered, with its code packed, so that the workers need no copy of their module."""
     if not isinstance(spec := task.source, EnvSpec) or spec.id == OWN:
@@ -142,7 +163,7 @@ def online_task(name: str | EnvSpec, step_limit: int | None = None) -> Task:
     return replace(task, imposed_limit=task.step_limit)
 
 
-def offline_task(name: str, step_limit: int | None = None) -> Task:
+def offline_task(name: str | EnvSpec, step_limit: int | None = None) -> Task:
     """As a log shows it. The step limit cuts episodes off, and changes no reward."""
     spec = _registered(name)
     limit = step_limit or spec.max_episode_steps or DEFAULT_STEP_LIMIT
@@ -150,7 +171,7 @@ def offline_task(name: str, step_limit: int | None = None) -> Task:
     if not isinstance(does := task.action_space, spaces.Discrete) and not (
         isinstance(does, spaces.Box) and does.is_bounded()
     ):
-        raise UserError(f"task: {name} has {does} actions; offline agents need Discrete or a bounded Box")
+        raise UserError(f"task: {spec.id} has {does} actions; offline agents need Discrete or a bounded Box")
     return replace(task, step_limit=limit, family=None)
 
 
@@ -186,7 +207,9 @@ def _registered(name: str | EnvSpec) -> EnvSpec:
             assert env.spec
             return env.spec
     except (gym.error.Error, ImportError) as error:
-        raise UserError(f"task: cannot make {name!r}: {error}") from None
+        raise UserError(f"task: cannot make {getattr(name, 'id', name)!r}: {error}") from None
+    except Exception as error:
+        raise UserError(f"task: the environment cannot be made: {plugins.describe(error)}") from None
 
 
 def _quietly(name: str | EnvSpec, limit: int | None) -> gym.Env:

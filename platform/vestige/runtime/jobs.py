@@ -1,8 +1,8 @@
 """What a worker does: a job turns what it carries into one entry of the store."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # `vestige --help` must not wait for NumPy
     from vestige.runtime.store import Entry
@@ -13,6 +13,8 @@ class Progress:
     share: float  # of the most work that the job can take
     note: str = ""
     snapshot: "Callable[[], Entry] | None" = None  # a job that offers one takes it back as `run(checkpoint)`
+    measure: "Callable[[], dict[str, float]] | None" = None  # its step, losses and return. Few reports are passed on
+    metrics: dict[str, float] | None = None  # what `measure` gave
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,11 @@ class Job:
     label: str
     key: str
     run: "Callable[..., Iterator[Progress | Entry]]"  # yields any number of progress reports, and then the entry
+    # Jobs with the same trainer can share a GPU through its `fit_stack`, which takes their specs.
+    stack: tuple[Any, Any] | None = field(default=None, kw_only=True)
+
+
+News = Iterator[tuple[int, "Progress | Entry"]]  # of several jobs, each by its place among them
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,99 @@
 """A user's own code, named `module:object`. It travels to the workers by value, so they need no copy of it."""
 
+import hashlib
 import importlib
 import inspect
+import json
 import os
+import pickle
 import sys
 import traceback
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from importlib.metadata import EntryPoints, distributions
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 import cloudpickle
 
+from vestige.runtime.parameters import checked_arguments
 from vestige.runtime.patches import repeatable_pickles
 from vestige_analysis.errors import UserError
 
 OURS = ("vestige", "vestige_analysis")
 SHIPPED = (*OURS, "gymnasium", "minigrid")  # every worker has these, and copies of their classes would be other classes
+
+
+# For each kind of part, how many arguments Vestige itself passes to it.
+KINDS = {"attack": 3, "signal": 2, "defence": 0, "method": 1, "auditor": 4, "network": 1, "task": 0}
+Parameters = Mapping[str, Mapping[str, Any]]  # by the part's short name, and then by the parameter's
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """A user's own part with the values of its parameters, packed for the workers."""
+
+    kind: str
+    name: str
+    code: bytes
+    arguments: dict[str, Any]
+    description: str
+
+    @classmethod
+    def find(cls, kind: str, name: str, parameters: Parameters | None = None) -> Self:
+        thing = load(path := installed(kind).get(name, name))
+        if not callable(thing):
+            raise UserError(f"the {kind} {name} should be a function or a class, and is {type(thing).__name__}")
+        function, given = getattr(thing, "function", thing), (parameters or {}).get(short_name(name), {})
+        arguments = checked_arguments(function, KINDS[kind], given, f"parameters.{short_name(name)}")
+        return cls(kind, name, pack(path), arguments, (inspect.getdoc(function) or "").partition("\n")[0])
+
+    @property
+    def content(self) -> bytes:
+        return self.code + (
+            json.dumps(self.arguments, sort_keys=True, default=repr).encode() if self.arguments else b""
+        )
+
+    @property
+    def identity(self) -> str:
+        """Its part in a store key."""
+        return hashlib.sha256(self.content).hexdigest()
+
+    @property
+    def unbound(self) -> Any:
+        return pickle.loads(self.code)  # packed by this run's driver, never read from a file
+
+    def load(self) -> Callable[..., Any]:
+        return partial(self.unbound, **self.arguments)
+
+    @contextmanager
+    def blamed(self, hint: str = "") -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise UserError(f"the {self.kind} {self.name} failed: {describe(error)}{hint}") from None
+
+
+def installed(kind: str) -> dict[str, str]:
+    """The parts that installed packages offer as entry points, each as module:object."""
+    return {point.name: f"{point.module}:{point.attr}" for point in _points(*sys.path).select(group=f"vestige.{kind}s")}
+
+
+@lru_cache(maxsize=1)
+def _points(*path: str) -> Any:
+    """Reading them takes a tenth of a second, and a sweep asks for every trial."""
+    return EntryPoints(point for one in distributions() for point in one.entry_points)
+
+
+def is_own(kind: str, name: str) -> bool:
+    return ":" in name or name in installed(kind)
+
+
+def short_name(name: str) -> str:
+    return name.rpartition(":")[2]
 
 
 def load(name: str) -> Any:
@@ -88,3 +166,11 @@ def _users_file(namespace: dict[str, Any]) -> Path | None:
     file, package = Path(str(namespace.get("__file__"))), str(namespace.get("__name__")).partition(".")[0]
     installed = {"site-packages", "dist-packages"} & set(file.parts) or file.is_relative_to(Path(os.__file__).parent)
     return file if file.suffix == ".py" and package not in OURS and not installed else None
+
+
+def check_named(parameters: Parameters, names: Iterable[str]) -> None:
+    """Every key under `parameters` must belong to one of the parts with these names."""
+    own = sorted({short_name(name) for name in names})
+    for name in parameters.keys() - {*own}:
+        hint = f"Your own parts here are {', '.join(own)}" if own else "None of the parts here is your own"
+        raise UserError(f"parameters.{name} is set, but no part of that name is in use. {hint}")

@@ -29,8 +29,10 @@ Inbox = SimpleQueue[tuple[str, Progress | Done | Exception]]  # news of jobs, by
 class Pool(ExitStack):
     """Ray starts when `workers` is first used. Its processes end with the thread that did so."""
 
-    def __init__(self, store: Store, address: str | None, resources: Study) -> None:
+    def __init__(self, store: Store, address: str | None, resources: Study, gpu_if_any: bool = False) -> None:
+        """With `gpu_if_any`, the workers take a GPU if Ray has one and the first job can use it."""
         super().__init__()
+        self._gpu_if_any = gpu_if_any
         self.store, self._address, self._resources = store, address, resources
         self._askers: dict[str, list[Inbox]] = {}
         self._lock, self.stopped = threading.Lock(), False
@@ -41,7 +43,7 @@ class Pool(ExitStack):
         from vestige.runtime.workers import Workers
 
         self.enter_context(connect(self._address, self._resources.workers))
-        return self.enter_context(closing(Workers(self._resources, self._handle, self._settle)))
+        return self.enter_context(closing(Workers(self._resources, self._handle, self._settle, self._gpu_if_any)))
 
     def request(self, job: Job, inbox: Inbox) -> None:
         with self._lock:
@@ -50,6 +52,7 @@ class Pool(ExitStack):
             new = job.key not in self._askers
             self._askers.setdefault(job.key, []).append(inbox)
         if new:
+            self._gpu_if_any &= bool(job.stack)
             self.workers.submit(job)
 
     def withdraw(self, inbox: Inbox) -> None:
@@ -66,18 +69,22 @@ class Pool(ExitStack):
                 for inbox in askers:
                     inbox.put((key, Failure(STOPPED)))
 
-    def _handle(self, job: Job, run: "Execute") -> None:
-        with self._lock:
-            if not self._askers[job.key]:
-                del self._askers[job.key]
-                return
-        if entry := self.store.get(job.key):
-            self._settle(job, Done(entry, computed=False))
-            return
-        checkpoints = Checkpoints(self.store, job.key)
-        for event in run(checkpoints.latest):
+    def _handle(self, unsettled: list[Job], run: "Execute") -> None:
+        for job in list(unsettled):
+            with self._lock:
+                if not self._askers[job.key]:
+                    del self._askers[job.key]
+                    unsettled.remove(job)
+                    continue
+            if entry := self.store.get(job.key):
+                self._settle(job, Done(entry, computed=False))
+                unsettled.remove(job)
+        jobs = list(unsettled)
+        checkpoints = [Checkpoints(self.store, job.key) for job in jobs]
+        for number, event in run(jobs, [one.latest for one in checkpoints]) if jobs else ():
+            job = jobs[number]
             if isinstance(event, Checkpoint):
-                checkpoints.save(event.entry)
+                checkpoints[number].save(event.entry)
             elif isinstance(event, Progress):
                 for inbox in list(self._askers[job.key]):
                     inbox.put((job.key, event))
@@ -85,9 +92,11 @@ class Pool(ExitStack):
                 # The first to finish wins: writing over another run's entry would break it for a moment.
                 if not (entry := self.store.get(job.key)):
                     self.store.put(job.key, entry := event)
-                checkpoints.discard()
+                checkpoints[number].discard()
                 self._settle(job, Done(entry, computed=True))
-                return
+                unsettled.remove(job)
+                if not unsettled:
+                    return
 
     def _settle(self, job: Job, outcome: Done | Exception) -> None:
         with self._lock:

@@ -8,13 +8,13 @@ from pathlib import Path
 from rich.console import Console
 
 from vestige.runtime.pool import Pool
-from vestige.runtime.scheduler import Scheduler
+from vestige.runtime.scheduler import Scheduler, Watch
 from vestige.runtime.settings import Study
 from vestige.runtime.store import Store
 from vestige_analysis.reports import run_folder
 from vestige_analysis.results import Results
 
-DEFAULTS, GUESSABLE = Study(), 2**64
+GUESSABLE = 2**64
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Run:
     address: str | None  # of a Ray cluster. Without it, one starts on loopback when a job needs it
     console: Console
     dry_run: bool = False
+    device: str = "auto"  # for a command whose settings name none
 
     def prepare(self, study: Study) -> None:
         """Fail before the work if its results could not be kept."""
@@ -35,14 +36,16 @@ class Run:
                 "If that must stay secret, set `seed` to 30 random digits."
             )
 
-    def pool(self, resources: Study = DEFAULTS) -> Pool:
+    def pool(self, resources: Study | None = None) -> Pool:
         self.store.prepare()
-        return Pool(self.store, self.address, resources)
+        if resources or self.device != "auto":
+            return Pool(self.store, self.address, resources or Study(device=self.device))
+        return Pool(self.store, self.address, Study(), gpu_if_any=True)
 
     @contextmanager
-    def scheduler(self, resources: Study = DEFAULTS) -> Iterator[Scheduler]:
+    def scheduler(self, resources: Study | None = None, watch: Watch | None = None) -> Iterator[Scheduler]:
         with self.pool(resources) as pool:
-            yield Scheduler(pool, self.console)
+            yield Scheduler(pool, self.console, watch=watch)
 
     def write(self, public: Results, private: Results) -> None:
         if kept := run_folder.write_run(self.out, public, private):

@@ -15,10 +15,12 @@ from vestige.runtime.store import Entry
 
 J = TypeVar("J", bound=Job)
 K = TypeVar("K")
+Watch = Callable[[str, dict[str, float]], None]  # is told an agent's name and its metrics while it trains
 
 
 class Scheduler:
-    def __init__(self, pool: Pool, console: Console, trial: str | None = None) -> None:
+    def __init__(self, pool: Pool, console: Console, trial: str | None = None, watch: Watch | None = None) -> None:
+        self._watch = watch
         self.store, self._pool, self._console, self._trial = pool.store, pool, console, trial
         self._computed: Counter[type] = Counter()
         self._cached: Counter[type] = Counter()
@@ -60,6 +62,8 @@ class Scheduler:
                     raise news
                 if isinstance(news, Progress):
                     bars.advance(awaited[key].label, news)
+                    if self._watch and news.metrics:
+                        self._watch(": ".join(filter(None, [self._trial, awaited[key].label])), news.metrics)
                 else:
                     receive(job := awaited.pop(key), *news)
                     bars.finish(job.label, news.entry.facts.get("outcome") if news.computed else None)

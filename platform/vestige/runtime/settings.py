@@ -12,6 +12,7 @@ import yaml
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from vestige_analysis.errors import UserError
+from vestige_analysis.results import flattened
 
 MAX_FILE_BYTES = 100_000
 # The seed would give away the records and who trained on them. The others change no result.
@@ -54,6 +55,7 @@ class Study(Section):
     seed: Whole = Field(0, lt=2**128, description="decides the records, the memberships and all training")
     device: str = Field("cpu", description="`cpu`, `gpu`, or a share of one per agent, such as `gpu:0.25`")
     workers: Count | None = Field(None, le=10_000, description="agents at a time; `null` uses every core")
+    parameters: dict[str, dict[str, Any]] = Field({}, description="of your own parts")
     checkpoint_seconds: Number = Field(60, ge=0, description="between the checkpoints of a training")
 
     @property
@@ -119,6 +121,16 @@ def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
     return result
 
 
+class _WithParameters(Section):
+    parameters: dict[str, dict[str, Any]] = Field({})
+
+
+def split_parameters(settings: Mapping[str, Any] | None) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
+    """The parameters of the user's own parts, and the other settings by dotted key."""
+    rest = merged(settings or {})
+    return validated(_WithParameters, {"parameters": rest.pop("parameters", {})}).parameters, flattened(rest)
+
+
 def validated(model: type[S], settings: Mapping[str, Any]) -> S:
     try:
         return model.model_validate(settings)
@@ -144,7 +156,10 @@ def _describe(model: type[Section], problem: Mapping[str, Any]) -> str:
             known = all_keys(model)
             misplaced = [other for other in known if other.endswith("." + key.split(".")[-1].lower())]
             close = misplaced or difflib.get_close_matches(key.lower(), known, n=1)
-            return f"unknown key {key}" + (f"; did you mean {close[0]}?" if close else "")
+            own = ". A part of your own takes its settings as parameters.NAME.KEY" * key.startswith(
+                ("defense.", "unlearning.")
+            )
+            return f"unknown key {key}" + (f"; did you mean {close[0]}?" if close else own)
         case "missing":
             return f"{key} must be set"
         case "model_type":

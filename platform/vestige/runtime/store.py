@@ -86,6 +86,7 @@ class Store:
         except (ValueError, ImportError) as error:
             raise UserError(f"cannot open the store {location}: {error}") from None
         self._local = isinstance(self._fs, LocalFileSystem)
+        self.place = self._root if self._local else self.location  # by which it is found from any folder
         if self._fs.isfile(self._root):
             raise UserError(f"the store {location} is a file, not a folder")
         self._recent = lru_cache(maxsize=16)(self._arrays)

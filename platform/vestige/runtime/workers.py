@@ -4,8 +4,9 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import ray
@@ -18,14 +19,16 @@ from vestige.runtime.store import Entry
 from vestige_analysis.errors import Failure, UserError
 
 SECONDS_BETWEEN_REPORTS, SECONDS_BETWEEN_CENSUSES, SECONDS_TO_STOP = 0.5, 5, 30
+USUAL_SHARE = 0.25  # of a GPU, for a worker. The episodes are played on the CPU, so one core cannot keep a GPU busy
 LIVES = 3  # for a job, and for a worker that fails to start
 # One thread, whatever the user's shell says: with more, sums would round differently from run to run.
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 GO_ON = "What had finished is stored: run the command again to go on"
 
 Fail = Callable[[Job, Exception], None]
-Event = Progress | Checkpoint | Entry
-Execute = Callable[[Entry | None], Iterator[Event]]  # does a job on a worker, from a checkpoint if there is one
+Events = Iterator[tuple[int, Progress | Checkpoint | Entry]]  # of jobs, each by its place among them
+Execute = Callable[[list[Job], list[Entry | None]], Events]  # does jobs on a worker, each from its checkpoint if any
+Handle = Callable[[list[Job], Execute], None]  # it takes each job out of the list as soon as that job is settled
 
 
 class Worker:
@@ -35,26 +38,34 @@ class Worker:
     def ready(self) -> None:
         pass
 
-    def run(self, job: Any, checkpoint_seconds: float, checkpoint: Entry | None) -> Iterator[Event]:
-        reported, saved = 0.0, time.monotonic()
-        for event in job.run(checkpoint) if checkpoint else job.run():
+    def run(self, jobs: list[Any], checkpoints: list[Entry | None], gpu: bool, checkpoint_seconds: float) -> Events:
+        first, reported, saved = jobs[0], [0.0] * len(jobs), [time.monotonic()] * len(jobs)
+        if gpu and first.stack:
+            news = first.stack[0].fit_stack([job.stack[1] for job in jobs], checkpoints, "cuda")
+        else:
+            news = ((0, event) for event in first.run(*filter(None, checkpoints)))
+        for number, event in news:
             now = time.monotonic()
             if isinstance(event, Entry):
-                yield event
+                yield number, event
                 continue
-            if event.snapshot and now - saved >= checkpoint_seconds:
-                yield Checkpoint(event.snapshot())
-                saved = time.monotonic()
-            if now - reported > SECONDS_BETWEEN_REPORTS:
-                reported = now
-                yield Progress(event.share, event.note)
+            if event.snapshot and now - saved[number] >= checkpoint_seconds:
+                yield number, Checkpoint(event.snapshot())
+                saved[number] = time.monotonic()
+            if now - reported[number] > SECONDS_BETWEEN_REPORTS * len(jobs):
+                reported[number] = now
+                yield number, Progress(event.share, event.note, metrics=event.measure and event.measure())
 
 
 class Workers:
-    """Calls `handle` for each submitted job once a worker is free, and again if that worker dies; or else `fail`."""
+    """Calls `handle` for each submitted job once a worker is free, and again if that worker dies; or else `fail`.
 
-    def __init__(self, resources: Study, handle: Callable[[Job, Execute], None], fail: Fail) -> None:
-        self._limit, self._gpus = resources.workers, resources.gpus
+    A worker with a GPU takes a stack of jobs at once. With `gpu_if_any`, workers take a GPU if the cluster has one.
+    """
+
+    def __init__(self, resources: Study, handle: Handle, fail: Fail, gpu_if_any: bool = False) -> None:
+        self._limit = resources.workers
+        self._gpus = USUAL_SHARE if gpu_if_any and ray.cluster_resources().get("GPU") else resources.gpus
         self._checkpoint_seconds = resources.checkpoint_seconds
         self._handle, self._fail = handle, fail
         self._room, self._counted = 0, -float("inf")
@@ -107,7 +118,7 @@ class Workers:
                 self._await(actor)  # only an actor that is up takes a job: on a busy cluster, it may wait for long
                 false_starts = 0
                 while (job := self._queue.get()) and not self._closed:
-                    self._attend(job, actor)
+                    self._attend(self._with_stack(job), actor)
             except RayError as error:
                 if (false_starts := false_starts + 1) > LIVES:
                     self._give_up(Failure(f"a worker cannot start. {GO_ON}. Ray says: {error}"))
@@ -132,28 +143,45 @@ class Workers:
         if not self._closed:
             ray.get(ready)
 
-    def _attend(self, job: Job, actor: Any) -> None:
-        begun = False
+    def _with_stack(self, first: Job) -> list[Job]:
+        """With this worker's share of the waiting jobs that have the same trainer."""
+        if not (self._gpus and first.stack):
+            return [first]
+        jobs, trainer = [first], first.stack[0]
+        with suppress(Empty):
+            while len(jobs) < min(trainer.stack_size, self._unfinished / len(self._actors)):
+                if not ((job := self._queue.get_nowait()) and job.stack and job.stack[0] is trainer):
+                    self._queue.put(job)
+                    break
+                jobs.append(job)
+        return jobs
+
+    def _attend(self, jobs: list[Job], actor: Any) -> None:
+        begun, ending = False, len(jobs)
         try:
             ray.get(actor.ready.remote())  # one that died while idle must not cost the job a life
             begun = True
-            self._handle(job, partial(self._run, actor, job))
+            self._handle(jobs, partial(self._run, actor))
         except RayTaskError as error:
-            self._fail(job, error.cause if isinstance(error.cause, UserError) else error)
+            for job in jobs:
+                self._fail(job, error.cause if isinstance(error.cause, UserError) else error)
         except RayError as error:
-            self._deaths[job.key] += begun
-            if self._deaths[job.key] < LIVES:
-                self._queue.put(job)
-            else:
-                self._fail(job, Failure(f"{LIVES} workers died on {job.label}. {GO_ON}. Ray says: {error}"))
-                self._count(-1)
+            for job in jobs:
+                self._deaths[job.key] += begun
+                if self._deaths[job.key] < LIVES:
+                    self._queue.put(job)
+                    ending -= 1
+                else:
+                    self._fail(job, Failure(f"{LIVES} workers died on {job.label}. {GO_ON}. Ray says: {error}"))
             raise
         except Exception as error:
-            self._fail(job, error)
-        self._count(-1)
+            for job in jobs:
+                self._fail(job, error)
+        finally:
+            self._count(-ending)
 
-    def _run(self, actor: Any, job: Job, checkpoint: Entry | None) -> Iterator[Event]:
-        return map(ray.get, actor.run.remote(job, self._checkpoint_seconds, checkpoint))
+    def _run(self, actor: Any, jobs: list[Job], checkpoints: list[Entry | None]) -> Events:
+        return map(ray.get, actor.run.remote(jobs, checkpoints, bool(self._gpus), self._checkpoint_seconds))
 
     def _give_up(self, error: Failure) -> None:
         if (job := self._queue.get()) and not self._closed:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from vestige.runtime.jobs import Job, PlannedAgent, Progress
+from vestige.runtime.jobs import Job, News, PlannedAgent, Progress
 from vestige.runtime.store import Entry
 
 K = TypeVar("K")
@@ -23,6 +23,7 @@ class Spec:
     spare_seeds: Sequence[int] = ()  # tried in turn while the agent fails to learn
     parent: Entry | None = None  # the agent to start from
     forgotten: Any = ()  # the records to remove from the parent
+    checkpoints: Sequence[Entry] = ()  # of the parent's training
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,15 @@ class Trainer(ABC):
     def fit(self, spec: Spec) -> Iterator[Progress | Entry]:
         """It runs on a worker. If its progress offers a snapshot, it takes that back as a second argument."""
 
+    @property
+    def stack_size(self) -> int:
+        """How many agents `fit_stack` takes at once. With 0, this trainer has no use for a GPU."""
+        return 0
+
+    def fit_stack(self, specs: Sequence[Spec], checkpoints: Sequence[Entry | None], device: str) -> News:
+        """Train them together on a device of PyTorch's. No agent may depend on which others are among them."""
+        raise NotImplementedError
+
     def jobs(self, specs: Mapping[K, Spec]) -> dict[K, Training]:
         return {name: self._job(spec, 1) for name, spec in specs.items()}
 
@@ -60,7 +70,8 @@ class Trainer(ABC):
         if spare := spec.spare_seeds:
             retry = partial(self._job, replace(spec, seed=spare[0], spare_seeds=spare[1:]), attempt + 1)
         label, size = spec.label + f", attempt {attempt}" * (attempt > 1), len(spec.records) + len(spec.forgotten)
-        return Training(label, self.key(spec), partial(self.fit, spec), size, self.steps, retry)
+        stack = (self, spec) if self.stack_size else None
+        return Training(label, self.key(spec), partial(self.fit, spec), size, self.steps, retry, stack=stack)
 
 
 def planned(jobs: Iterable[Training], get: Get) -> dict[str, PlannedAgent]:

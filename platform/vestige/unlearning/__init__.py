@@ -1,9 +1,8 @@
 """The unlearning methods by name. Each changes a copy of the original agent, and yields after every step."""
 
-import inspect
 from typing import NamedTuple
 
-from vestige.runtime import plugins
+from vestige.runtime.plugins import Parameters, Plugin, installed, is_own, load
 from vestige_analysis.errors import UserError
 from vestige_analysis.results import FORMER_NAMES
 
@@ -13,9 +12,10 @@ class Method(NamedTuple):
     function: str | None = None  # `module:object`, imported by the workers: d3rlpy takes seconds to load
     key: str | None = None  # its name in store keys, which must stay as it is when the code moves
     reads: tuple[str, ...] = ()  # its settings beside the number of steps: only they count in the store's key
-    code: bytes = b""  # a user's own function, which the workers cannot import
+    own: Plugin | None = None  # a user's function, which the workers cannot import
     needs_critic: bool = False
     cost: int = 1  # of one of its steps, in whole updates
+    checkpoints: int = 0  # of the original's training, which it reads
 
 
 def _shipped(description: str, function: str, *reads: str, key: str | None = None, needs_critic: bool = True) -> Method:
@@ -66,16 +66,17 @@ RENAMED = {former: name for name, former in FORMER_NAMES.items()}
 
 def spelled(written: str, known: dict[str, Method]) -> str:
     """A former name is kept, since results list a method under the name that it was asked for by."""
-    if ":" in written and known is METHODS:
+    if known is METHODS and written not in METHODS and is_own("method", written):
         return written
     if RENAMED.get(name := written.lower().replace("_", "-"), name) not in known:
         raise ValueError(f"there is no {written!r}; choose from {', '.join(known)}")
     return name
 
 
-def find(name: str) -> Method:
-    if ":" not in name:
-        return (METHODS | CONTROLS)[RENAMED.get(name, name)]
-    if not callable(function := plugins.load(name)):
+def find(name: str, parameters: Parameters | None = None) -> Method:
+    if shipped := (METHODS | CONTROLS).get(RENAMED.get(name, name)):
+        return shipped
+    if not callable(load(installed("method").get(name, name))):
         raise UserError(f"{name} should be a function of one request")
-    return Method((inspect.getdoc(function) or "").partition("\n")[0], name, name, code=plugins.pack(name))
+    own = Plugin.find("method", name, parameters)
+    return Method(own.description, name, name, own=own, checkpoints=getattr(own.unbound, "checkpoints", 0))

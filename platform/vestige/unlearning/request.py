@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -18,8 +18,9 @@ from vestige.agents.d3rlpy.transitions import Transitions, batches
 from vestige.records.trajectories import Trajectory
 from vestige.runtime.patches import overriding
 from vestige.training.d3rlpy.updates import falling_rates, updates
+from vestige_analysis.errors import UserError
 
-Steps = Iterator[None]
+Steps = Iterator[Any]
 Change = Callable[[torch.Tensor, TorchMiniBatch], torch.Tensor]
 
 
@@ -32,12 +33,14 @@ class Request:
     steps: int
     rng: np.random.Generator
     keep_bounds: bool = True  # whether a new agent may take over an action scaler that looks declared
+    native: bool = False  # a user's method may hook into d3rlpy in ways that the faster update would pass by
+    checkpoints: Callable[[], list[Algo]] = field(default_factory=lambda: _undeclared)
 
     def transitions(self, trajectories: Sequence[Trajectory]) -> Transitions:
         return batches(self.agent, trajectories)
 
     def train(self, data: Transitions, steps: int) -> Steps:
-        return updates(self.agent, data, steps, self.rng)
+        return updates(self.agent, data, steps, self.rng, self.native)
 
     def start_afresh(self) -> Algo:
         """Put an untrained agent, whose scalers hold only retained values, in the place of the one that is returned."""
@@ -62,6 +65,10 @@ class Request:
         """The DQN family syncs its target at long intervals, which a short phase may miss."""
         if hasattr(self.agent.impl, "update_target"):
             self.agent.impl.update_target()
+
+
+def _undeclared() -> list[Algo]:
+    raise UserError("a method that reads checkpoints must ask for them, as with @vestige.method(checkpoints=4)")
 
 
 def has_actor(agent: Algo) -> bool:

@@ -1,24 +1,22 @@
 """The trainer that applies an unlearning method to a copy of a spec's parent."""
 
 import hashlib
-import pickle
 import pkgutil
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from vestige.agents.d3rlpy import encoders
-from vestige.runtime import plugins
-from vestige.runtime.jobs import Progress
+from vestige.runtime.jobs import News, Progress
 from vestige.runtime.store import Entry, content_key
 from vestige.training.d3rlpy.trainer import TRAINING_VERSION, provenance
 from vestige.training.trainer import Spec, Trainer
 from vestige.unlearning import Method
-from vestige_analysis.errors import UserError
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +31,8 @@ class Unlearner(Trainer):
     @property
     def description(self) -> dict[str, Any]:
         """Its part in a store key."""
-        code = hashlib.sha256(b"".join([self.method.code, *self.encoders])).hexdigest()
+        own = self.method.own
+        code = hashlib.sha256(b"".join([own.content if own else b"", *self.encoders])).hexdigest()
         return {"function": self.method.key, "steps": self.steps, "gpu": self.gpu, "code": code, **self._read}
 
     @property
@@ -48,6 +47,7 @@ class Unlearner(Trainer):
     def key(self, spec: Spec) -> str:
         assert spec.parent
         how = self.description | {"seed": spec.seed} | ({} if self.keep_bounds else {"bounds": None})
+        how |= {"checkpoints": [one.facts["sha256"] for one in spec.checkpoints]} if self.method.checkpoints else {}
         data = {"retained": spec.records.identity, "forgotten": spec.forgotten.identity}
         return content_key("agents", TRAINING_VERSION, parent=spec.parent.facts["sha256"], **data, **how)
 
@@ -57,21 +57,28 @@ class Unlearner(Trainer):
 
         assert spec.parent
         encoders.unpack(self.encoders)
-        copy, rng = partial(algos.unpack, spec.parent, spec.seed, self.gpu), np.random.default_rng(spec.seed)
-        code, name = self.method.code, str(self.method.function)
-        function = pickle.loads(code) if code else pkgutil.resolve_name(name)  # what the driver packed
-        request = Request(copy(), copy, list(spec.records), list(spec.forgotten), self.steps, rng, self.keep_bounds)
-        start = time.perf_counter()
-        try:
+        own, unpack = self.method.own, partial(algos.unpack, seed=spec.seed, gpu=self.gpu)
+        copy, rng = partial(unpack, spec.parent), np.random.default_rng(spec.seed)
+        request = Request(
+            copy(), copy, [*spec.records], [*spec.forgotten], self.steps, rng, self.keep_bounds, bool(own)
+        )
+        if self.method.checkpoints:
+            request.checkpoints = lambda: [*map(unpack, spec.checkpoints)]
+        function, start = own.load() if own else pkgutil.resolve_name(str(self.method.function)), time.perf_counter()
+        with own.blamed() if own else nullcontext():
             steps = function(request, **self._read)
             for done, _ in enumerate(steps if isinstance(steps, Iterator) else (), 1):
                 yield Progress(done / self.steps, f"{done:,} updates")
-        except Exception as error:
-            if code:
-                raise UserError(f"the method {name} failed: {plugins.describe(error)}") from None
-            raise
-        saw = [*spec.parent.facts["saw"], *spec.records.ids, *spec.forgotten.ids]
-        yield algos.pack(request.agent, **provenance(start, saw))
+            saw = [*spec.parent.facts["saw"], *spec.records.ids, *spec.forgotten.ids]
+            entry = algos.pack(request.agent, **provenance(start, saw))
+        yield entry
+
+    @property
+    def stack_size(self) -> int:
+        return 1
+
+    def fit_stack(self, specs: Sequence[Spec], checkpoints: Sequence[Entry | None], device: str) -> News:
+        return ((0, news) for news in replace(self, gpu=device == "cuda").fit(specs[0]))
 
     @property
     def _read(self) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """Find and run an attack, shipped or the user's own. It is given the shadows' memberships, and never the targets'."""
 
-import hashlib
-import pickle
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,8 +8,8 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import AfterValidator
 
-from vestige.runtime import plugins
 from vestige.runtime.jobs import Job
+from vestige.runtime.plugins import Parameters, Plugin, is_own
 from vestige.runtime.settings import Names
 from vestige.runtime.store import Entry, content_key
 from vestige_analysis.attacks import ATTACKS, ATTACKS_VERSION
@@ -25,7 +23,7 @@ ON_LOGS = ("calibrated", "calibrated-out", "critic-dnn", "calibrated-policy", "r
 
 def _known(names: list[str]) -> list[str]:
     for name in names:
-        if name not in ATTACKS and ":" not in name:
+        if name not in ATTACKS and not is_own("attack", name):
             raise ValueError(f"there is no attack {name!r}; choose from {', '.join(ATTACKS)}, or module:object")
     return names
 
@@ -37,27 +35,30 @@ AttackNames = Annotated[Names, AfterValidator(_known)]
 class NamedAttack:
     name: str
     needs: Access
-    code: bytes | None  # a user's own, packed for the workers
+    asks: str
+    own: Plugin | None
 
     @classmethod
-    def find(cls, name: str) -> Self:
-        attack = ATTACKS.get(name) or plugins.load(name)
-        if not isinstance(attack, Attack):
+    def find(cls, name: str, parameters: Parameters | None = None) -> Self:
+        own = None if name in ATTACKS else Plugin.find("attack", name, parameters)
+        if not isinstance(attack := own.unbound if own else ATTACKS[name], Attack):
             raise UserError(f'attacks: {name} must say what it needs, as with @vestige_analysis.attack(needs="values")')
-        return cls(name, attack.needs, None if name in ATTACKS else plugins.pack(name))
+        return cls(name, attack.needs, attack.asks, own)
 
     def __call__(self, shadows: Sequence[Shadow], targets: Sequence[Signals], seed: int) -> Scores:
         if not targets[0].shows(self.needs):
-            raise UserError(f"the attack {self.name} needs the agent's {self.needs}, and this agent gives none")
+            lack = (
+                "only a study of agents that play gives those" if self.needs == "weights" else "this agent gives none"
+            )
+            raise UserError(f"the attack {self.name} needs the agent's {self.needs}, and {lack}")
         # Each attack has its own random stream, so adding one changes no other's scores.
         rng = np.random.default_rng([seed, zlib.crc32(self.name.encode())])
-        if self.code is None:
+        if not self.own:
             return ATTACKS[self.name](shadows, targets, rng)
-        try:
-            return pickle.loads(self.code)(shadows, targets, rng)  # packed by this run's driver, never read from a file
-        except Exception as error:
-            hint = "" if shadows else ". It was given no shadows, which take --shadows, and with --env also --trainer"
-            raise UserError(f"the attack {self.name} failed: {plugins.describe(error)}{hint}") from None
+        with self.own.blamed(
+            "" if shadows else ". It was given no shadows, which take --shadows, and with --env also --trainer"
+        ):
+            return self.own.load()(shadows, targets, rng)
 
     def job(self, shadows: Sequence[Shadow], targets: Sequence[Signals], seed: int, probes: list[str]) -> Job:
         """`probes` are the keys of the entries behind the signals."""
@@ -65,7 +66,10 @@ class NamedAttack:
         def run() -> Iterator[Entry]:
             yield Entry.of(vars(self(shadows, targets, seed)))
 
-        code = self.code and hashlib.sha256(self.code).hexdigest()
         member = [np.packbits(shadow.member).tobytes().hex() for shadow in shadows]
-        how = {"name": self.name, "code": code, "probes": probes, "member": member, "seed": seed}
-        return Job(self.name, content_key("attacks", ATTACKS_VERSION, **how), run)
+        how = {"name": self.name, "code": self.own and self.own.identity, "probes": probes, "member": member}
+        return Job(self.name, content_key("attacks", ATTACKS_VERSION, **how, seed=seed), run)
+
+
+def find_attacks(names: Sequence[str], parameters: Parameters) -> list[NamedAttack]:
+    return [NamedAttack.find(name, parameters) for name in names]

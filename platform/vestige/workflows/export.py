@@ -71,7 +71,7 @@ class PpoPolicy(nn.Module):
         return odds.argmax(1), odds
 
 
-def export(source: Path, out: Path) -> Fields:
+def export(source: Path, out: Path, trusted: bool = False) -> Fields:
     if out.suffix.lower() != ".onnx":
         raise UserError(f"--out {out} should end in .onnx")
     if out.exists():
@@ -81,7 +81,7 @@ def export(source: Path, out: Path) -> Fields:
     if is_outside(source):
         raise UserError(f"{source} was not trained by d3rlpy or Vestige: export it with the library that trained it")
     if (source / MANIFEST).exists():
-        return write_onnx(PpoPolicy(stored.read(source).model.module), out)  # type: ignore[attr-defined]
+        return write_onnx(PpoPolicy(stored.read(source, trusted).model.module), out)  # type: ignore[attr-defined]
     return write_onnx(D3rlpyPolicy(open_saved(source).agents), out)
 
 

@@ -5,8 +5,21 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from vestige.runtime import plugins
 from vestige.runtime.settings import merged, presets, read_settings
+from vestige.workflows import leaderboard
 from vestige_analysis.errors import UserError
+from vestige_analysis.results import flattened
+
+# The key that names each kind of part.
+KEYS = {
+    "attack": "attacks",
+    "signal": "signals",
+    "defence": "defense.kind",
+    "network": "recipe.network",
+    "task": "task",
+}
+KEYS |= {"method": "methods", "auditor": "auditors"}
 
 
 class Layers(NamedTuple):
@@ -19,11 +32,26 @@ class Layers(NamedTuple):
     def read(cls, source: str | Path | Mapping[str, Any], overrides: Mapping[str, Any] | None) -> "Layers":
         written = source if isinstance(source, Mapping) else read_settings(source)
         preset, own = (written, {}) if str(source) in presets() else ({}, written)
+        if source in (leaderboard.DEFENCES, leaderboard.METHODS):
+            return cls(*leaderboard.protocol(str(source), merged(overrides or {})))
         return cls(merged(preset), merged(own, overrides or {}))
+
+
+def own_parts(config: Mapping[str, Any]) -> list[str]:
+    """The user's own parts that a study's whole config names."""
+    named = flattened(config)
+    lists = {kind: value if isinstance(value := named.get(key), list) else [value] for kind, key in KEYS.items()}
+    return [name for kind, names in lists.items() for name in names if name and plugins.is_own(kind, name)]
 
 
 def plan_study(layers: Layers, notify: Callable[[str], object]) -> tuple[Any, ModuleType]:
     """The plan, and the module that carries it out."""
+    plan, study = _plan(layers, notify)
+    plugins.check_named(plan.config.parameters, own_parts(plan.config.model_dump()))
+    return plan, study
+
+
+def _plan(layers: Layers, notify: Callable[[str], object]) -> tuple[Any, ModuleType]:
     settings = merged(*layers)
     if "sweep" in settings:
         raise UserError("these settings hold a sweep: use `vestige sweep`")

@@ -76,6 +76,8 @@ def _open_path(path: Path, vecnormalize: Path | None, trust_pickle: bool) -> Out
             raise UserError(f"{pickled} holds pickles, which can run any code. If you trust it, pass --trust-pickle")
         if recognised and module == "own":  # an object that a --trainer returned, which has no format of its own
             return as_agent(pickle.loads(path.read_bytes()))
+        if recognised and module == "stored":
+            return import_module(f"{__name__}.stored").read(path, trust_pickle)
         if recognised:
             return import_module(f"{__name__}.{module}").read(path, *filter(None, [vecnormalize]))
     raise UserError(UNKNOWN)

@@ -12,7 +12,7 @@ from vestige.agents.model import Model, Outputs
 from vestige.agents.outside import OutsideAgent
 from vestige.agents.ppo.module import ActorCritic
 from vestige.agents.ppo.policies import Categorical
-from vestige.agents.ppo.recipes import WEIGHTS, Recipe
+from vestige.agents.ppo.recipes import NETWORKS, WEIGHTS, Recipe
 from vestige.records.tasks import Task, online_task, with_array_observations
 from vestige.runtime.store import Entry, Store
 from vestige_analysis.errors import UserError
@@ -35,9 +35,17 @@ class Stored(Model):
         return {"policy": odds} | value
 
 
-def read(folder: Path) -> OutsideAgent:
+def read(folder: Path, trusted: bool = False) -> OutsideAgent:
     entry = read_entry(folder)
-    agent = of_entry(entry, task := online_task(entry.facts["task"], entry.facts["step_limit"]))
+    if (network := entry.facts["recipe"].get("network", "mlp")) not in NETWORKS and not trusted:
+        raise UserError(
+            f"its network is {network}, and opening it runs that code. If you trust it, pass --trust-pickle"
+        )
+    return on_task(entry, online_task(entry.facts["task"], entry.facts["step_limit"]))
+
+
+def on_task(entry: Entry, task: Task, recipe: Recipe | None = None) -> OutsideAgent:
+    agent = of_entry(entry, task, recipe=recipe)
     agent.export, agent.step_limit = partial(write_policy, entry), task.step_limit
     agent.wrapper = ImgObsWrapper if task.minigrid else with_array_observations
     agent.contents = ["the training seed and the learning curve"] * ("seed" in entry.facts)
@@ -53,14 +61,15 @@ def read_entry(folder: Path) -> Entry:
     return entry
 
 
-def module_of(entry: Entry, task: Task) -> ActorCritic:
-    module = ActorCritic.create(task, Recipe(**entry.facts["recipe"]))
+def module_of(entry: Entry, task: Task, recipe: Recipe | None = None) -> ActorCritic:
+    module = ActorCritic.create(task, recipe or Recipe.of_identity(entry.facts["recipe"]))
     module.set_state({name.removeprefix(WEIGHTS): array for name, array in weights_of(entry).items()})
     return module
 
 
-def of_entry(entry: Entry, task: Task, with_critic: bool = True) -> OutsideAgent:
-    model, estimator = Stored(module_of(entry, task), with_critic), Recipe(**entry.facts["recipe"]).returns
+def of_entry(entry: Entry, task: Task, with_critic: bool = True, recipe: Recipe | None = None) -> OutsideAgent:
+    model = Stored(module := module_of(entry, task, recipe), with_critic)
+    estimator = module.model_config["recipe"].returns
     return OutsideAgent(FORMAT, model, task.observation_space, task.action_space, estimator)
 
 

@@ -16,6 +16,11 @@ from vestige.agents.ppo import networks
 
 Grads = Mapping[torch.Tensor, np.ndarray]
 ZERO = np.float32(0)
+# The coefficients of Eigen's tanh in x², the highest power first.
+_HIGHEST = -2.76076848e-16, 2.00018790e-13, -8.60467152e-11, 5.12229709e-08
+TANH_ABOVE = tuple(np.array([*_HIGHEST, 1.48572236e-05, 6.37261929e-04, 4.89352456e-03], np.float32))
+TANH_BELOW = tuple(np.array([1.19825839e-06, 1.18534706e-04, 2.26843463e-03, 4.89352519e-03], np.float32))
+SATURATED = np.float32(7.9)
 CHANNELS = 16  # of the pooled layer. The compiler needs to know it
 
 
@@ -24,6 +29,9 @@ class Layer:
         self.weight, self.bias = linear.weight.detach().numpy(), linear.bias.detach().numpy()
         self._weight_grad, self._bias_grad = grads[linear.weight], grads[linear.bias]
         self._columns, self._ones = self.weight.T, np.ones(0, np.float32)
+
+    def prepare(self) -> None:
+        """Called before a forward pass whenever the weights may have changed."""
 
     def forward(self, x: np.ndarray) -> np.ndarray:
         self.x = x.reshape(-1, len(self._columns))
@@ -42,10 +50,13 @@ class Layer:
         return self.grad.dot(self.weight)
 
     def fill_gradient(self) -> None:
+        self.grad.T.dot(self.x, out=self._weight_grad)
+        self.fill_bias_gradient()
+
+    def fill_bias_gradient(self) -> None:
         if len(self._ones) < len(self.grad):
             self._ones = np.ones(len(self.grad), np.float32)
-        self.grad.T.dot(self.x, out=self._weight_grad)
-        np.matmul(self._ones[: len(self.grad)], self.grad, out=self._bias_grad)
+        self._ones[: len(self.grad)].dot(self.grad, out=self._bias_grad)
 
     def squared_norms(self, rows: int) -> np.ndarray:
         """Of each row's own gradient, the sum of grad ⊗ x over the places where the layer acts on that row."""
@@ -62,13 +73,13 @@ class _Rectified(Layer):
 
     def backward(self, grad: np.ndarray) -> None:
         self.grad = grad.reshape(self.y.shape)
-        _keep_where_positive(self.grad, self.y)
+        keep_where_positive(self.grad, self.y)
 
 
 class _Tanh(Layer):
     def finish(self) -> np.ndarray:
-        _add_bias(self.y, self.bias)
-        return np.tanh(self.y, out=self.y)
+        _add_bias_and_tanh(self.y, self.bias)
+        return self.y
 
     def backward(self, grad: np.ndarray) -> None:
         self.grad = grad
@@ -92,13 +103,13 @@ class _Pooled(Layer):
 
     def finish(self) -> np.ndarray:
         self._cells = np.empty((len(self.y) // 4, CHANNELS), np.float32)
-        _pool(self.y, self.bias, self._cells)
+        pool(self.y, self.bias, self._cells)
         return self._cells.reshape(-1, 9, CHANNELS).take(self.windows, axis=1)
 
     def backward(self, grad: np.ndarray) -> None:
         self.grad = np.empty_like(self.y)
         by_cell = (self.scatter @ grad.reshape(-1, len(self.windows), CHANNELS)).reshape(self._cells.shape)
-        _unpool(by_cell, self.y, self._cells, self.grad)
+        unpool(by_cell, self.y, self._cells, self.grad)
 
 
 _BY_WHAT_FOLLOWS: dict[type, type] = {nn.ReLU: _Rectified, nn.Tanh: _Tanh, nn.Sigmoid: _Sigmoid, type(None): Layer}
@@ -150,8 +161,23 @@ def _add_bias_and_rectify(rows: np.ndarray, bias: np.ndarray) -> None:
             rows[row, unit] = ZERO if total < 0 else total
 
 
+@njit(cache=True, error_model="numpy", fastmath={"contract"})
+def _add_bias_and_tanh(rows: np.ndarray, bias: np.ndarray) -> None:
+    """A ratio of polynomials that is as exact as float32 allows, and five times as fast as NumPy's tanh."""
+    for row in range(len(rows)):
+        for unit in range(len(bias)):
+            x = rows[row, unit] + bias[unit]
+            x = SATURATED if x > SATURATED else -SATURATED if x < -SATURATED else x
+            above, below = ZERO, ZERO
+            for coefficient in TANH_ABOVE:
+                above = above * (x * x) + coefficient
+            for coefficient in TANH_BELOW:
+                below = below * (x * x) + coefficient
+            rows[row, unit] = x * above / below
+
+
 @njit(cache=True)
-def _keep_where_positive(grads: np.ndarray, outputs: np.ndarray) -> None:
+def keep_where_positive(grads: np.ndarray, outputs: np.ndarray) -> None:
     grads, outputs = grads.ravel(), outputs.ravel()
     for place in range(len(grads)):
         grads[place] *= np.float32(outputs[place] > 0)
@@ -165,7 +191,7 @@ def _through_tanh(grads: np.ndarray, outputs: np.ndarray) -> None:
 
 
 @njit(cache=True)
-def _pool(rows: np.ndarray, bias: np.ndarray, cells: np.ndarray) -> None:
+def pool(rows: np.ndarray, bias: np.ndarray, cells: np.ndarray) -> None:
     x = rows.reshape(-1, 4, CHANNELS)
     for cell in range(len(x)):
         for member in range(4):
@@ -176,10 +202,10 @@ def _pool(rows: np.ndarray, bias: np.ndarray, cells: np.ndarray) -> None:
 
 
 @njit(cache=True)
-def _unpool(left: np.ndarray, rows: np.ndarray, cells: np.ndarray, routed: np.ndarray) -> None:
+def unpool(left: np.ndarray, rows: np.ndarray, cells: np.ndarray, routed: np.ndarray) -> None:
     """A cell's gradient goes to the first of its rows that was the largest."""
     x, to = rows.reshape(-1, 4, CHANNELS), routed.reshape(-1, 4, CHANNELS)
-    _keep_where_positive(left, cells)
+    keep_where_positive(left, cells)
     for cell in range(len(x)):
         for member in range(4):
             for unit in range(CHANNELS):

@@ -3,36 +3,42 @@
 These networks are so small that autograd's bookkeeping costs several times their arithmetic.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import torch
 
-from vestige.agents.ppo.direct_layers import Layer, encoder_for, layers_of
+from vestige.agents.ppo import networks
+from vestige.agents.ppo.autograd_layer import AutogradLayer
+from vestige.agents.ppo.direct_layers import Grads, Layer, encoder_for, layers_of
+from vestige.agents.ppo.grid_layers import ConvolvedWindows, OneHotLines, lines_of
 from vestige.agents.ppo.module import ActorCritic
+
+Function = Callable[[np.ndarray], np.ndarray]
 
 
 class DirectNetwork:
-    def __init__(self, module: ActorCritic) -> None:
-        self.encode = encoder_for(module.encoder)
+    def __init__(self, module: ActorCritic, by_row: bool = False) -> None:
+        """With `by_row`, rows share no work, so that `clipped_backward` can tell their gradients apart."""
         parameters = list(module.parameters())
         sizes = [parameter.numel() for parameter in parameters]
         self.gradient = np.zeros(sum(sizes), np.float32)  # `backward` fills it, in the parameters' order
         parts = np.split(self.gradient, np.cumsum(sizes)[:-1])
         grads = {owner: part.reshape(owner.shape) for owner, part in zip(parameters, parts, strict=True)}
         self.grads: Mapping[torch.Tensor, np.ndarray] = grads
-        stacks = module.trunk, module.actor, module.critic
-        self._trunk, self._actor, self._critic = (layers_of(stack, grads) for stack in stacks)
+        self.encode, self._trunk = _trunk(module, grads, by_row)
+        self._actor, self._critic = layers_of(module.actor, grads), layers_of(module.critic, grads)
         self._acting, self._layers = self._trunk + self._actor, self._trunk + self._actor + self._critic
 
-    def actor_outputs(self, observations: np.ndarray) -> np.ndarray:
-        return _forward(self._acting, self.encode(observations))
-
-    def values(self, observations: np.ndarray) -> np.ndarray:
-        return _forward(self._trunk + self._critic, self.encode(observations)).ravel()
+    def actor(self) -> Function:
+        """From observations to the actor's outputs, for as long as the weights stay as they are."""
+        self._layers[0].prepare()
+        return lambda observations: _forward(self._acting, self.encode(observations))
 
     def forward(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The actor's outputs and the values."""
+        """The actor's outputs and the values, for observations as `encode` gives them."""
+        self._layers[0].prepare()
         embeddings = _forward(self._trunk, features)
         return _forward(self._actor, embeddings), _forward(self._critic, embeddings).ravel()
 
@@ -54,7 +60,21 @@ class DirectNetwork:
         _backward(self._actor, output_grads)
         _backward(self._critic, value_grads[:, None])
         if self._trunk:
-            _backward(self._trunk, self._actor[0].input_grad() + self._critic[0].input_grad())
+            grad = self._actor[0].input_grad()
+            grad += self._critic[0].input_grad()
+            _backward(self._trunk, grad)
+
+
+def _trunk(module: ActorCritic, grads: Grads, by_row: bool) -> tuple[Function, list[Layer]]:
+    trunk: Any = module.trunk
+    encoder, simulated = module.encoder, module.model_config["task"].family and not by_row
+    if isinstance(trunk, networks.OwnTrunk):
+        return encoder_for(encoder), [AutogradLayer(trunk, grads)]
+    if simulated and isinstance(encoder, networks.OneHot):
+        return lines_of, [OneHotLines(encoder, trunk[0], grads)]
+    if simulated and isinstance(encoder, networks.Patches):
+        return lines_of, [ConvolvedWindows(trunk[0], trunk[4], grads), *layers_of(trunk, grads)[2:]]
+    return encoder_for(encoder), layers_of(trunk, grads)
 
 
 def _forward(layers: list[Layer], x: np.ndarray) -> np.ndarray:

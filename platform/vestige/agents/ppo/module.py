@@ -1,18 +1,19 @@
-"""The RLModule: an actor and a critic that run once per distinct observation."""
+"""The RLModule: an actor and a critic."""
 
 from typing import Any
 
+import torch
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 from ray.rllib.core.rl_module.torch import TorchRLModule
-from torch import Tensor
+from torch import Tensor, nn
 
 from vestige.agents.ppo.networks import build_network
 from vestige.agents.ppo.policies import policy_for
 from vestige.agents.ppo.recipes import Recipe
 from vestige.records.tasks import Task
 
-# A batch may hold encoded distinct observations and each row's index among them, in place of OBS.
+# A minibatch holds encoded distinct observations and each row's index among them, in place of OBS.
 FEATURES, VIEW_INDEX = "features", "view_index"
 
 
@@ -29,14 +30,29 @@ class ActorCritic(TorchRLModule, ValueFunctionAPI):
 
     def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Tensor]:
         embeddings = self._embed(batch)
-        return {Columns.ACTION_DIST_INPUTS: _rows(self.actor(embeddings), batch), Columns.EMBEDDINGS: embeddings}
+        return {Columns.ACTION_DIST_INPUTS: self.actor(embeddings), Columns.EMBEDDINGS: embeddings}
 
     def compute_values(self, batch: dict[str, Any], embeddings: Tensor | None = None) -> Tensor:
-        return _rows(self.critic(self._embed(batch) if embeddings is None else embeddings).view(-1), batch)
+        return self.critic(self._embed(batch) if embeddings is None else embeddings).view(-1)
 
     def _embed(self, batch: dict[str, Any]) -> Tensor:
-        return self.trunk(batch[FEATURES] if FEATURES in batch else self.encoder(batch[Columns.OBS]))
+        return self.trunk(self.encoder(batch[Columns.OBS]))
 
 
-def _rows(per_view: Tensor, batch: dict[str, Any]) -> Tensor:
-    return per_view.index_select(0, batch[VIEW_INDEX]) if VIEW_INDEX in batch else per_view
+class BothHeads(nn.Module):
+    """From observations to the actor's outputs and the values, as a plain PyTorch module on the same weights."""
+
+    def __init__(self, module: ActorCritic) -> None:
+        super().__init__()
+        self.encoder, self.trunk, self.actor, self.critic = module.encoder, module.trunk, module.actor, module.critic
+
+    def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
+        embeddings = self.trunk(self.encoder(observations))
+        return self.actor(embeddings), self.critic(embeddings).view(-1)
+
+    def gradient_of(self, loss: Tensor) -> Tensor:
+        """As one vector, with zeros for the weights that are frozen."""
+        grads = iter(
+            torch.autograd.grad(loss, [one for one in self.parameters() if one.requires_grad], materialize_grads=True)
+        )
+        return torch.cat([(next(grads) if one.requires_grad else 0 * one).ravel() for one in self.parameters()])

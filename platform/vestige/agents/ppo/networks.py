@@ -1,7 +1,7 @@
-"""The actor-critic networks. Every layer with weights is an `nn.Linear`, the convolutions included."""
+"""The actor-critic networks. In the shipped ones every layer with weights is an `nn.Linear`, even a convolution."""
 
 import itertools
-from typing import cast
+from typing import Self, cast
 
 import torch
 from minigrid.core.constants import COLOR_TO_IDX, OBJECT_TO_IDX, STATE_TO_IDX
@@ -9,6 +9,8 @@ from torch import Tensor, nn
 
 from vestige.agents.ppo.recipes import Recipe
 from vestige.records.tasks import VIEW, Task
+from vestige.runtime.plugins import Plugin
+from vestige_analysis.errors import UserError
 
 Stack = nn.Sequential
 HEAD = 64
@@ -27,7 +29,11 @@ def build_network(task: Task, recipe: Recipe, outputs: int) -> tuple[nn.Module, 
     """The encoder, which has no weights, the shared trunk, the actor and the critic."""
     encoder: nn.Module
     shape = task.observation_space.shape
-    if recipe.network == "conv":
+    if recipe.own_network:
+        trunk: Stack
+        encoder, (trunk, features) = Flat(), _own_trunk(recipe.own_network, shape)
+        widths = [features, HEAD]
+    elif recipe.network == "conv":
         encoder, trunk, widths = Patches(), _convolutions(), [64, HEAD]
     elif recipe.network == "one-hot":
         encoder = OneHot(VOCABULARY.get(task.family or "", tuple(itertools.chain(*CHANNELS))))
@@ -54,6 +60,25 @@ def _head(widths: list[int], outputs: int, activation: type[nn.Module]) -> nn.Se
         head.extend([layer, activation()])
     del head[-1]
     return head
+
+
+class OwnTrunk(nn.Sequential):
+    """A user's network, which takes observations in their own shape and gives a row of features for each.
+
+    It always runs in evaluation mode, since equal observations share one pass through it.
+    """
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(False)
+
+
+def _own_trunk(plugin: Plugin, shape: tuple[int, ...]) -> tuple[OwnTrunk, int]:
+    """With the number of its features."""
+    with plugin.blamed():
+        if not isinstance(network := plugin.load()(shape), nn.Module):
+            raise UserError(f"it must give a torch.nn.Module, not {type(network).__name__}")
+        trunk = OwnTrunk(nn.Unflatten(1, shape), network, nn.Flatten()).eval()
+        return trunk, trunk(torch.zeros(2, torch.Size(shape).numel())).shape[1]
 
 
 class Flat(nn.Module):

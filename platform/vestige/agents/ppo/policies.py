@@ -19,8 +19,12 @@ class Categorical:
         self.allowed = allowed
         self.outputs = len(allowed)
 
-    def sample(self, logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return (logits + rng.gumbel(size=logits.shape)).argmax(1)
+    def noise(self, rng: np.random.Generator, *shape: int) -> np.ndarray:
+        """All the chance that so many actions take."""
+        return rng.gumbel(size=(*shape, self.outputs))
+
+    def choose(self, logits: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        return (logits + noise).argmax(1)
 
     def for_task(self, actions: np.ndarray) -> np.ndarray:
         return self.allowed[actions]
@@ -40,9 +44,12 @@ class Gaussian:
     def __init__(self, dimensions: int) -> None:
         self.outputs = 2 * dimensions
 
-    def sample(self, outputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def noise(self, rng: np.random.Generator, *shape: int) -> np.ndarray:
+        return rng.standard_normal((*shape, self.outputs // 2), np.float32)
+
+    def choose(self, outputs: np.ndarray, noise: np.ndarray) -> np.ndarray:
         mean, log_spread = np.split(outputs, 2, axis=1)
-        return mean + np.exp(log_spread) * rng.standard_normal(mean.shape, np.float32)
+        return mean + np.exp(log_spread) * noise
 
     def for_task(self, actions: np.ndarray) -> np.ndarray:
         return actions

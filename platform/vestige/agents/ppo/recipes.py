@@ -1,12 +1,15 @@
 """A recipe is all that says how an agent trains: the paper's, or a default that learns the task."""
 
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
+from pydantic_core import to_jsonable_python
 
 from vestige.agents.advantages import Estimator
 from vestige.records.tasks import Task
+from vestige.runtime.plugins import Parameters, Plugin, is_own, short_name
 from vestige.runtime.settings import Count, Number, Section, Whole
 from vestige.runtime.store import keyed
 
@@ -14,6 +17,7 @@ Share = Annotated[Number, Field(ge=0, le=1)]
 Positive = Annotated[Number, Field(gt=0)]
 Weight = Annotated[Number, Field(ge=0)]
 WEIGHTS = "weights."  # before the names of a stored agent's arrays
+NETWORKS, OWN = ("conv", "one-hot", "mlp"), "own_network"
 KEYED = (
     *("network", "width", "actions", "bounded_critic", "estimator", "gamma", "gae_lambda", "n_step"),
     *("bootstrap_timeouts", "standardise_advantages", "envs", "frames_per_round", "epochs", "minibatch"),
@@ -27,7 +31,7 @@ class Recipe(Section):
 
     base: Literal["default", "paper"] = Field("paper", description="where unset keys get their values")
 
-    network: Literal["conv", "one-hot", "mlp"] = Field("conv", description="`conv` and `one-hot` read MiniGrid")
+    network: str = Field("conv", description="`conv` or `one-hot` for MiniGrid, `mlp` for any task, or your own")
     width: Count = Field(128, le=4096, description="units in the first layer of `one-hot` and `mlp`")
     actions: Literal["all", "useful"] = Field("all", description="`useful` drops those that a family never needs")
     bounded_critic: bool = Field(False, description="a sigmoid keeps values between 0 and 1")
@@ -58,6 +62,17 @@ class Recipe(Section):
     min_frames: Whole = Field(0, description="training goes on at least this long")
     max_frames: Count = Field(4_000_000, description="an agent that has not learned by now has failed")
     attempts: Count = Field(3, le=100, description="seeds tried for each agent, the first included")
+    _own_network: Plugin | None = PrivateAttr(None)
+
+    @property
+    def own_network(self) -> Plugin | None:
+        return self._own_network
+
+    def with_network(self, parameters: Parameters) -> Self:
+        """With the code of its network, if that is the user's own."""
+        recipe = self.model_copy()
+        recipe._own_network = None if self.network in NETWORKS else Plugin.find("network", self.network, parameters)
+        return recipe
 
     @property
     def returns(self) -> Estimator:
@@ -66,7 +81,22 @@ class Recipe(Section):
     @property
     def identity(self) -> dict[str, Any]:
         """Its part in a store key. `base` and `attempts` change no single training."""
-        return {key: value for key, value in keyed(self, KEYED).items() if key not in ("base", "attempts")}
+        known = {key: value for key, value in keyed(self, KEYED).items() if key not in ("base", "attempts")}
+        own = self.own_network
+        return known | ({OWN: {"sha256": own.identity, "parameters": to_jsonable_python(own.arguments)}} if own else {})
+
+    @classmethod
+    def of_identity(cls, identity: Mapping[str, Any]) -> Self:
+        """A stored agent's. If its network is a user's own, this imports the module that the agent names."""
+        recipe, own = cls(**{key: value for key, value in identity.items() if key != OWN}), identity.get(OWN, {})
+        return recipe.with_network({short_name(recipe.network): own.get("parameters", {})})
+
+    @field_validator("network")
+    @classmethod
+    def _known_network(cls, name: str) -> str:
+        if name not in NETWORKS and not is_own("network", name):
+            raise ValueError(f"there is no network {name!r}; choose from {', '.join(NETWORKS)}, or module:object")
+        return name
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

@@ -1,9 +1,9 @@
 """A defence of an offline agent is a trainer that stands in for the plain one. The base class changes nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
-from vestige.runtime.jobs import Progress
+from vestige.runtime.jobs import News, Progress
 from vestige.runtime.store import Entry, content_key, keyed
 from vestige.training.d3rlpy.trainer import OfflineTrainer
 from vestige.training.ppo.defence import Defense
@@ -37,6 +37,13 @@ class OfflineDefence(Trainer):
 
     def fit(self, spec: Spec, *checkpoint: Entry) -> Iterator[Progress | Entry]:
         return self.plain.fit(spec, *checkpoint)
+
+    @property
+    def stack_size(self) -> int:
+        return self.plain.stack_size * (type(self).fit is OfflineDefence.fit)
+
+    def fit_stack(self, specs: Sequence[Spec], checkpoints: Sequence[Entry | None], device: str) -> News:
+        return self.plain.fit_stack(specs, checkpoints, device)
 
     def own_key(self, spec: Spec, **more: Any) -> str:
         """For a defence that trains in a way of its own."""

@@ -9,16 +9,12 @@ from typing import Any
 import wandb
 from PIL import Image
 
-from vestige.runtime.tracking.mirror import FOLDER
+from vestige.runtime.tracking.mirror import FOLDER, RETICENT
 from vestige_analysis.reports import figures, tables
 from vestige_analysis.reports.page import drawings
 from vestige_analysis.reports.run_folder import REPORT, RESULTS, TRIALS
+from vestige_analysis.reports.table_files import columns
 from vestige_analysis.results import Fields, Results, flattened
-
-# By default W&B records the command line, which may hold the seed, and the host, the code and the terminal.
-RETICENT: dict[str, Any] = dict.fromkeys(("x_disable_meta", "x_disable_stats", "x_disable_machine_info"), True)
-RETICENT |= {"disable_git": True, "disable_code": True, "save_code": False, "x_save_requirements": False}
-RETICENT |= {"host": "vestige", "program": "vestige", "silent": True, "console": "off"}
 
 
 def write(run: dict[str, Any], results: Results, whole: bool) -> None:
@@ -72,7 +68,7 @@ def _roc(results: Results) -> dict[str, list[Fields]]:
 
 
 def _table(rows: list[Fields]) -> wandb.Table:
-    names: list[Any] = tables.columns(rows)
+    names: list[Any] = columns(rows)
     return wandb.Table(names, [[row.get(name) for name in names] for row in rows], allow_mixed_types=True)
 
 

@@ -2,20 +2,21 @@
 
 import hashlib
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from vestige.agents.d3rlpy import Blueprint, encoders
-from vestige.runtime.jobs import Progress
+from vestige.runtime.jobs import News, Progress
 from vestige.runtime.store import Entry, content_key
 from vestige.training.trainer import Spec, Trainer
 from vestige_analysis.errors import UserError
 
-# Raise this when a change makes the same blueprint, trajectories and seed give other weights.
+# Raise this when a change makes the same blueprint and trajectories give agents of another kind, not another draw.
 TRAINING_VERSION = 1
+STACKED, MOST_AGENTS = ("bc", "td3_plus_bc", "iql"), 32  # each agent of a stack has its own copy of its data on the GPU
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,33 +38,92 @@ class OfflineTrainer(Trainer):
         return content_key("agents", TRAINING_VERSION, trajectories=spec.records.identity, **how)
 
     def fit(self, spec: Spec, checkpoint: Entry | None = None) -> Iterator[Progress | Entry]:
+        return (news for _, news in self.fit_stack([spec], [checkpoint], "cuda" if self.gpu else "cpu"))
+
+    @property
+    def stack_size(self) -> int:
+        return MOST_AGENTS if self.blueprint["config"]["type"] in STACKED else 1
+
+    def fit_stack(self, specs: Sequence[Spec], checkpoints: Sequence[Entry | None], device: str) -> News:
         import torch  # only workers pay for importing these
 
-        from vestige.agents.d3rlpy import algos
-        from vestige.training.d3rlpy.updates import updates_on
+        from vestige.agents.d3rlpy.transitions import batches
+        from vestige.training.d3rlpy.stacked_updates import can_stack, stacked_updates
+        from vestige.training.d3rlpy.updates import updates
 
         encoders.unpack(self.encoders)
-        rng, noise = np.random.default_rng(spec.seed), torch.cuda if self.gpu else torch
+        each = [_Learning(self, *given, device == "cuda") for given in zip(specs, checkpoints, strict=True)]
+        stackable, groups = can_stack(each[0].agent), dict[int, list[int]]()
+        for number, one in enumerate(each):
+            groups.setdefault(one.agent.grad_step if stackable else number, []).append(number)
+        for numbers in groups.values():
+            agents, rngs = [each[n].agent for n in numbers], [each[n].rng for n in numbers]
+            data, left = [batches(each[n].agent, specs[n].records) for n in numbers], self.steps - agents[0].grad_step
+            if stackable:
+                steps = stacked_updates(agents, data, left, rngs)
+            else:  # d3rlpy draws from PyTorch's own generators
+                torch.set_rng_state(agents[0].noise.get_state())
+                agents[0].noise = torch.default_generator
+                if device == "cuda":
+                    torch.cuda.manual_seed(specs[numbers[0]].seed + agents[0].grad_step)
+                steps = updates(agents[0], data[0], left, rngs[0])
+            began = time.perf_counter()
+            for losses in steps:
+                for place, number in enumerate(numbers):
+                    yield number, each[number].progress(losses, place, (time.perf_counter() - began) / len(numbers))
+            # One that diverged must not cost the others their training.
+            entries = sorted(((n, each[n].entry()) for n in numbers), key=lambda pair: pair[1].facts["diverged"])
+            for number, entry in entries:
+                if entry.facts["diverged"]:
+                    label = specs[number].label
+                    raise UserError(f"{label} diverged: lower the learning rate, or check the dataset's scale")
+                yield number, entry
+
+
+class _Learning:
+    """One agent while it trains."""
+
+    def __init__(self, trainer: OfflineTrainer, spec: Spec, checkpoint: Entry | None, gpu: bool) -> None:
+        import torch
+
+        from vestige.agents.d3rlpy import algos
+
+        self._trainer, self._spec, self.rng = trainer, spec, np.random.default_rng(spec.seed)
+        self.agent = (
+            algos.unpack(checkpoint, spec.seed, gpu) if checkpoint else algos.create(trainer.blueprint, spec.seed, gpu)
+        )
+        self.agent.noise = torch.Generator().set_state(torch.get_rng_state())
         if checkpoint:
-            agent = algos.unpack(checkpoint, spec.seed, self.gpu)
-            algos.advance_schedules(agent)
-            rng.bit_generator.state = checkpoint.facts["rng"]
-            noise.set_rng_state(torch.tensor(checkpoint.arrays["noise"]))
-        else:
-            agent = algos.create(self.blueprint, spec.seed, self.gpu)
-        start = time.perf_counter() - (checkpoint.facts["seconds"] if checkpoint else 0)
+            algos.advance_schedules(self.agent)
+            self.rng.bit_generator.state = checkpoint.facts["rng"]
+            if len(checkpoint.arrays["noise"]) == len(torch.get_rng_state()):  # and is not a GPU's
+                self.agent.noise.set_state(torch.tensor(checkpoint.arrays["noise"]))
+        start = time.perf_counter()
+        algos.fit_scalers(self.agent, spec.records)
+        self._seconds = self._before = time.perf_counter() - start + (checkpoint.facts["seconds"] if checkpoint else 0)
 
-        def snapshot() -> Entry:
-            entry = algos.pack(agent, rng=rng.bit_generator.state, **provenance(start, spec.records.ids))
-            return Entry({**entry.arrays, "noise": noise.get_rng_state().numpy()}, entry.facts)
+    def progress(self, losses: Mapping[str, Any], place: int, seconds: float) -> Progress:
+        """In a stack, each of the `losses` has a `place` for this agent."""
+        done, self._seconds = self.agent.grad_step, self._before + seconds
 
-        algos.fit_scalers(agent, spec.records)
-        for _ in updates_on(agent, spec.records, self.steps - agent.grad_step, rng):
-            yield Progress(agent.grad_step / self.steps, f"{agent.grad_step:,} updates", snapshot)
-        entry = algos.pack(agent, **provenance(start, spec.records.ids), **self.marks.get(spec.label, {}))
-        if entry.facts["diverged"]:
-            raise UserError(f"{spec.label} diverged: lower the learning rate, or check the dataset's scale")
-        yield entry
+        def measure() -> dict[str, float]:
+            return {"updates": done} | {
+                name: float(one[place] if np.ndim(one) else one) for name, one in losses.items()
+            }
+
+        return Progress(done / self._trainer.steps, f"{done:,} updates", self._snapshot, measure)
+
+    def entry(self, **facts: Any) -> Entry:
+        from vestige.agents.d3rlpy import algos
+
+        facts = facts or self._trainer.marks.get(self._spec.label, {})
+        return algos.pack(
+            self.agent, **provenance(time.perf_counter() - self._seconds, self._spec.records.ids), **facts
+        )
+
+    def _snapshot(self) -> Entry:
+        entry = self.entry(rng=self.rng.bit_generator.state)
+        return Entry({**entry.arrays, "noise": self.agent.noise.get_state().numpy()}, entry.facts)
 
 
 def provenance(start: float, saw: Iterable[str]) -> dict[str, Any]:

@@ -16,26 +16,27 @@ from vestige.agents.d3rlpy.transitions import Transitions, batches
 from vestige.records.trajectories import Trajectories
 from vestige.runtime.patches import overriding
 from vestige.training.adam import fused_step
+from vestige.training.d3rlpy.stacked_updates import can_stack, stacked_updates
 
 PIECE = 512  # rows
 
 
-def updates_on(agent: Algo, trajectories: Trajectories, steps: int, rng: np.random.Generator) -> Iterator[None]:
+def updates_on(agent: Algo, trajectories: Trajectories, steps: int, rng: np.random.Generator) -> Iterator[Any]:
     return updates(agent, batches(agent, trajectories), steps, rng)
 
 
-def updates(agent: Algo, data: Any, steps: int, rng: np.random.Generator) -> Iterator[None]:
-    """Take native steps on the agent's `batches`, and yield after each."""
+def updates(agent: Algo, data: Any, steps: int, rng: np.random.Generator, native: bool = False) -> Iterator[Any]:
+    """Take steps on the agent's `batches`, and yield the losses of each. With `native`, d3rlpy's code makes them."""
     if is_transformer(agent):
-        for _ in range(steps):
-            agent.update(data.sample(rng))
-            yield
-        return
-    with quickened(agent, data):
-        for _ in range(steps):
-            agent.impl.update(data.sample(rng), agent.grad_step)
-            agent.set_grad_step(agent.grad_step + 1)
-            yield
+        yield from (agent.update(data.sample(rng)) for _ in range(steps))
+    elif can_stack(agent) and not native:
+        yield from stacked_updates([agent], [data], steps, [rng])
+    else:
+        with quickened(agent, data):
+            for _ in range(steps):
+                losses = agent.impl.update(data.sample(rng), agent.grad_step)
+                agent.set_grad_step(agent.grad_step + 1)
+                yield losses
 
 
 def falling_rates(adams: list[Any], steps: int, rate: float | None = None) -> Iterator[None]:

@@ -10,6 +10,7 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
 from ray.tune import Trainable
 
+from vestige.agents.agent import Arrays
 from vestige.agents.ppo.module import ActorCritic
 from vestige.agents.ppo.recipes import Recipe
 from vestige.records.starts import Starts
@@ -32,11 +33,11 @@ class PPOConfig(AlgorithmConfig):
         # The runner hands over finished columns, and each unused connector would walk the call stack as it is built.
         self.learners(add_default_connectors_to_learner_pipeline=False)
 
-    def agent(self, recipe: Recipe, members: Starts, seed: int, gpus: float = 0) -> Self:
+    def agent(self, recipe: Recipe, members: Starts, seed: int) -> Self:
         self.task, self.recipe, self.members = (task := members.task), recipe, members
         self.environment(observation_space=task.observation_space, action_space=task.action_space)
         self.rl_module(model_config={"task": task, "recipe": recipe})
-        return self.learners(num_gpus_per_learner=gpus).debugging(seed=seed)
+        return self.debugging(seed=seed)
 
     def defended(self, defence: Defence) -> Self:
         self.defence = defence
@@ -56,33 +57,37 @@ class PPO(Algorithm):
 
     def setup(self, config: PPOConfig) -> None:
         super().setup(config)
-        # A GPU repeats its results only in this mode. On one CPU thread it only costs time.
-        torch.use_deterministic_algorithms(bool(config.num_gpus_per_learner))
-        self._learner = self.learner_group._learner
-        if not config.num_gpus_per_learner:
-            self.env_runner.act_with(self._learner.actor_critic)
+        torch.use_deterministic_algorithms(
+            False
+        )  # RLlib turns this on with a seed. On one CPU thread it only costs time
+        self.learner = self.learner_group._learner
+        self.env_runner.act_with(self.learner.actor_critic)
         self.defence = copy.copy(config.defence)  # it may keep state from round to round
-        self.defence.start(self._learner, self.env_runner)
-        self._share_weights()
+        self.defence.start(self.learner, self.env_runner)
+
+    def sample(self) -> Arrays:
+        self._latest = self.defence.sample(self.learner, self.env_runner)
+        return self._latest
+
+    def losses(self) -> dict[str, float]:
+        """On the latest round, which a defence may have left empty."""
+        return self.learner.losses(self._latest) if self._latest else {}
 
     def training_step(self) -> None:
-        self.learner_group.update(batch=self.defence.sample(self._learner, self.env_runner))
-        self._share_weights()
+        self.learner_group.update(batch=self.sample())
         frames = self.defence.frames_per_round(self.config.recipe)
         self.metrics.log_value((ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME), frames, reduce="lifetime_sum")
 
+    def finished_weights(self) -> Arrays:
+        return self.defence.finish(self.env_runner.module.get_state(), self.learner.rng)
+
     def snapshot(self) -> dict[str, Any]:
         """As arrays and JSON. RLlib's own checkpoints are pickles, and leave the environments out."""
-        return self._learner.snapshot() | self.defence.snapshot(self.env_runner)
+        return self.learner.snapshot() | self.defence.snapshot(self.env_runner)
 
     def resume(self, state: dict[str, Any], rounds: int) -> None:
-        self._learner.resume(state)
-        self._share_weights()
+        self.learner.resume(state)
         self.defence.resume(self.env_runner, state, rounds)
-
-    def _share_weights(self) -> None:
-        if self.config.num_gpus_per_learner:  # on a CPU, the runner acts with the learner's own module
-            self.env_runner_group.sync_weights(from_worker_or_learner_group=self.learner_group)
 
     def step(self) -> dict[str, Any]:
         result = super().step()

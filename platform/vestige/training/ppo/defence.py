@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from vestige.agents.agent import Arrays
 from vestige.agents.ppo.recipes import Recipe
 from vestige.records.starts import Starts
+from vestige.runtime.plugins import is_own
 from vestige.runtime.settings import Count, Number, Section
 from vestige.runtime.store import keyed
 from vestige_analysis.signals import Access
@@ -17,25 +18,17 @@ if TYPE_CHECKING:  # only workers pay for importing RLlib
     from vestige.training.ppo.learner import Gradients, PPOLearner
     from vestige.training.ppo.runner import ColumnRunner
 
+KINDS = ["none", "remix", "cross-fit", "distill", "dp-sgd", "dp-lsl", "critic-noise", "early-stopping", "weight-decay"]
+KINDS += ["actor-only", "actions-only"]
 Demands = dict[str, tuple[Any, str]]  # a config key, the value that it must have, and why
 
 
 class Defense(Section):
     """The `defense` section of a config. A key left at `null` takes the chosen kind's default."""
 
-    kind: Literal[
-        "none",
-        "remix",
-        "cross-fit",
-        "distill",
-        "dp-sgd",
-        "dp-lsl",
-        "critic-noise",
-        "early-stopping",
-        "weight-decay",
-        "actor-only",
-        "actions-only",
-    ] = "none"
+    kind: str = Field(
+        "none", description=f"The defence: one of {', '.join(f'`{kind}`' for kind in KINDS)}, or your own."
+    )
     r: Number | None = Field(None, ge=0, le=1, description="the share of values that get noise")
     unit: Literal["transition", "map", "owner"] | None = Field(None, description="what DP-SGD clips")
     sigma: Number | None = Field(None, ge=0, le=1e4, description="DP-SGD's noise")
@@ -55,13 +48,21 @@ class Defense(Section):
     share: Number | None = Field(None, gt=0, le=1, description="of the training, after which `early-stopping` stops")
     decay: Number | None = Field(None, ge=0, le=100, description="of `weight-decay`")
 
+    @field_validator("kind")
+    @classmethod
+    def _known(cls, kind: str) -> str:
+        if kind not in KINDS and not is_own("defence", kind):
+            raise ValueError(f"there is no defence {kind!r}; choose from {', '.join(KINDS)}, or module:object")
+        return kind
+
 
 class Defence:
     """No defence."""
 
     defaults: ClassVar[dict[str, Any]] = {}  # every key of `defense` that it reads
-    access: ClassVar[Access] = "values"  # what the released agent shows
-    counter_attacks: ClassVar[tuple[str, ...]] = ()  # made for this defence, and always run against it
+    access: Access = "weights"  # what the released agent shows
+    counter_attacks: tuple[str, ...] = ()  # made for this defence, and always run against it
+    by_row: ClassVar[bool] = False  # whether it needs each row's own gradient
     prefers: ClassVar[dict[str, Any]] = {}  # values for config keys that nobody has set
     why_fixed_frames: ClassVar[str] = (
         "stopping at a return would hide the cost, so the agent and its twin train for all of recipe.max_frames"
@@ -80,6 +81,11 @@ class Defence:
     def guarantees(self) -> bool:
         """Whether a guarantee rests on its noise, which must then follow from no seed."""
         return self.settings.repeatable is False
+
+    @property
+    def can_stack(self) -> bool:
+        """Whether it leaves PPO's update as it is, so that a GPU can make it."""
+        return all(getattr(type(self), name) is getattr(Defence, name) for name in ("sample", "gradients", "values"))
 
     def demands(self) -> Demands:
         return {}
@@ -129,6 +135,10 @@ class Defence:
     def gradients(self, learner: "PPOLearner", columns: Arrays) -> Iterator["Gradients"]:
         """One for each step that a round's columns give. Each is applied before the next is asked for."""
         return map(learner.gradient, learner.minibatches(columns))
+
+    def finish(self, weights: Arrays, rng: np.random.Generator) -> Arrays:
+        """The weights that are stored, from the trained ones."""
+        return weights
 
     # In training and in the released agent.
 

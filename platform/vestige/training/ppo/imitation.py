@@ -17,7 +17,7 @@ def advice_of(teacher: "ActorCritic", columns: Arrays) -> np.ndarray:
     from vestige.agents.ppo.direct_network import DirectNetwork
     from vestige.agents.ppo.module import VIEW_INDEX
 
-    return teacher.policy.probabilities(DirectNetwork(teacher).actor_outputs(columns["obs"]))[columns[VIEW_INDEX]]
+    return teacher.policy.probabilities(DirectNetwork(teacher).actor()(columns["obs"]))[columns[VIEW_INDEX]]
 
 
 def imitate(learner: "PPOLearner", batch: Arrays, with_critic: bool = True) -> "Gradients":

@@ -1,5 +1,6 @@
 """The Learner: PPO's minibatch loop. RLlib's own spends more on bookkeeping than on these small networks."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -15,8 +16,8 @@ from vestige.agents.agent import Arrays
 from vestige.agents.ppo.direct_network import DirectNetwork
 from vestige.agents.ppo.module import FEATURES, VIEW_INDEX
 from vestige.agents.ppo.policies import Categorical
-from vestige.training.adam import fused_step
-from vestige.training.ppo.loss import ppo_loss, ppo_loss_grads
+from vestige.training.adam import vector_step
+from vestige.training.ppo.loss import loss_terms, ppo_loss, ppo_loss_grads
 
 Gradients = dict[Tensor, Tensor]
 
@@ -30,30 +31,34 @@ class PPOLearner(TorchLearner):
         self._vector = nn.Parameter(nn.utils.parameters_to_vector(self._parameters).detach())
         nn.utils.vector_to_parameters(self._vector.detach(), self._parameters)
         self._adam = torch.optim.Adam([self._vector], lr=recipe.learning_rate, fused=True)
+        self.restart_optimizer()
         self.register_optimizer(module_id=module_id, optimizer=self._adam, params=[self._vector])
 
         scope = module if recipe.l2_over == "all" else module.critic
         weights = [layer.weight for layer in scope.modules() if isinstance(layer, nn.Linear)]
-        self._penalised = weights[-1:] if recipe.l2_over == "critic-output" else weights
+        self.penalised = weights[-1:] if recipe.l2_over == "critic-output" else weights
         self.actor_critic = module
-        if self.device.type == "cpu":
-            self.network = DirectNetwork(module)
-        by_hand = self.device.type == "cpu" and isinstance(module.policy, Categorical)
-        self.gradient = self.direct_gradient if by_hand else self.autograd_gradient
+        self.network = DirectNetwork(module, config.defence.by_row)
 
     def restart_optimizer(self) -> None:
-        self._adam.state.clear()
+        moments = {name: torch.zeros_like(self._vector) for name in ("exp_avg", "exp_avg_sq")}
+        self._adam.state[self._vector] = {"step": torch.zeros(()), **moments}
+
+    def optimised(self) -> dict[str, Tensor]:
+        """The weights as one vector, and Adam's state."""
+        return {"weights": self._vector.detach(), **self._adam.state[self._vector]}
 
     def snapshot(self) -> dict[str, Any]:
-        tensors = {"weights": self._vector, **self._adam.state[self._vector]}
-        arrays = {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
-        return arrays | {"learner_rng": self.rng.bit_generator.state}
+        arrays = {name: tensor.numpy().copy() for name, tensor in self.optimised().items()}
+        return arrays | {"learner_rng": self.rng.bit_generator.state, "torch_rng": torch.get_rng_state().numpy()}
 
     def resume(self, state: dict[str, Any]) -> None:
         self._vector.data.copy_(torch.tensor(state["weights"]))
         moments = {name: torch.tensor(state[name]).squeeze() for name in ("step", "exp_avg", "exp_avg_sq")}
         self._adam.load_state_dict(self._adam.state_dict() | {"state": {0: moments}})
         self.rng.bit_generator.state = state["learner_rng"]
+        if "torch_rng" in state:  # only a user's own defence draws from it
+            torch.set_rng_state(torch.tensor(state["torch_rng"]))
         self._weights_seq_no += 1
 
     def set_learning_rate(self, rate: float) -> None:
@@ -66,6 +71,15 @@ class PPOLearner(TorchLearner):
         self._weights_seq_no += 1
         return {}
 
+    def losses(self, columns: Arrays) -> dict[str, float]:
+        """The terms of PPO's loss on a round, under the weights as they are now."""
+        answers = self.network.forward(self.network.encode(columns[Columns.OBS]))
+        outputs, values = (torch.from_numpy(rows[columns[VIEW_INDEX]]) for rows in answers)
+        batch = self._tensors(columns)
+        log_probs, entropy = self.actor_critic.policy.log_prob_and_entropy(outputs, batch[Columns.ACTIONS])
+        gain, error = loss_terms(self.config.recipe, batch, log_probs, values)
+        return {"policy_loss": -gain.mean().item(), "value_loss": error.mean().item(), "entropy": entropy.mean().item()}
+
     def minibatches(self, columns: Arrays) -> Iterator[Arrays]:
         recipe, rows = self.config.recipe, len(columns[VIEW_INDEX])
         orders = (self.rng.permutation(rows) for _ in range(recipe.epochs))
@@ -75,15 +89,14 @@ class PPOLearner(TorchLearner):
     def batches(self, columns: Arrays, selections: Iterable[np.ndarray]) -> Iterator[Arrays]:
         """Each selection of rows, with the encoded views that it uses."""
         columns = dict(columns)
-        views = torch.from_numpy(columns.pop(Columns.OBS)).to(self.device)
-        features = self.actor_critic.encoder(views).cpu().numpy()
+        features = self.network.encode(columns.pop(Columns.OBS))
         for rows in selections:
             batch = {name: column[rows] for name, column in columns.items()}
             used, index = _renumber(batch[VIEW_INDEX], len(features))
             yield batch | {FEATURES: features.take(used, axis=0), VIEW_INDEX: index}
 
     def autograd_gradient(self, batch: Arrays) -> Gradients:
-        """The general path, for GPUs and continuous actions, and the reference for `direct_gradient`."""
+        """RLlib's own way, on a batch with OBS in each row. It is the reference for `gradient`."""
         tensors = self._tensors(batch)
         outputs = self.actor_critic.forward_train(tensors)
         loss = self.compute_loss_for_module(
@@ -91,7 +104,7 @@ class PPOLearner(TorchLearner):
         )
         return self.compute_gradients({DEFAULT_MODULE_ID: loss})
 
-    def direct_gradient(self, batch: Arrays) -> Gradients:
+    def gradient(self, batch: Arrays) -> Gradients:
         self.network.backward(*self.grads(batch, *self.network.forward(batch[FEATURES])))
         return self.network_gradient()
 
@@ -114,13 +127,13 @@ class PPOLearner(TorchLearner):
         """What the network's last backward pass left, plus the gradient of the L2 term."""
         recipe = self.config.recipe
         if recipe.l2:
-            for weight in self._penalised:
+            for weight in self.penalised:
                 grad = self.network.grads[weight]
                 grad += 2 * recipe.value_weight * recipe.l2 * weight.detach().numpy()
         return self.as_gradients(self.network.gradient)
 
     def as_gradients(self, vector: np.ndarray) -> Gradients:
-        return {self._vector: torch.from_numpy(vector).to(self._vector)}
+        return {self._vector: torch.from_numpy(vector.astype(np.float32, copy=False))}
 
     def compute_loss_for_module(
         self, *, module_id: str, config: Any, batch: dict[str, Tensor], fwd_out: dict[str, Tensor]
@@ -129,28 +142,27 @@ class PPOLearner(TorchLearner):
         policy = module.policy.log_prob_and_entropy(fwd_out[Columns.ACTION_DIST_INPUTS], batch[Columns.ACTIONS])
         values = module.compute_values(batch, fwd_out[Columns.EMBEDDINGS])
         if config.defence.release_facts():
-            values = values + torch.from_numpy(self._noise(values.detach().cpu().numpy())).to(values)
-        penalty = sum(weight.square().sum() for weight in self._penalised)
+            values = values + torch.from_numpy(self._noise(values.detach().numpy())).to(values)
+        penalty = sum(weight.square().sum() for weight in self.penalised)
         return ppo_loss(recipe, batch, policy[0], policy[1], values) + recipe.value_weight * recipe.l2 * penalty
 
     def compute_gradients(self, loss_per_module: dict[str, Tensor], **kwargs: Any) -> Gradients:
-        gradients = torch.autograd.grad(loss_per_module[DEFAULT_MODULE_ID], self._parameters)
+        gradients = torch.autograd.grad(loss_per_module[DEFAULT_MODULE_ID], self._parameters, materialize_grads=True)
         return {self._vector: torch.cat([gradient.reshape(-1) for gradient in gradients])}
 
     def postprocess_gradients(self, gradients_dict: Gradients) -> Gradients:
-        gradient, limit = gradients_dict[self._vector], self.config.recipe.gradient_clip
-        norm = torch.linalg.vector_norm(gradient).item()
-        return {self._vector: gradient * (limit / norm) if norm > limit else gradient}
+        gradient, limit = gradients_dict[self._vector].numpy(), self.config.recipe.gradient_clip
+        norm = math.sqrt(gradient.dot(gradient))
+        return self.as_gradients(gradient * (limit / norm)) if norm > limit else gradients_dict
 
     def apply_gradients(self, gradients_dict: Gradients) -> None:
-        self._vector.grad = gradients_dict[self._vector]
-        fused_step(self._adam)
+        vector_step(self._adam, gradients_dict[self._vector].numpy())
 
     def _noise(self, values: np.ndarray) -> np.ndarray:
         return self.config.defence.values(values, self.rng) - values
 
     def _tensors(self, batch: Arrays) -> dict[str, Tensor]:
-        return {name: torch.from_numpy(column).to(self.device) for name, column in batch.items()}
+        return {name: torch.from_numpy(column) for name, column in batch.items()}
 
 
 @njit(cache=True)

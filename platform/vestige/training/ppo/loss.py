@@ -13,6 +13,12 @@ from vestige.agents.ppo.recipes import Recipe
 
 
 def ppo_loss(recipe: Recipe, batch: Mapping[str, Tensor], log_probs: Tensor, entropy: Tensor, values: Tensor) -> Tensor:
+    gain, error = loss_terms(recipe, batch, log_probs, values)
+    return (recipe.value_weight * error - gain - recipe.entropy_weight * entropy).mean()
+
+
+def loss_terms(recipe: Recipe, batch: Mapping[str, Tensor], log_probs: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+    """For each row, the policy's clipped gain and the critic's squared error."""
     ratio, advantage = (log_probs - batch[Columns.ACTION_LOGP]).exp(), batch[Columns.ADVANTAGES]
     gain = torch.minimum(ratio * advantage, ratio.clamp(1 - recipe.clip, 1 + recipe.clip) * advantage)
     goal, before = batch[Columns.VALUE_TARGETS], batch[Columns.VF_PREDS]
@@ -20,7 +26,7 @@ def ppo_loss(recipe: Recipe, batch: Mapping[str, Tensor], log_probs: Tensor, ent
     if recipe.value_clip is not None:  # PPO's form. RLlib's `vf_clip_param` caps the squared error instead
         clipped = values.clamp(before - recipe.value_clip, before + recipe.value_clip)
         error = torch.maximum(error, (clipped - goal).square())
-    return (recipe.value_weight * error - gain - recipe.entropy_weight * entropy).mean()
+    return gain, error
 
 
 def ppo_loss_grads(
@@ -47,7 +53,9 @@ def _logit_grads(
     views, choices = logits.shape
     log_probs, probs, entropy = np.empty_like(logits), np.empty_like(logits), np.zeros(views)
     for view in range(views):
-        top, total = logits[view].max(), np.float32(0)
+        top, total = logits[view, 0], np.float32(0)
+        for choice in range(choices):
+            top = max(top, logits[view, choice])
         for choice in range(choices):
             probs[view, choice] = np.exp(logits[view, choice] - top)
             total += probs[view, choice]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numba import njit
 from ray.rllib.core import COMPONENT_RL_MODULE, DEFAULT_MODULE_ID
 from ray.rllib.core.columns import Columns
 from ray.rllib.env import INPUT_ENV_SPACES
@@ -14,6 +15,8 @@ from ray.rllib.utils.checkpoints import Checkpointable
 from vestige.agents.ppo.direct_network import DirectNetwork
 from vestige.agents.ppo.module import VIEW_INDEX, ActorCritic
 from vestige.records.environments import Environments, open_environments
+from vestige.records.simulated_round import Round, play
+from vestige.records.simulator import Simulator
 from vestige.records.starts import Starts
 from vestige.records.views import distinct
 
@@ -62,33 +65,47 @@ class ColumnRunner(EnvRunner, Checkpointable):
         """Start an episode in every slot. Without an assigned record, each episode draws one."""
         self._slots, self._assigned = np.arange(slots), assigned
         self._history: deque[np.ndarray] = deque(maxlen=self.task.step_limit)  # of actions, for a checkpoint
-        self._playing, self._ages = np.zeros((2, slots), int)
-        self._observations, self._running_returns = self._reset(self._slots), np.zeros(slots)
+        self._playing, self._ages = self._draw_records(1)[:, 0].copy(), np.zeros(slots, int)
+        self._observations, self._running_returns = self._envs.reset(self._slots, self._playing), np.zeros(slots)
         self._reporting = np.ones(slots, bool)
 
+    def _draw_records(self, length: int) -> np.ndarray:
+        """(slots, steps): the record that a slot goes on with if its episode ends at a step."""
+        if self._assigned is None:
+            return self.rng.integers(len(self.records), size=(len(self._slots), length))
+        return np.repeat(self._assigned[:, None], length, axis=1)
+
     def _collect(self, length: int) -> dict[str, np.ndarray]:
-        recipe = self.recipe
-        steps = [self._step() for _ in range(length)]
-        self.played, seen, outputs, actions, reached, rewards, terminated, truncated = (
-            np.stack(column, axis=1).reshape(-1, *column[0].shape[1:]) for column in zip(*steps, strict=True)
+        recipe, policy = self.recipe, self.module.policy
+        chance = policy.noise(self.rng, len(self._slots), length), self._draw_records(length)
+        if isinstance(self._envs, Simulator):
+            steps, numbered = play(
+                self._envs, self._playing, self._network.actor(), policy.for_task(np.arange(policy.outputs)), *chance
+            )
+        else:
+            steps, numbered = self._play_in_step(*chance), None
+        self._keep_count(steps)
+        self.played, seen, actions, reached, rewards, terminated, truncated = (
+            column.reshape(-1, *column.shape[2:]) for column in steps
         )
         last = terminated | truncated
         last[length - 1 :: length] = True
         bootstrapped = last & recipe.returns.continues(terminated, truncated)
-
         views, index = distinct(np.concatenate([seen, reached[bootstrapped]]))
-        released = self.config.defence.values(self._network.values(views)[index], self.rng)
-        values, final_values = np.split(released, [len(seen)])
+        views = views if numbered is None else numbered[views]
+        outputs, values = self._network.forward(self._network.encode(views))
+        released, index = self.config.defence.values(values[index], self.rng), index[: len(seen)]
+        values, final_values = released[: len(seen)], released[len(seen) :]
         next_values = np.where(last, 0, np.roll(values, -1))
         next_values[bootstrapped] = final_values
         advantage = recipe.returns.advantages(rewards, values, next_values, last).astype(np.float32)
         rewards_to_go = advantage + values
         if recipe.standardise_advantages:
             advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
-        log_probs, _ = self.module.policy.log_prob_and_entropy(*map(torch.from_numpy, (outputs, actions)))
+        log_probs, _ = policy.log_prob_and_entropy(*map(torch.from_numpy, (outputs[index], actions)))
         return {
             Columns.OBS: views,
-            VIEW_INDEX: index[: len(seen)],
+            VIEW_INDEX: index,
             Columns.ACTIONS: actions,
             Columns.ACTION_LOGP: log_probs.numpy(),
             Columns.VF_PREDS: values,
@@ -96,31 +113,25 @@ class ColumnRunner(EnvRunner, Checkpointable):
             Columns.VALUE_TARGETS: rewards_to_go,
         }
 
-    def _step(self) -> tuple[np.ndarray, ...]:
-        playing, seen, policy = self._playing.copy(), self._observations, self.module.policy
-        outputs = self._network.actor_outputs(seen)
-        actions = policy.sample(outputs, self.rng)
-        self._history.append(policy.for_task(actions))
-        self._ages += 1
-        reached, rewards, terminated, truncated = self._envs.step(self._slots, self._history[-1])
-        self._running_returns += rewards
-        self._observations = reached.copy()
-        ended = np.flatnonzero(terminated | truncated)
-        if len(ended):
-            self._episode_returns += self._running_returns[ended[self._reporting[ended]]].tolist()
-            # In a stretch of fixed length only the first episode is a fair sample: short ones would count more often.
-            self._reporting[ended] = self._assigned is None
-            self._running_returns[ended] = 0
-            self._observations[ended] = self._reset(ended)
-        return playing, seen, outputs, actions, reached, rewards, terminated, truncated
+    def _play_in_step(self, noise: np.ndarray, following: np.ndarray) -> Round:
+        """What `play` does on the simulator, in any environment."""
+        policy, actor, steps = self.module.policy, self._network.actor(), []
+        for step in range(following.shape[1]):
+            actions = policy.choose(actor(self._observations), noise[:, step])
+            reached, rewards, terminated, truncated = self._envs.step(self._slots, policy.for_task(actions))
+            steps.append((self._playing.copy(), self._observations, actions, reached, rewards, terminated, truncated))
+            self._observations = reached.copy()
+            if len(ended := np.flatnonzero(terminated | truncated)):
+                self._playing[ended] = following[ended, step]
+                self._observations[ended] = self._envs.reset(ended, self._playing[ended])
+        return Round(*(np.stack(column, axis=1) for column in zip(*steps, strict=True)))
 
-    def _reset(self, slots: np.ndarray) -> np.ndarray:
-        if self._assigned is None:
-            chosen = self.rng.integers(len(self.records), size=len(slots))
-        else:
-            chosen = self._assigned[slots]
-        self._playing[slots], self._ages[slots] = chosen, 0
-        return self._envs.reset(slots, chosen)
+    def _keep_count(self, steps: Round) -> None:
+        """Of the returns of the episodes that ended, and of how far the others have come."""
+        self._history.extend(self.module.policy.for_task(steps.actions).swapaxes(0, 1))
+        # In a stretch of fixed length only the first episode is a fair sample: short ones would count more often.
+        running = self._running_returns, self._ages, self._reporting, self._assigned is None
+        self._episode_returns += _returns(steps.rewards, steps.terminated | steps.truncated, *running).tolist()
 
     def episodes(self) -> dict[str, np.ndarray]:
         """The running episodes, as their records and actions: that way any environment can be restored."""
@@ -163,3 +174,20 @@ class ColumnRunner(EnvRunner, Checkpointable):
 
     def stop(self) -> None:
         self._envs.close()
+
+
+@njit(cache=True)
+def _returns(
+    rewards: np.ndarray, ended: np.ndarray, earned: np.ndarray, ages: np.ndarray, reporting: np.ndarray, again: bool
+) -> np.ndarray:
+    """In the order in which the episodes ended. `earned`, `ages` and `reporting` are each slot's, and are updated."""
+    returns, count = np.empty(rewards.size), 0
+    for step in range(rewards.shape[1]):
+        for slot in range(len(rewards)):
+            earned[slot] += rewards[slot, step]
+            ages[slot] += 1
+            if ended[slot, step]:
+                returns[count] = earned[slot]
+                count += reporting[slot]
+                earned[slot], ages[slot], reporting[slot] = 0, 0, again
+    return returns[:count]

@@ -1,21 +1,24 @@
-"""Train a PPO agent to its criterion."""
+"""Train PPO agents to their criterion: one after another on a CPU, and as a stack on a GPU."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from operator import itemgetter
 
 import numpy as np
 
 from vestige.agents.ppo.recipes import WEIGHTS, Recipe
-from vestige.runtime.jobs import Progress
+from vestige.runtime.jobs import News, Progress
 from vestige.runtime.store import UNGUESSABLE, Entry, content_key
 from vestige.training.ppo.defence import Defence
 from vestige.training.trainer import Spec, Trainer
 from vestige_analysis.errors import UserError
 
-# Raise this when a change makes the same recipe, records and seed give other weights.
+# Raise this when a change makes the same recipe and records give agents of another kind, and not just another draw.
 TRAINING_VERSION = 1
+MOST_AGENTS, MOST_FRAMES = 256, 2**20  # in a stack, and in one of its rounds
+STANDING = "frames", "reached", "converged", "curve"  # in a checkpoint
 
 
 @dataclass(eq=False)
@@ -30,66 +33,101 @@ class PPOTrainer(Trainer):
 
     def key(self, spec: Spec) -> str:
         noted = {"notes_records": True} if self.notes_records else {}
-        key = content_key("agents", TRAINING_VERSION, records=spec.records.identity, **self._facts(spec), **noted)
+        key = content_key("agents", TRAINING_VERSION, records=spec.records.identity, **self.facts(spec), **noted)
         return UNGUESSABLE + key if self.defence.guarantees else key
 
     def fit(self, spec: Spec, checkpoint: Entry | None = None) -> Iterator[Progress | Entry]:
-        from vestige.training.ppo.algorithm import PPOConfig  # only workers pay for importing RLlib
+        with _Learning(self, spec, checkpoint) as agent:
+            while agent.goes_on:
+                yield agent.after_round(agent.algorithm.train()["env_runners"]["episode_returns"])
+            entry = agent.entry()
+        yield entry
 
-        recipe, (fewest, most) = self.recipe, self.defence.frames(self.recipe)
-        config = PPOConfig().agent(recipe, self.defence.training_records(spec.records, spec.seed), spec.seed, self.gpus)
-        algorithm, stride = config.defended(self.defence).build_algo(), self.defence.frames_per_round(recipe)
-        # Short episodes end first. A window of several per environment keeps them from speaking for all.
-        recent: deque[float] = deque(maxlen=max(100, 4 * recipe.envs))
-        curve: list[tuple[int, float]] = []
-        frames, reached, converged = 0, False, None
+    @property
+    def stack_size(self) -> int:
+        return min(MOST_AGENTS, MOST_FRAMES // self.recipe.frames_per_round) * self.defence.can_stack
 
-        def snapshot() -> Entry:
-            standing = {"frames": frames, "reached": reached, "converged": converged, "recent": list(recent)}
-            return Entry.of(algorithm.snapshot() | standing | {"curve": list(curve)})
+    def fit_stack(self, specs: Sequence[Spec], checkpoints: Sequence[Entry | None], device: str) -> News:
+        from vestige.training.ppo.stack import Stack  # only workers pay for importing RLlib
 
-        try:
-            if checkpoint:
-                state = checkpoint.fields
-                frames, reached, converged, curve = itemgetter("frames", "reached", "converged", "curve")(state)
-                recent.extend(state["recent"])
-                algorithm.resume(state, frames // stride)
-            while frames + stride <= most and not (reached and frames >= fewest):
-                frames += stride
-                returns = algorithm.train()["env_runners"]["episode_returns"]
-                self._check(spec, returns)
-                recent.extend(returns)
-                if recent:
-                    curve.append((frames, mean := sum(recent) / len(recent)))
-                    goal = recipe.target_return
-                    reached = goal is not None and len(recent) == recent.maxlen and mean >= goal
-                    converged = converged or (frames if reached else None)
-                yield Progress(frames / most, _standing(frames, curve), snapshot)
-            weights = algorithm.env_runner.module.get_state()
-        finally:
-            algorithm.stop()
-        learned = None if recipe.target_return is None else reached
-        outcome = {True: "learned", False: "failed to learn", None: "trained"}[learned]
-        facts: dict = {"learned": learned, "frames": frames, "converged": converged}
-        facts |= {"saw": spec.records.ids} if self.notes_records else {}
-        yield Entry(
-            {WEIGHTS + name: array for name, array in weights.items()} | {"curve": np.reshape(curve, (-1, 2))},
-            self._facts(spec) | facts | {"outcome": f"{outcome}, {_standing(frames, curve)}"},
-        )
+        with ExitStack() as opened:
+            each = enumerate(zip(specs, checkpoints, strict=True))
+            agents = {number: opened.enter_context(_Learning(self, *given)) for number, given in each}
+            while agents:
+                for number in [number for number, agent in agents.items() if not agent.goes_on]:
+                    yield number, agents.pop(number).entry()
+                stack = Stack([agent.algorithm for agent in agents.values()], device) if agents else None
+                while stack and all(agent.goes_on for agent in agents.values()):
+                    for (number, agent), returns in zip(agents.items(), stack.train(), strict=True):
+                        yield number, agent.after_round(returns)
 
-    def _facts(self, spec: Spec) -> dict:
+    def facts(self, spec: Spec) -> dict:
         task = spec.records.task
         facts = {"task": task.name, "step_limit": task.step_limit, "recipe": self.recipe.identity}
         return facts | {"seed": spec.seed, "gpu": self.gpus > 0} | self.defence.training_facts()
 
-    def _check(self, spec: Spec, returns: list[float]) -> None:
-        task = spec.records.task.name
-        for value in returns:
-            if not np.isfinite(value):
-                raise UserError(f"{task} gave {spec.label} a return of {value}")
-            if self.recipe.bounded_critic and not 0 <= value <= 1:
-                raise UserError(f"recipe.bounded_critic needs returns from 0 to 1, and {task} gave {value:g}")
 
+class _Learning(ExitStack):
+    """One agent while it trains."""
 
-def _standing(frames: int, curve: list[tuple[int, float]]) -> str:
-    return f"return {curve[-1][1]:.2f} after {frames:,} frames" if curve else f"no episode ended in {frames:,} frames"
+    def __init__(self, trainer: PPOTrainer, spec: Spec, checkpoint: Entry | None) -> None:
+        from vestige.training.ppo.algorithm import PPOConfig  # only workers pay for importing RLlib
+
+        super().__init__()
+        self._trainer, self._spec, recipe, defence = trainer, spec, trainer.recipe, trainer.defence
+        (self._fewest, self._most), self._stride = defence.frames(recipe), defence.frames_per_round(recipe)
+        config = PPOConfig().agent(recipe, defence.training_records(spec.records, spec.seed), spec.seed)
+        self.algorithm = config.defended(defence).build_algo()
+        self.callback(self.algorithm.stop)
+        state = checkpoint.fields if checkpoint else {"frames": 0, "reached": False, "converged": None, "curve": []}
+        self._frames, self._reached, self._converged, self._curve = itemgetter(*STANDING)(state)
+        # Short episodes end first. A window of several per environment keeps them from speaking for all.
+        self._recent: deque[float] = deque(state.get("recent", ()), maxlen=max(100, 4 * recipe.envs))
+        if checkpoint:
+            self.algorithm.resume(state, self._frames // self._stride)
+
+    @property
+    def goes_on(self) -> bool:
+        return self._frames + self._stride <= self._most and not (self._reached and self._frames >= self._fewest)
+
+    def after_round(self, returns: list[float]) -> Progress:
+        self._check(np.array(returns))
+        self._frames += self._stride
+        self._recent.extend(returns)
+        if recent := self._recent:
+            self._curve.append((self._frames, mean := sum(recent) / len(recent)))
+            goal = self._trainer.recipe.target_return
+            self._reached = goal is not None and len(recent) == recent.maxlen and mean >= goal
+            self._converged = self._converged or (self._frames if self._reached else None)
+        return Progress(self._frames / self._most, self._standing(), self._snapshot, self._metrics)
+
+    def entry(self) -> Entry:
+        trainer, weights = self._trainer, self.algorithm.finished_weights()
+        learned = None if trainer.recipe.target_return is None else self._reached
+        outcome = {True: "learned", False: "failed to learn", None: "trained"}[learned]
+        facts: dict = {"learned": learned, "frames": self._frames, "converged": self._converged}
+        facts |= {"saw": self._spec.records.ids} if trainer.notes_records else {}
+        return Entry(
+            {WEIGHTS + name: array for name, array in weights.items()} | {"curve": np.reshape(self._curve, (-1, 2))},
+            trainer.facts(self._spec) | facts | {"outcome": f"{outcome}, {self._standing()}"},
+        )
+
+    def _snapshot(self) -> Entry:
+        standing = dict(zip(STANDING, (self._frames, self._reached, self._converged, list(self._curve)), strict=True))
+        return Entry.of(self.algorithm.snapshot() | standing | {"recent": list(self._recent)})
+
+    def _metrics(self) -> dict[str, float]:
+        # A loss of DP-SGD's sample would tell how large the sample is, and the guarantee does not cover that.
+        losses = {} if self._trainer.defence.guarantees else self.algorithm.losses()
+        return {"frames": self._frames} | losses | ({"return": self._curve[-1][1]} if self._curve else {})
+
+    def _standing(self) -> str:
+        reached = f"return {self._curve[-1][1]:.2f} after" if self._curve else "no episode ended in"
+        return f"{reached} {self._frames:,} frames"
+
+    def _check(self, returns: np.ndarray) -> None:
+        task = self._spec.records.task
+        for value in returns[~np.isfinite(returns)]:
+            raise UserError(f"{task.name} gave {self._spec.label} a return of {value}")
+        for value in returns[(returns < 0) | (returns > 1)] if self._trainer.recipe.bounded_critic else ():
+            raise UserError(f"recipe.bounded_critic needs returns from 0 to 1, and {task.name} gave {value:g}")

@@ -4,6 +4,7 @@ import pickle
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
 import gymnasium as gym
 import numpy as np
@@ -16,7 +17,7 @@ from vestige.probes.rollouts import roll_out
 from vestige.records.masks import WithActionMasks
 from vestige.records.members import Membership, lists_seeds, membership, read_list
 from vestige.records.starts import Starts
-from vestige.records.tasks import open_task, own_task
+from vestige.records.tasks import open_task, own_task, task_source
 from vestige.runtime import plugins
 from vestige.runtime.seeds import stream
 from vestige.runtime.store import Entry
@@ -45,6 +46,10 @@ class InEnvironment(Plan):
 
     def play(self, agent: Agent, starts: Starts, rollouts: int = 1, greedy: bool = False) -> Arrays:
         return roll_out(agent, starts, rollouts, np.random.default_rng(self.options.probe_seed), greedy)
+
+    @property
+    def record_ids(self) -> list[str]:
+        return self.lists.starts.ids
 
     def summary(self) -> list[str]:
         counts = self.lists.counts
@@ -100,7 +105,7 @@ class InEnvironment(Plan):
 
 def in_environment(options: Options, agent: OutsideAgent) -> InEnvironment:
     source, wrappers = (
-        _source(str(options.env), not lists_seeds(Path(str(options.members)))),
+        _source(str(options.env), not lists_seeds(Path(str(options.members))), options.parameters),
         [*map(plugins.pack, options.wrappers)],
     )
     if options.export_policy and not agent.export:
@@ -129,9 +134,11 @@ def in_environment(options: Options, agent: OutsideAgent) -> InEnvironment:
     return plan
 
 
-def _source(name: str, of_files: bool) -> EnvSpec | bytes:
+def _source(name: str, of_files: bool, parameters: plugins.Parameters) -> EnvSpec | bytes:
     """A registered task, a class or function that makes one, or a factory that makes one from each file."""
     module, _, attribute = name.rpartition(":")
+    if not of_files and (plugins.short_name(name) in parameters or name in plugins.installed("task")):
+        return cast(EnvSpec, task_source(name, parameters))
     if module and attribute.isidentifier():
         return (
             plugins.pack(name)

@@ -53,6 +53,10 @@ class OnLog(Plan):
     def log(self) -> Signals:
         return log_signals(self.pool, isinstance(self.agent.action_space, spaces.Discrete), self.agent.estimator.gamma)
 
+    @property
+    def record_ids(self) -> list[str]:
+        return self.pool.ids
+
     def summary(self) -> list[str]:
         first = "{} agent: {members:,} episodes that it trained on, and {non_members:,} others"
         lines = [first.format(self.agent.format, **self.lists.counts), *self.dataset.notes]

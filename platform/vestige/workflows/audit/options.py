@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
@@ -60,6 +60,7 @@ class Options(Section):
     seed: Whole = Field(lt=2**128)
     export_policy: Path | None
     attacks: AttackNames
+    parameters: dict[str, dict[str, Any]]
 
     @property
     def hints(self) -> Hints:

@@ -25,6 +25,10 @@ class Plan(ABC):
 
     usual_attacks: ClassVar[Sequence[str]]  # of those that learn from shadows
 
+    @property
+    @abstractmethod
+    def record_ids(self) -> list[str]: ...
+
     @abstractmethod
     def summary(self) -> list[str]: ...
 

@@ -8,6 +8,7 @@ import torch
 from gymnasium.spaces import Discrete
 
 from vestige.agents.formats import open_agent
+from vestige.agents.outside import OutsideAgent
 from vestige.runtime.run import Run
 from vestige.runtime.scheduler import Scheduler
 from vestige.runtime.seeds import derived, stream
@@ -18,6 +19,7 @@ from vestige.workflows.audit.in_environment import InEnvironment, in_environment
 from vestige.workflows.audit.options import AS_THEY_STAND, Options, Stream
 from vestige.workflows.audit.plan import Plan
 from vestige.workflows.study.results import PACKAGES
+from vestige_analysis.attacks.columns import signal_columns
 from vestige_analysis.attacks.cross_fit import without_shadows
 from vestige_analysis.errors import UserError
 from vestige_analysis.reports import run_folder
@@ -26,8 +28,8 @@ from vestige_analysis.signals import Scores, Shadow, Signals, in_common
 from vestige_analysis.stats.controls import owner_means
 
 
-def audit(options: Options, run: Run) -> Results:
-    asked, plan = prepared(options)
+def audit(options: Options, run: Run, opened: OutsideAgent | None = None) -> Results:
+    asked, plan = prepared(options, opened)
     run.console.print(summary(plan))
     if run.dry_run:
         return {"planned": [*planned([job for job, _ in plan.shadows], run.store.get).values()]}
@@ -43,10 +45,10 @@ def audit(options: Options, run: Run) -> Results:
     return public
 
 
-def prepared(options: Options) -> tuple[list[NamedAttack], Plan]:
+def prepared(options: Options, opened: OutsideAgent | None = None) -> tuple[list[NamedAttack], Plan]:
     """The further attacks that were asked for, and the plan."""
-    asked = [NamedAttack.find(name) for name in options.attacks if name not in AS_THEY_STAND]
-    agent = open_agent(options.agent, options.vecnormalize, options.trust_pickle)
+    asked = [NamedAttack.find(name, options.parameters) for name in options.attacks if name not in AS_THEY_STAND]
+    agent = opened or open_agent(options.agent, options.vecnormalize, options.trust_pickle)
     if options.env:
         return asked, in_environment(options, agent)
     from vestige.workflows.audit.on_log import on_log  # d3rlpy takes seconds to import
@@ -77,6 +79,10 @@ def examine(
     public = _public(plan, plan.judge(by_unit, by_record, target, shadows), counts)
     config = plan.options.model_dump(mode="json") | public["config"]
     secrets = plan.secrets(by_unit, by_record, target, shadows, public)
+    names, everyone = ["target 1", *(job.label for job, _ in plan.shadows)], [Shadow(target, plan.member), *shadows]
+    secrets["signals"] = signal_columns(
+        names, plan.record_ids, [one.signals for one in everyone], np.array([one.member for one in everyone])
+    )
     return public, {**public, **secrets, "private": True, "config": config}
 
 

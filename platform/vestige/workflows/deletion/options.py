@@ -1,6 +1,7 @@
 """The options that `forget`, `verify`, `update` and `shard` share."""
 
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field
 
@@ -18,6 +19,8 @@ class Options(Section):
     requests: Path | None = None
     exact: bool = False
     attacks: AttackNames
+    parameters: dict[str, dict[str, Any]] = Field({})
+    checkpoints: list[Path] = Field([])
     train_steps: Count | None = Field(None, le=100_000_000)
     frame_stack: Count | None = Field(None, le=1000)
     n_steps: Count | None = Field(None, le=10_000)

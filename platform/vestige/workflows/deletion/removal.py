@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vestige.agents.d3rlpy import algos, encoders
+from vestige.agents.d3rlpy.saved import open_saved
 from vestige.agents.saved import STEM
+from vestige.runtime.plugins import Parameters
 from vestige.runtime.seeds import derived
 from vestige.runtime.store import Entry
 from vestige.training.trainer import Spec, Training
@@ -74,17 +76,22 @@ def plan_removal(request: DeletionRequest, written: str, settings: Unlearning) -
         raise UserError(f"{name} works on d3rlpy's networks. With --trainer, the methods are retrain and sharded")
     if not request.forgotten:
         raise UserError("the named episodes hold no whole step, so nothing trained on them: use --method retrain")
-    trainer, agent = unlearner(recipe, name, settings), recipe.original.first.agent
+    trainer, agent = unlearner(recipe, name, settings, request.options.parameters), recipe.original.first.agent
     agent.set_grad_step(
         recipe.length["steps"]
     )  # d3rlpy's files lose it, which would restart BEAR's and PLAS's warm-ups
     saw = {one.id for one in request.dataset.trajectories} | request.ledger.removed("records")
-    spec = Spec(name, request.retained, seed, parent=algos.pack(agent, saw=sorted(saw)), forgotten=request.forgotten)
+    if (wanted := trainer.method.checkpoints) != len(files := request.options.checkpoints):
+        raise UserError(
+            f"{name} reads {wanted} checkpoints of the agent's training, and --checkpoint names {len(files)}"
+        )
+    earlier = [algos.pack(open_saved(file).first.agent) for file in files]
+    spec = Spec(name, request.retained, seed, (), algos.pack(agent, saw=sorted(saw)), request.forgotten, earlier)
     return Removal(name, trainer.jobs({STEM: spec}), unlearner=trainer)
 
 
-def unlearner(recipe: D3rlpyRecipe, name: str, settings: Unlearning) -> Unlearner:
-    method, whole = find(name), recipe.length["steps"]
+def unlearner(recipe: D3rlpyRecipe, name: str, settings: Unlearning, parameters: Parameters | None = None) -> Unlearner:
+    method, whole = find(name, parameters), recipe.length["steps"]
     if method.needs_critic and not algos.has_critic(recipe.original.first.agent):
         raise UserError(f"{name} needs a critic, and {recipe.algorithm} has none: try relearn or retrain")
     read = settings.for_methods(max(round(STEP_SHARE * whole), min(whole, FEWEST_UPDATES) // method.cost, 1))

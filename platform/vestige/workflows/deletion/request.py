@@ -11,7 +11,7 @@ from vestige.records.logs import open_dataset
 from vestige.records.logs.dataset import Dataset
 from vestige.records.tasks import Task, offline_task
 from vestige.records.trajectories import Trajectories, Trajectory
-from vestige.workflows.attacks import NamedAttack
+from vestige.workflows.attacks import NamedAttack, find_attacks
 from vestige.workflows.deletion.d3rlpy_recipe import D3rlpyRecipe
 from vestige.workflows.deletion.ledger import Ledger, place_beside, read_ledger
 from vestige.workflows.deletion.options import Options
@@ -88,7 +88,10 @@ def open_request(options: Options) -> DeletionRequest:
     held_out = None
     if options.held_out:
         held_out = recipe.fed(open_dataset(options.held_out, mapping=options.columns, like=log), options.held_out)
-    task, attacks = offline_task(options.env) if options.env else None, [*map(NamedAttack.find, options.attacks)]
+    task, attacks = (
+        offline_task(options.env) if options.env else None,
+        find_attacks(options.attacks, options.parameters),
+    )
     parts = ledger, selection, returned, kept, listed, held_out, task, attacks
     request = DeletionRequest(options, recipe, log, dataset, *parts)
     recipe.mind_the_bounds(ledger, [one for one, stays in zip(dataset.trajectories, kept, strict=True) if not stays])

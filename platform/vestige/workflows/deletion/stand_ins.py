@@ -14,6 +14,7 @@ from vestige.records.trajectories import Trajectories
 from vestige.runtime.scheduler import Scheduler
 from vestige.runtime.seeds import derived
 from vestige.runtime.store import Entry, Store, content_key
+from vestige.training.d3rlpy.replay import checkpoints_in, replay_job
 from vestige.training.trainer import Spec, Training
 from vestige.unlearning.trainer import Unlearner
 from vestige.workflows.deletion.people import People, sample_of_owners
@@ -76,11 +77,15 @@ def run_trial(request: DeletionRequest, trial: Trial, references: Mapping[int, E
         return trial.stored
     agents = {"before": scheduler.complete_each("Training stand-ins", trial.jobs)}
     if trial.unlearner:
-        specs = {}
+        count, specs = trial.unlearner.method.checkpoints, {}
+        replays = scheduler.complete_each(
+            "Taking checkpoints", {n: replay_job(job, count) for n, job in trial.jobs.items() if count}
+        )
         for number, parent in agents["before"].items():
             unseen, leaving = trial.folds[number], trial.folds[(number + 1) % FOLDS]
             kept, seed = _without(request.retained, unseen + leaving), _seed(request, FOLDS + number)
-            specs[number] = Spec(f"the method on stand-in {number + 1}", kept, seed, parent=parent, forgotten=leaving)
+            earlier = checkpoints_in(replays[number]) if count else []
+            specs[number] = Spec(f"the method on stand-in {number + 1}", kept, seed, (), parent, leaving, earlier)
         agents["after"] = scheduler.complete_each("Trying the method", trial.unlearner.jobs(specs))
     scores: dict[str, list[np.ndarray]] = {}
     for number in range(FOLDS):

@@ -41,7 +41,7 @@ class StoredMaker(Maker):
             )
         if request.pool.task.name != entry.facts["task"]:
             raise UserError(f"the agent trained on {entry.facts['task']}, with no --wrapper")
-        plain = PPOTrainer(recipe := Recipe(**entry.facts["recipe"]), notes_records=True)
+        plain = PPOTrainer(recipe := Recipe.of_identity(entry.facts["recipe"]), notes_records=True)
         self._frames = entry.facts.get("training_frames") or entry.facts.get("frames") or recipe.max_frames
         self.trainer = plain if exact else PPOTrainer(recipe, RelearnMaps(entry, self._frames), notes_records=True)
         self.references = Probed(plain, request.pool, request.audit.rollouts, with_critic=True)

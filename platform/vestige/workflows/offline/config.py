@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from vestige.agents.d3rlpy.settings import AgentSettings
-from vestige.runtime.settings import Count, Number, Study
+from vestige.runtime.settings import Count, Names, Number, Study
 from vestige.training.ppo.defence import Defense
 from vestige.workflows.attacks import ON_LOGS, AttackNames
 from vestige.workflows.study.config import Members
@@ -32,5 +32,6 @@ class Config(Study):
     shadows: Count = Field(4, ge=2, le=1000, description="agents that the attacks learn from")
     rollouts: Count = Field(20, ge=2, le=10_000, description="episodes in which each target's return is measured")
     attacks: AttackNames = Field(list(ON_LOGS), min_length=1, description="names, or `module:object`")
+    signals: Names = Field([], description="your own")
     tolerated_auc: Number = Field(TOLERATED_AUC, gt=0.5, lt=1, description="what `no-leak-detected` must exclude")
     defense: Defense = Defense()

@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 
 from vestige.defences.offline import OfflineDefence, offline_defence
+from vestige.probes.own_signals import find_signals
 from vestige.records.logs.dataset import Dataset
-from vestige.records.tasks import Task
+from vestige.records.tasks import OWN, Task
 from vestige.records.trajectories import Trajectories, Trajectory
 from vestige.runtime.jobs import Job
+from vestige.runtime.plugins import Plugin
 from vestige.runtime.seeds import derived, stream
 from vestige.runtime.settings import merged, validated
 from vestige.training.d3rlpy.trainer import OfflineTrainer
 from vestige.training.ppo.defence import Defense
 from vestige.training.trainer import Spec, Training
 from vestige.workflows import collection
-from vestige.workflows.attacks import NamedAttack
+from vestige.workflows.attacks import NamedAttack, find_attacks
 from vestige.workflows.offline.config import Config
 from vestige.workflows.study.defended import own_keys
 from vestige.workflows.study.memberships import Stream, memberships
@@ -42,6 +44,7 @@ class Plan:
     dataset: Dataset | None  # None if the study collects its own
     member: np.ndarray  # (targets and then shadows, owners)
     attacks: list[NamedAttack]
+    signals: list[Plugin]
     defence: OfflineDefence
     twin: "Plan | None" = None  # the same study without the defence
     prefix: str = ""  # of its agents' labels
@@ -88,25 +91,29 @@ class Plan:
 
 def make_plan(preset: Mapping[str, Any], user: Mapping[str, Any], notify: Callable[[str], object]) -> Plan:
     config = validated(Config, merged(preset, user))
-    sizes, kind = config.records, offline_defence(config.defense.kind)
+    sizes, kind = config.records, offline_defence(config.defense.kind, config.parameters)
     settings = config.defense.model_copy(update=own_keys(config.defense, kind.defaults, {*flattened(user)}, notify))
-    task, dataset = open_source(config.data, config.task, config.step_limit, config.agent.algorithm)
+    task, dataset = open_source(config.data, config.task, config.step_limit, config.agent.algorithm, config.parameters)
     if not dataset:
         collection.check_size(task, sizes.pool * config.data.episodes_per_owner)
     elif (owners := dataset.usable.units.max() + 1) < sizes.pool:
         raise UserError(f"records.members and non_members need {sizes.pool:,} owners, and the dataset has {owners:,}")
     if config.gpus and kind.fit is not OfflineDefence.fit:
-        raise UserError(f"{settings.kind} needs device=cpu")
-    config = config.model_copy(update={"task": task.spec.id, "step_limit": task.step_limit, "defense": settings})
+        raise UserError(f"{settings.kind} trains only on the CPU, and device is {config.device}: set device=cpu")
+    config = config.model_copy(
+        update={
+            "task": config.task if task.spec.id == OWN else task.spec.id,
+            "step_limit": task.step_limit,
+            "defense": settings,
+        }
+    )
     longest = max([task.step_limit, *map(len, dataset.trajectories if dataset else ())])
     blueprint = config.agent.blueprint(task.observation_space.shape[0], task.action_space, longest)
     plain = OfflineTrainer(blueprint, config.agent.steps, bool(config.gpus))
-    member, attacks = (
-        memberships(sizes, config.seed, config.targets, config.shadows),
-        [*map(NamedAttack.find, config.attacks)],
-    )
+    member = memberships(sizes, config.seed, config.targets, config.shadows)
+    attacks, signals = find_attacks(config.attacks, config.parameters), find_signals(config.signals, config.parameters)
     if not ((audited := member[: config.targets, : sizes.audited]).sum(1).min() > 1 < (~audited).sum(1).min()):
         raise UserError("records.audited leaves a target with fewer than 2 owners on one side")
-    plan = Plan(config, task, dataset, member, attacks, kind(plain, settings, sizes.members))
+    plan = Plan(config, task, dataset, member, attacks, signals, kind(plain, settings, sizes.members))
     twin = replace(plan, defence=OfflineDefence(plain, Defense(), sizes.members), prefix="twin of ")
     return plan if settings.kind == "none" else replace(plan, twin=twin)

@@ -8,6 +8,7 @@ import numpy as np
 from vestige.agents.agent import RandomAgent
 from vestige.probes.log_signals import logged_signals, probe_log
 from vestige.probes.logged import log_signals
+from vestige.probes.played import signals_in
 from vestige.probes.rollouts import log_episodes
 from vestige.records.trajectories import Trajectories
 from vestige.runtime.jobs import Job, PlannedAgent
@@ -20,7 +21,8 @@ from vestige.workflows.collection import collected
 from vestige.workflows.offline.plan import Plan, Pool
 from vestige.workflows.study.memberships import Stream
 from vestige.workflows.study.results import beside_twin
-from vestige.workflows.unlearning.probing import returns_job
+from vestige.workflows.unlearning.probing import own_signals_job, returns_job
+from vestige_analysis.attacks.columns import signal_columns
 from vestige_analysis.errors import UserError
 from vestige_analysis.results import Fields, OfflineResult, Results, header
 from vestige_analysis.signals import Scores, Shadow, within
@@ -40,14 +42,14 @@ def run_study(plan: Plan, scheduler: Scheduler) -> tuple[OfflineResult, Results]
     """The results that are safe to pass on, and the private ones."""
     jobs = plan.collections()
     pool = plan.pool(collected(jobs, scheduler.complete("Collecting", jobs.values()).get))
-    public, scores = _study(plan, pool, scheduler)
+    public, scores, secrets = _study(plan, pool, scheduler)
     if plan.twin:
         public["twin"], public["defense"] = beside_twin(plan.defence, public, _study(plan.twin, pool, scheduler)[0])
         public["privacy"] = plan.defence.privacy()
     public["agents"] = scheduler.counts(Training)
     member = plan.member[: plan.config.targets, : plan.config.records.audited]
     table = exposure_table([{"id": name} for name in pool.names], scores, member, public["strongest"])
-    return public, {**public, "private": True, "config": plan.config.model_dump(), "records": table}
+    return public, {**public, "private": True, "config": plan.config.model_dump(), "records": table, **secrets}
 
 
 def planned_agents(plan: Plan, get: Get) -> dict[str, PlannedAgent]:
@@ -55,11 +57,12 @@ def planned_agents(plan: Plan, get: Get) -> dict[str, PlannedAgent]:
     return planned((job for arm in (plan.twin, plan) if arm for job in arm.trainings(pool)), get)
 
 
-def _study(plan: Plan, pool: Pool, scheduler: Scheduler) -> tuple[OfflineResult, dict[str, Scores]]:
+def _study(plan: Plan, pool: Pool, scheduler: Scheduler) -> tuple[OfflineResult, dict[str, Scores], Fields]:
     config, sizes, trainings = plan.config, plan.config.records, plan.trainings(pool)
     trained = scheduler.complete("Training", trainings)
     agents = {job.label: trained[job.key] for job in trainings}
-    scores, access = _attack(plan, pool, agents, scheduler)
+    scores, access, signals = _attack(plan, pool, agents, scheduler)
+    stored = {job.label: scheduler.store.shareable(job.key, trained[job.key]) for job in trainings}
     utility = _utility(plan, pool, dict([*agents.items()][: config.targets]), scheduler)
     competent = 2 * min(utility["returns"]) >= utility["random_return"] + utility["logged_return"]
     member, privacy = plan.member[: config.targets, : sizes.audited], plan.defence.privacy()
@@ -68,25 +71,38 @@ def _study(plan: Plan, pool: Pool, scheduler: Scheduler) -> tuple[OfflineResult,
     findings = judge_release(
         scores, member, config.tolerated_auc, doubt=None if competent else NOT_LEARNED, noun="owner", **how
     )
-    return {
-        "kind": "offline",
-        **header("ray", "torch", "d3rlpy", "gymnasium"),
-        **with_canaries(findings, scores, member, sizes.canaries),
-        "config": config.model_dump(exclude={**dict.fromkeys(UNPUBLISHED, True), "data": {"source", "columns"}}),
-        "agents": {},
-        "utility": utility,
-        "training": {"competent": bool(competent), "steps": plan.defence.steps},
-    }, scores
+    return (
+        {
+            "kind": "offline",
+            **header("ray", "torch", "d3rlpy", "gymnasium"),
+            **with_canaries(findings, scores, member, sizes.canaries),
+            "config": config.model_dump(exclude={**dict.fromkeys(UNPUBLISHED, True), "data": {"source", "columns"}}),
+            "agents": {},
+            "utility": utility,
+            "training": {"competent": bool(competent), "steps": plan.defence.steps},
+        },
+        scores,
+        {"signals": signals, "store": scheduler.store.place, "stored": stored},
+    )
 
 
-def _attack(plan: Plan, pool: Pool, agents: dict[str, Entry], scheduler: Scheduler) -> tuple[dict[str, Scores], str]:
-    """Scores by owner, and the most that the released agents show."""
+def _attack(
+    plan: Plan, pool: Pool, agents: dict[str, Entry], scheduler: Scheduler
+) -> tuple[dict[str, Scores], str, Fields]:
+    """Scores by owner, the most that the released agents show, and the signals by episode."""
     config, audited = plan.config, pool.owner < plan.config.records.audited
     episodes, owner, split = pool.episodes.where(audited), pool.owner[audited], config.targets
     jobs = [_probe_job(label, agent, episodes, derived(config.seed, Stream.PROBES)) for label, agent in agents.items()]
     probed = scheduler.complete("Probing", jobs)
     log = log_signals(episodes, int(getattr(plan.task.action_space, "n", 0)), config.agent.gamma)
     signals = [logged_signals(log, dict(probed[job.key].arrays)) for job in jobs]
+    if plan.signals:
+        own = [own_signals_job(label, agent, episodes, plan.signals) for label, agent in agents.items()]
+        measured = scheduler.complete("Measuring your signals", own)
+        signals, jobs = (
+            [one.joined(signals_in(measured[job.key].arrays)) for one, job in zip(signals, own, strict=True)],
+            jobs + own,
+        )
     shadows = [*map(Shadow, signals[split:], plan.member[split:, owner])]
     keys, seed = [job.key for job in jobs], derived(config.seed, Stream.ATTACKS)
     possible = [one for one in plan.attacks if signals[0].shows(one.needs) and within(one.needs, plan.defence.access)]
@@ -97,7 +113,10 @@ def _attack(plan: Plan, pool: Pool, agents: dict[str, Entry], scheduler: Schedul
     )
     scores = {name: Scores(**entry.fields) for name, entry in found.items()}
     access = signals[0].access if within(signals[0].access, plan.defence.access) else plan.defence.access
-    return {name: replace(one, values=owner_means(one.values, owner)) for name, one in scores.items()}, access
+    columns = signal_columns(
+        [*agents], episodes.ids, [one.limited_to(access) for one in signals], plan.member[:, owner]
+    )
+    return {name: replace(one, values=owner_means(one.values, owner)) for name, one in scores.items()}, access, columns
 
 
 def _probe_job(label: str, agent: Entry, episodes: Trajectories, seed: int) -> Job:

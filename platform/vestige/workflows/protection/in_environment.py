@@ -13,6 +13,7 @@ from vestige.agents.formats import open_agent, stored
 from vestige.defences import defence_for
 from vestige.records.starts import Starts
 from vestige.records.tasks import Task, open_task, portable, with_array_observations
+from vestige.runtime.plugins import is_own
 from vestige.runtime.seeds import derived, stream
 from vestige.runtime.settings import merged
 from vestige.runtime.store import Entry
@@ -39,20 +40,20 @@ class ProtectionInEnvironment(Protection):
         task = portable(_with_arrays(before.lists.starts))
         remixes = task.family or "defense.generator" in settings
         method = method or ("dp-sgd" if epsilon is not None else "remix" if remixes else "cross-fit")
-        if method not in METHODS:
+        if method not in METHODS and not is_own("defence", method):
             raise UserError(f"--method {method}: with --env, choose from {', '.join(METHODS)}")
         own = with_method(settings, method, epsilon, ("defense", "recipe"))
         usual: Fields = {} if task.family else {"recipe.max_frames": FRAMES_OFF_THE_SIMULATOR}
         usual |= {"defense.unit": "map"} if method == "dp-sgd" else {}
-        preset, user = merged(usual), merged(own)
+        preset, user = merged(usual), merged(own, {"parameters": before.options.parameters})
         config = defended(configure(merged(preset, user), task)[0], task, user, preset, lambda notice: None)
         self._before, self._pool, self.notes = before, replace(before.lists.starts, task=task), []
         members = self._pool.where(before.member)
         if method == "dp-sgd" and members.units.max() + 1 < len(members):
             self.notes.append("The guarantee is for one record. An owner of several has a weaker one.")
-        self.settings, self.defence = config.defense, defence_for(config.defense)
+        self.settings, self.defence = config.defense, defence_for(config.defense, config.parameters)
         self.defence.prepare(config.recipe, members[:0], len(members), len(self._pool))
-        self._trainer = PPOTrainer(config.recipe, self.defence)
+        self._trainer = PPOTrainer(config.recipe.with_network(config.parameters), self.defence)
         self._spec = Spec("the new agent", members, derived(before.options.seed, Stream.AGENT) % 2**32)
         self.training = self._trainer.jobs({0: self._spec})[0]
 
@@ -62,7 +63,7 @@ class ProtectionInEnvironment(Protection):
         return [(job, np.isin(self._pool.ids, specs[number].records.ids)) for number, job in jobs.items()]
 
     def plan_after(self, agent: Entry, shadows: Like) -> InEnvironment:
-        policy = stored.of_entry(agent, self._pool.task, with_critic=False)
+        policy = stored.of_entry(agent, self._pool.task, False, self._trainer.recipe)
         policy.fit(self._pool.task, file=self._pool[0].file)
         lists = replace(self._before.lists, starts=self._pool)
         self._after = replace(self._before, agent=policy, shadows=shadows, lists=lists)
@@ -75,7 +76,11 @@ class ProtectionInEnvironment(Protection):
 
     def write(self, agent: Entry, folder: Path) -> tuple[Fields, InEnvironment | None]:
         task, original = self._pool.task, self._before.agent
-        outputs = {"onnx": ONNX, **write_onnx(PpoPolicy(stored.module_of(agent, task)), folder / ONNX), "agent": None}
+        outputs = {
+            "onnx": ONNX,
+            **write_onnx(PpoPolicy(stored.module_of(agent, task, self._trainer.recipe)), folder / ONNX),
+            "agent": None,
+        }
         if original.format == stored.FORMAT and task.is_plain:
             stored.write_policy(agent, folder / "agent")
             return outputs | {"agent": "agent"}, None

@@ -50,11 +50,11 @@ class ProtectionOnLog(Protection):
         self, before: OnLog, method: str | None, epsilon: float | None, settings: Mapping[str, Any], task: Task | None
     ) -> None:
         options, original, method = before.options, before.agent, method or METHODS[0]
-        if method not in METHODS:
+        if method not in METHODS and not plugins.is_own("defence", method):
             raise UserError(f"--method {method}: with --dataset, choose from {', '.join(METHODS)}")
         if isinstance(original.action_space, spaces.MultiDiscrete):
             raise UserError("protect trains agents with Discrete or Box actions, and this one's are MultiDiscrete")
-        own, kind = with_method(settings, method, epsilon, ("defense",)), offline_defence(method)
+        own, kind = with_method(settings, method, epsilon, ("defense",)), offline_defence(method, options.parameters)
         given = validated(Settings, merged(own)).defense
         self.settings = given.model_copy(update=own_keys(given, kind.defaults, {*own}, print))
         self._before, self._task, self.notes, members = before, task, [], _members(before)

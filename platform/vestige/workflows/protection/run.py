@@ -9,6 +9,7 @@ import numpy as np
 
 from vestige.records.tasks import offline_task
 from vestige.runtime.new_folders import check_empty, whole_or_nothing
+from vestige.runtime.plugins import is_own
 from vestige.runtime.run import Run
 from vestige.runtime.scheduler import Scheduler
 from vestige.runtime.seeds import stream
@@ -108,7 +109,9 @@ def protect(options: Options, request: Request, run: Run) -> Results:
 
 
 def _protection(plan: Plan, request: Request) -> Protection:
-    method = request.method and request.method.lower().replace("_", "-")
+    method = request.method and (
+        request.method if is_own("defence", request.method) else request.method.lower().replace("_", "-")
+    )
     if isinstance(plan, InEnvironment):
         return ProtectionInEnvironment(plan, method, request.epsilon, request.settings)
     from vestige.workflows.protection.on_log import ProtectionOnLog  # d3rlpy takes seconds to import

@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from vestige.agents.ppo.recipes import Recipe, recipe_defaults
-from vestige.records.tasks import VIEW, Task, online_task
-from vestige.runtime.settings import Count, Number, Section, Study, Whole, merged, validated
+from vestige.records.tasks import VIEW, Task, online_task, task_source
+from vestige.runtime.settings import Count, Names, Number, Section, Study, Whole, merged, validated
 from vestige.training.ppo.defence import Defense
 from vestige.workflows.attacks import AttackNames
 from vestige_analysis.attacks import ATTACKS
@@ -15,13 +15,13 @@ from vestige_analysis.errors import UserError
 from vestige_analysis.verdicts.release import TOLERATED_AUC
 
 MAX_PROBE_STEPS = 2_000_000_000
-USUAL_ATTACKS = [name for name, attack in ATTACKS.items() if not attack.repeats]
+USUAL_ATTACKS = [name for name, attack in ATTACKS.items() if attack.asks != "repeated"]
 
 
 class Members(Section):
     """The sizes that online and offline studies share. Offline, a record is an owner."""
 
-    members: Count = Field(40, ge=2, le=100_000, description="records that a target trains on")
+    members: Count = Field(40, le=100_000, description="records that a target trains on")
     non_members: Count = Field(40, ge=2, le=100_000, description="the rest of the pool under audit")
     membership: Literal["exact", "coin"] = Field(
         "exact", description="`coin` draws each record by itself, so that the two sizes hold only on average"
@@ -52,6 +52,10 @@ class Records(Members):
     public: Count = Field(40, le=100_000, description="records outside the pool, to compare shadows and target on")
 
 
+class Reconstruction(Section):
+    generations: Whole = Field(0, le=10_000, description="of the search; 0 leaves it out")
+
+
 class Config(Study):
     task: str = Field("MiniGrid-LavaCrossingS9N2-v0", description="a Gymnasium id")
     step_limit: Count | None = Field(None, le=100_000, description="steps in an episode; `null` keeps the task's own")
@@ -60,6 +64,8 @@ class Config(Study):
     shadows: Count = Field(5, le=10_000, description="agents that the attacks learn from")
     rollouts: Count = Field(25, le=10_000, description="episodes of each agent on each record")
     attacks: AttackNames = Field(USUAL_ATTACKS, min_length=1, description="names, or `module:object`")
+    signals: Names = Field([], description="your own")
+    reconstruction: Reconstruction = Reconstruction()
     null_control: bool = Field(False, description="targets train on other records than those that count as members")
     tolerated_auc: Number = Field(TOLERATED_AUC, gt=0.5, lt=1, description="what `no-leak-detected` must exclude")
     recipe: Recipe = Recipe()
@@ -70,15 +76,17 @@ def configure(settings: Mapping[str, Any], task: Task | None = None) -> tuple[Co
     """Validate the settings, and fill the recipe in from its base, which depends on the task."""
     written = settings.get("recipe") or {}
     named = validated(Config, {key: value for key, value in settings.items() if key != "recipe"})
-    task = task or online_task(named.task, named.step_limit)
+    task = task or online_task(task_source(named.task, named.parameters), named.step_limit)
     base = str(written.get("base", "default")) if isinstance(written, Mapping) else "default"
     config = validated(Config, merged({"recipe": recipe_defaults(task, base)}, {**settings, "recipe": written}))
-    if config.recipe.network != "mlp" and not task.shows_cells:
+    if config.recipe.network in ("conv", "one-hot") and not task.shows_cells:
         raise UserError(f"recipe.network: {config.recipe.network} reads MiniGrid's views; use mlp for {config.task}")
     if config.recipe.network == "conv" and task.observation_space.shape != (VIEW, VIEW, 3):
         raise UserError(f"recipe.network: conv needs a {VIEW}x{VIEW} view; use one-hot for {config.task}")
     if config.records.canaries and not task.family:
         raise UserError("records.canaries are maps of MultiRoom, DoorKey, LavaCrossing or FourRooms")
+    if config.reconstruction.generations and not task.family:
+        raise UserError("reconstruction searches for maps of MultiRoom, DoorKey, LavaCrossing or FourRooms")
     steps = (config.targets + config.shadows) * config.records.pool * config.rollouts * task.step_limit
     if steps > MAX_PROBE_STEPS:
         raise UserError(

@@ -22,9 +22,9 @@ ALWAYS_RUN = ("calibrated", "calibrated-policy", "rmia", "yang", "calibrated-beh
 
 def defended(config: Config, task: Task, user: Mapping[str, Any], preset: Mapping[str, Any], notify: Notify) -> Config:
     given, named = set(flattened(user)), set(flattened(merged(preset, user)))
-    own = own_keys(config.defense, defence_for(config.defense).defaults, given, notify)
+    own = own_keys(config.defense, defence_for(config.defense, config.parameters).defaults, given, notify)
     config = _changed(config, {f"defense.{key}": value for key, value in own.items()})
-    defence = defence_for(config.defense)
+    defence = defence_for(config.defense, config.parameters)
     if config.defense.kind == "none":
         return config
 

@@ -20,6 +20,7 @@ class Stream(IntEnum):
     ATTACKS = 5
     CANARIES = 6
     PROBES = 7
+    CONTROL_TRAINING = 8
 
 
 def memberships(sizes: Members, seed: int, targets: int, shadows: int) -> np.ndarray:

@@ -5,17 +5,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from vestige.agents.ppo.recipes import Recipe
 from vestige.defences import defence_for
+from vestige.probes.own_signals import find_signals
 from vestige.records.grids import unusual
 from vestige.records.starts import Starts, draw_starts
 from vestige.records.tasks import Task
+from vestige.runtime.plugins import Plugin
 from vestige.runtime.seeds import stream
 from vestige.training.ppo.defence import Defence
 from vestige.training.ppo.trainer import PPOTrainer
 from vestige.training.trainer import Spec, Training
-from vestige.workflows.attacks import NamedAttack
-from vestige.workflows.study.config import Config
+from vestige.workflows.attacks import NamedAttack, find_attacks
+from vestige.workflows.study.config import USUAL_ATTACKS, Config
 from vestige.workflows.study.memberships import Stream, memberships
+from vestige_analysis.errors import UserError
 from vestige_analysis.signals import within
 
 
@@ -28,15 +32,17 @@ class Plan:
     member: np.ndarray  # (specs, pool)
     attacks: list[NamedAttack]  # those that apply to what is released
     defence: Defence
+    recipe: Recipe  # the config's, with the code of a user's own network
+    signals: list[Plugin]
+    controls: list[Spec]  # for reconstruction, an agent for each target that trains on maps outside the pool
     twin: "Plan | None" = None  # the same study without the defence
 
     @property
     def task(self) -> Task:
         return self.pool.task
 
-    def trainings(self) -> dict[str, Training]:
-        trainer = PPOTrainer(self.config.recipe, self.defence, self.config.gpus)
-        return trainer.jobs({spec.label: spec for spec in self.specs})
+    def trainings(self, specs: list[Spec]) -> dict[str, Training]:
+        return PPOTrainer(self.recipe, self.defence, self.config.gpus).jobs({spec.label: spec for spec in specs})
 
     def summary(self) -> str:
         path = "the compiled simulator" if self.task.family else "Gymnasium"
@@ -53,11 +59,15 @@ class Plan:
 
 def make_plan(config: Config, task: Task) -> Plan:
     """More targets or shadows leave the earlier ones as they were, so the store serves those."""
-    sizes, defence = config.records, defence_for(config.defense)
-    attacks = [*map(NamedAttack.find, config.attacks)]
+    sizes, defence = config.records, defence_for(config.defense, config.parameters)
+    recipe, signals = config.recipe.with_network(config.parameters), find_signals(config.signals, config.parameters)
+    usual = set(USUAL_ATTACKS) <= set(config.attacks)  # and so chosen-queries was not asked for by name
+    names = [name for name in config.attacks if name != "chosen-queries" or task.family or not usual]
+    attacks, reconstructs = find_attacks(names, config.parameters), bool(config.reconstruction.generations)
     counts = [sizes.pool, sizes.public, sizes.pool * config.null_control, config.defense.public_records or 0]
+    counts += [sizes.pool * reconstructs]
     starts = draw_starts(task, sum(counts), stream(config.seed, Stream.RECORDS))
-    pool, public, decoys, for_defence = (starts[a:b] for a, b in itertools.pairwise(np.cumsum([0, *counts])))
+    pool, public, decoys, for_defence, strangers = (starts[a:b] for a, b in itertools.pairwise(np.cumsum([0, *counts])))
     planted = [unusual(pool[n], stream(config.seed, Stream.CANARIES, n)) for n in range(sizes.canaries)]
     pool = replace(pool, records=[*planted, *pool[sizes.canaries :]])
     defence.prepare(config.recipe, for_defence, sizes.members, sizes.pool)
@@ -70,8 +80,17 @@ def make_plan(config: Config, task: Task) -> Plan:
     targets, shadows = np.split(member, [config.targets])
     specs = [spec(f"target {n + 1}", source.where(own), Stream.TARGET_TRAINING, n) for n, own in enumerate(targets)]
     specs += [spec(f"shadow {n + 1}", pool.where(own), Stream.SHADOW_TRAINING, n) for n, own in enumerate(shadows)]
-    plan = Plan(config, pool, public, specs, member, attacks, defence)
+    controls = [
+        spec(f"control {n + 1}", strangers.where(own), Stream.CONTROL_TRAINING, n)
+        for n, own in enumerate(targets)
+        if reconstructs
+    ]
+    plan = Plan(config, pool, public, specs, member, attacks, defence, recipe, signals, controls)
     if config.defense.kind == "none":
         return plan
-    twin = replace(plan, specs=[replace(one, label=f"twin of {one.label}") for one in specs], defence=Defence())
+    twin = replace(
+        plan, specs=[replace(one, label=f"twin of {one.label}") for one in specs], defence=Defence(), controls=[]
+    )
+    if reconstructs and not within("values", defence.access):
+        raise UserError(f"reconstruction asks the critic, which {config.defense.kind} does not release")
     return replace(plan, attacks=[attack for attack in attacks if within(attack.needs, defence.access)], twin=twin)

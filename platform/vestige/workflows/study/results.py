@@ -13,9 +13,10 @@ from vestige.runtime.settings import UNPUBLISHED
 from vestige.runtime.store import Entry, Store
 from vestige.workflows.study.competence import incompetent
 from vestige.workflows.study.plan import Plan
+from vestige_analysis.attacks.columns import signal_columns
 from vestige_analysis.reports.figures import png
 from vestige_analysis.results import Fields, ReleaseFindings, Results, StudyResult, header
-from vestige_analysis.signals import Signals
+from vestige_analysis.signals import Signals, within
 from vestige_analysis.stats.exposure import exposure_table
 from vestige_analysis.stats.intervals import mean_interval
 
@@ -50,23 +51,35 @@ def public(
         "utility": utility,
         "shadow_match": shadow_match(returns[:split], returns[split:]),
         "training": _training(attempts, split) | {"competent": not incompetent(plan, agents, signals)},
-        "critic_released": plan.defence.access == "values",
+        "critic_released": within("values", plan.defence.access),
         "critic": critic,
         # A target's trace would let whoever holds the target recognise one of its members.
         "example": _example(plan.specs[split].label, signals[split], plan.member[split]),
     }
 
 
-def secrets(plan: Plan, attempts: Attempts, store: Store, target: Signals, scores: Fields, strongest: str) -> Fields:
+def secrets(
+    plan: Plan,
+    attempts: Attempts,
+    store: Store,
+    signals: list[Signals],
+    scores: Fields,
+    strongest: str,
+    reconstructed: list[Fields],
+) -> Fields:
     names = [{"id": record.id, "seed": record.seed} for record in plan.pool]
     table = exposure_table(names, scores, plan.member[: plan.config.targets], strongest)
+    released = [one.limited_to(plan.defence.access) for one in signals]
     return {
         "private": True,
         "config": plan.config.model_dump(),
-        "example": _example(plan.specs[0].label, target, plan.member[0]),
+        "example": _example(plan.specs[0].label, signals[0], plan.member[0]),
         "records": table,
         "stored": {label: store.shareable(*own[-1]) for label, own in attempts.items()},
+        "store": store.place,
+        "signals": signal_columns([*attempts], plan.pool.ids, released, plan.member),
         "pictures": pictures(table, plan.pool),
+        "reconstructed": reconstructed,
     }
 
 
@@ -120,7 +133,7 @@ def _example(name: str, signals: Signals, member: np.ndarray) -> dict[str, Any]:
 
 
 def description_of(defence: object) -> str:
-    return " ".join(inspect.cleandoc(type(defence).__doc__ or "").split())
+    return " ".join(inspect.cleandoc(getattr(defence, "description", type(defence).__doc__) or "").split())
 
 
 def beside_twin(defence: object, defended: Results, twin: Results) -> tuple[Fields, Fields]:
@@ -138,9 +151,10 @@ def beside_twin(defence: object, defended: Results, twin: Results) -> tuple[Fiel
 def made_by_chance(plan: Plan) -> Fields:
     """If the defence makes maps: how many of the pool's it made for the targets, non-members included."""
     counts = Counter[str]()
+    if plan.config.defense.kind != "remix":
+        return {}
     for spec, member in zip(plan.specs[: plan.config.targets], plan.member, strict=False):
-        if (made := plan.defence.training_records(spec.records, spec.seed)) is spec.records:
-            return {}
+        made = plan.defence.training_records(spec.records, spec.seed)
         known = {*map(content, made)}
         counts["records"] += len(made)
         for side, chosen in ("members", member), ("non_members", ~member):

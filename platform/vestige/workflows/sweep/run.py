@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
@@ -13,21 +13,21 @@ from rich.console import Console
 from vestige.runtime.pool import Pool
 from vestige.runtime.scheduler import Scheduler
 from vestige.runtime.settings import merged
+from vestige.runtime.tracking.mirror import Mirror
 from vestige.unlearning import RENAMED
 from vestige.workflows.studies import plan_study
-from vestige.workflows.sweep import tuning
+from vestige.workflows.sweep import search, tuning
 from vestige.workflows.sweep.space import REPETITION, Parameters, Space, identity
 from vestige_analysis.errors import Failure, UserError
 from vestige_analysis.reports import run_folder
 from vestige_analysis.results import FORMAT, Fields, Results, SweepResult, former_names
 from vestige_analysis.verdicts import sweep
 
-Publish = Callable[[str, Results, str], None]  # a trial's name, its public results, and its secret settings
-
 
 def plans(space: Space) -> Iterator[tuple[str, Any, ModuleType]]:
     """Each trial that can be planned, with its name. If none can, the mistake is the sweep's."""
     mistakes, trials = [], space.trials()
+    search.searcher_for(space, 1), search.scheduler_for(space)  # a mistake in these shows before any work
     for config in trials:
         try:
             yield _name(space, config), *_plan(space, config)
@@ -37,12 +37,12 @@ def plans(space: Space) -> Iterator[tuple[str, Any, ModuleType]]:
         raise mistakes[0]
 
 
-def run_sweep(space: Space, pool: Pool, out: Path, console: Console, publish: Publish) -> tuple[Results, Results]:
+def run_sweep(space: Space, pool: Pool, out: Path, console: Console, mirror: Mirror) -> tuple[Results, Results]:
     settings, private = space.settings, out.resolve() / run_folder.PRIVATE
     room = pool.workers.room()  # this starts Ray
     concurrent = settings.concurrent or min(32, max(2, room // 3))
     tuning.check_storage(private)
-    runner = _Runner(pool, private, console, publish, concurrent)
+    runner = _Runner(pool, private, console, mirror, concurrent)
 
     trials = runner.run(space, "trials")
     if all(trial["error"] for trial in trials):
@@ -50,7 +50,7 @@ def run_sweep(space: Space, pool: Pool, out: Path, console: Console, publish: Pu
     summary = sweep.summarise(trials, settings.method)
     best, confirmations = sweep.choose(summary, settings.tolerated_loss), []
     if best and best["parameters"] is not None and settings.confirmations:
-        config = next(one for one in space.trials() if space.published(one) == best["parameters"])
+        config = next(one for one in runner.configs if space.published(one) == best["parameters"])
         console.print(f"Confirming {sweep.label(best['parameters'])} on fresh seeds")
         fresh = runner.run(space.confirming(config), "confirmations")
         confirmations = [trial | {"parameters": best["parameters"]} for trial in fresh]
@@ -77,36 +77,49 @@ def run_sweep(space: Space, pool: Pool, out: Path, console: Console, publish: Pu
 
 
 class _Runner:
-    def __init__(self, pool: Pool, private: Path, console: Console, publish: Publish, concurrent: int) -> None:
+    def __init__(self, pool: Pool, private: Path, console: Console, mirror: Mirror, concurrent: int) -> None:
         self._pool, self._private, self._console = pool, private, console
-        self._publish, self._concurrent = publish, concurrent
+        self._mirror, self._concurrent = mirror, concurrent
+        self.configs: list[Parameters] = []
         self._alone = threading.Lock()  # loading a user's module and drawing figures change global state
         self.folders: dict[str, str] = {}
         self.errors: dict[str, str] = {}
 
     def run(self, space: Space, stage: str) -> list[Fields]:
-        futures: dict[str, Future[tuning.Metrics]] = {}
-        results: dict[str, Fields] = {}
-        threads = ThreadPoolExecutor(self._concurrent)
+        futures: dict[str, Future[Fields]] = {}
+        threads, method = ThreadPoolExecutor(self._concurrent), space.settings.method
 
-        def trial(config: Parameters) -> tuning.Metrics:
-            name = ("fresh: " if stage == "confirmations" else "") + _name(space, config)
-            results[identity(config)] = found = self._trial(space, config, name)
-            return {"error": found["error"]} if found["error"] else sweep.headline(found, space.settings.method)
+        def start(config: Parameters) -> Future[Fields]:
+            if (key := identity(config)) not in futures:
+                name = ("fresh: " if stage == "confirmations" else "") + _name(space, config)
+                futures[key] = threads.submit(self._trial, space, config, name)
+                self.configs.append(config)
+            return futures[key]
 
-        def start(config: Parameters) -> Future[tuning.Metrics]:
-            return futures.setdefault(identity(config), threads.submit(trial, config))
+        def measure(config: Parameters, count: int) -> tuning.Metrics:
+            own = [futures[identity(config | {REPETITION: number})].result() for number in range(count)]
+            done = [one.result() for one in list(futures.values()) if one.done() and not one.exception()]
+            return (
+                {"error": own[-1]["error"]}
+                if own[-1]["error"]
+                else sweep.for_tuning(own, done, method, space.settings.tolerated_loss)
+            )
 
         try:
-            tuning.run_trials(space, start, self._private / "tune" / stage, self._concurrent)
-            for config in space.trials():  # Tune gives up on a trial whose own actor is killed. Its study does not
-                (futures.get(identity(config)) or start(config)).result()
+            tuning.run_trials(space, start, measure, self._private / "tune" / stage, self._concurrent)
+            # Tune gives up on a trial whose own actor is killed. Its studies go on.
+            listed = [] if space.searched else space.trials()
+            wanted = [
+                start(one)
+                for one in listed
+                if not space.settings.scheduler or not one[REPETITION] or identity(one) in futures
+            ]
+            return [one.result() for one in wanted or futures.values()]
         except BaseException:
             self._pool.stop()
             raise
         finally:
             threads.shutdown(cancel_futures=True)
-        return [results[identity(config)] for config in space.trials()]
 
     def _trial(self, space: Space, config: Parameters, name: str) -> Fields:
         head = {"parameters": space.published(config), REPETITION: config[REPETITION] + 1, "error": None}
@@ -115,7 +128,7 @@ class _Runner:
         try:
             with self._alone:
                 plan, study = _plan(space, config)
-            public, private = study.run_study(plan, Scheduler(self._pool, self._console, name))
+            public, private = study.run_study(plan, Scheduler(self._pool, self._console, name, self._mirror.watch))
             with self._alone:
                 run_folder.prepare(self._private / folder)
                 run_folder.write_run(self._private / folder, public, private)
@@ -130,7 +143,7 @@ class _Runner:
         self.folders[name] = str(folder)
         headline = sweep.headline(public, space.settings.method)
         self._console.print("{}: AUC {auc:.2f}, return {return:.4g}".format(name, **headline))
-        self._publish(name, head | public, secret)
+        self._mirror.publish(name, head | public, secret)
         return head | public
 
 

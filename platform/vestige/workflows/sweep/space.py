@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from vestige_analysis.errors import UserError
 MAX_TRIALS = 10_000
 DISTRIBUTIONS = ("grid", "choice", "uniform", "loguniform", "randint")
 FRESH = 1_000_000  # confirming seeds start this far on, so that more repetitions never reach them
-REPETITION = "repetition"
+REPETITION, SETTING = "repetition", "setting"
 Parameters = dict[str, Any]
 
 
@@ -30,6 +30,8 @@ class Settings(Section):
     tolerated_loss: Number | None = Field(None, ge=0, le=1, description="of the return; names the best such setting")
     confirmations: Whole = Field(3, le=1000, description="fresh seeds for the best setting")
     method: str = Field("trajdeleter", description="the unlearning method that is judged")
+    searcher: str | None = Field(None, description="searcher")
+    scheduler: str | None = Field(None, description="scheduler")
     concurrent: Count | None = Field(None, le=1000, description="trials at a time")
 
     @field_validator("space")
@@ -91,6 +93,14 @@ class Space:
             if "grid" not in listed or settings.repetitions > 1:
                 raise UserError("sweep.space.seed must be a list, and takes the place of sweep.repetitions")
             seeds = list(dict.fromkeys(validated(Study, {"seed": seed}).seed for seed in listed["grid"]))
+        if settings.scheduler and len(seeds) < 2:
+            raise UserError(
+                "sweep.scheduler stops a setting before its last repetition: set sweep.repetitions to 2 or more"
+            )
+        if settings.searcher and (settings.samples < 2 or not space):
+            raise UserError("sweep.searcher proposes as many settings as sweep.samples says: set that to 2 or more")
+        if settings.searcher:  # a list is then a choice
+            space = {key: {"choice": one["grid"]} if "grid" in one else one for key, one in space.items()}
         grids = [len(one["grid"]) for one in space.values() if "grid" in one]
         samples = settings.samples if len(grids) < len(space) else 1
         if (trials := math.prod(grids) * samples * len(seeds)) > MAX_TRIALS:
@@ -99,7 +109,35 @@ class Space:
         settings = settings.model_copy(update={"space": space, "samples": samples})
         return cls(settings, base, shared, seeds, whole["sweep"])
 
+    @property
+    def searched(self) -> bool:
+        return bool(self.settings.searcher)
+
     def for_tune(self) -> dict[str, Any]:
+        """A searcher chooses among the places in a list, since its items may be of any type."""
+        if not self.searched:
+            return {SETTING: tune.grid_search([*self._by_identity])}
+        lists = {
+            key: tune.choice([*range(len(one["choice"]))])
+            for key, one in self.settings.space.items()
+            if "choice" in one
+        }
+        return {key: lists.get(key, domain) for key, domain in self._domains().items() if key != REPETITION}
+
+    def proposed(self, config: Parameters) -> Parameters:
+        """The setting that one of Tune's trials stands for."""
+        if not self.searched:
+            return {key: value for key, value in self._by_identity[config[SETTING]].items() if key != REPETITION}
+        return {
+            key: one["choice"][config[key]] if "choice" in one else config[key]
+            for key, one in self.settings.space.items()
+        }
+
+    @cached_property
+    def _by_identity(self) -> dict[str, Parameters]:
+        return {identity({key: config[key] for key in self.settings.space}): config for config in self.trials()}
+
+    def _domains(self) -> dict[str, Any]:
         def domain(kind: str, values: list[Any]) -> Any:
             if kind in ("grid", "choice"):
                 return (tune.grid_search if kind == "grid" else tune.choice)(values)
@@ -113,8 +151,8 @@ class Space:
         return np.random.default_rng(0)
 
     def trials(self) -> list[Parameters]:
-        """What Tune will ask for, each once."""
-        rng, space = self.rng(), self.for_tune()
+        """Each setting with each repetition. With a searcher, these are only examples of what it may propose."""
+        rng, space = self.rng(), self._domains()
         variants = partial(generate_variants, space, constant_grid_search=True, random_state=rng)
         drawn = [config for _ in range(self.settings.samples) for _, config in variants()]
         return list({identity(config): config for config in drawn}.values())
@@ -123,7 +161,8 @@ class Space:
         """One setting, on fresh seeds."""
         space = {key: {"grid": [config[key]]} for key in self.settings.space}
         seeds = [max(self.seeds) // FRESH * FRESH + FRESH + number for number in range(self.settings.confirmations)]
-        return replace(self, settings=self.settings.model_copy(update={"space": space, "samples": 1}), seeds=seeds)
+        plain = {"space": space, "samples": 1, "searcher": None, "scheduler": None}
+        return replace(self, settings=self.settings.model_copy(update=plain), seeds=seeds)
 
     def layers(self, config: Parameters) -> Layers:
         own = {key: config[key] for key in self.settings.space} | {"seed": self.seeds[config[REPETITION]]}

@@ -8,6 +8,7 @@ from functools import cached_property
 from vestige.agents.d3rlpy.ensemble import join_members
 from vestige.records.trajectories import Trajectories
 from vestige.runtime.store import Entry
+from vestige.training.d3rlpy.replay import checkpoints_in, replay_job
 from vestige.training.d3rlpy.trainer import OfflineTrainer
 from vestige.training.trainer import Spec, Training
 from vestige.unlearning import METHODS
@@ -16,6 +17,7 @@ from vestige.unlearning.trainer import Unlearner
 from vestige.workflows.unlearning.plan import Plan, Stream
 from vestige.workflows.unlearning.split import Split
 from vestige_analysis.results import FORMER_NAMES
+from vestige_analysis.signals import Shadow, Signals
 from vestige_analysis.verdicts.unlearning import Role
 
 AgentId = tuple[str, int]  # a method, control, shadow or "reference"; and the target's or the reference's number
@@ -43,6 +45,10 @@ class StudyAgents:
         changing = [name for name in config.methods if self.plan.methods[name].function] if config.u_lira else []
         return {name: f"{name} of {REFERENCE}" for name in changing}
 
+    def as_shadows(self, signals: Mapping[AgentId, Signals], name: str) -> list[Shadow]:
+        """The references, or what a method has made of them."""
+        return [Shadow(signals[name, number], member) for number, member in enumerate(self.split.member)]
+
     def label(self, agent: AgentId) -> str:
         name, number = agent
         if name.endswith(REFERENCE):
@@ -69,6 +75,15 @@ class StudyAgents:
             data |= {(name, target): own for name, own in self._shards(self.split.retained(target)).items()}
         return self._from_scratch(data, max(1, config.agent.steps // config.unlearning.shards))
 
+    @cached_property
+    def replays(self) -> dict[AgentId, Training]:
+        """For the methods that read checkpoints, those of each agent that they start from."""
+        counts = {one.checkpoints for one in self.plan.methods.values()} - {0}
+        parents = [
+            one for one in self.trainings if one[0] == "none" or (one[0] == REFERENCE and self.plan.config.u_lira)
+        ]
+        return {_replay_of(one, count): replay_job(self.trainings[one], count) for one in parents for count in counts}
+
     def ensembles(self, trained: Mapping[AgentId, Entry]) -> dict[AgentId, Entry]:
         """The request costs the time of the shards that it touches."""
         found = {}
@@ -82,12 +97,12 @@ class StudyAgents:
     def changes(self, trained: Mapping[AgentId, Entry]) -> dict[AgentId, Training]:
         every = [(name, target) for target in range(self.plan.config.targets) for name in self.suspects + self.shadows]
         changed = [agent for agent in every if agent not in self.trainings and agent[0] != SHARDED]
-        jobs = {agent: self._change(agent, trained["none", agent[1]]) for agent in changed}
+        jobs = {agent: self._change(agent, trained) for agent in changed}
         for method, name in self.unlearned_references.items():
             for number, member in enumerate(self.split.member):
                 pool, contested, agent = self.split.pool, self.split.contested, (name, number)
                 kept, forgotten = self.split.rest + pool.where(member & ~contested), pool.where(member & contested)
-                jobs[agent] = self._unlearning(agent, method, trained[REFERENCE, number], kept, forgotten)
+                jobs[agent] = self._unlearning(agent, method, (REFERENCE, number), trained, kept, forgotten)
         return jobs
 
     def _from_scratch(self, data: Mapping[AgentId, Trajectories], steps: int) -> dict[AgentId, Training]:
@@ -98,7 +113,7 @@ class StudyAgents:
         parts = sharded(trajectories, self.plan.config.unlearning.shards)
         return dict(sorted((f"shard {number}", own) for number, own in parts.items()))
 
-    def _change(self, agent: AgentId, original: Entry) -> Training:
+    def _change(self, agent: AgentId, trained: Mapping[AgentId, Entry]) -> Training:
         (name, target), config, split = agent, self.plan.config, self.split
         retained, forgotten, steps = split.retained(target), split.having(target, Role.FORGOTTEN), None
         if name == "other-set":
@@ -106,13 +121,21 @@ class StudyAgents:
         elif name in self.shadows:  # tuned on the whole pool, so that they cannot tell the auditor who is who
             retained, forgotten = split.rest + split.pool, Trajectories([])
             steps = config.trajauditor.steps or config.steps_like(5000)
-        return self._unlearning(agent, name, original, retained, forgotten, steps)
+        return self._unlearning(agent, name, ("none", target), trained, retained, forgotten, steps)
 
     def _unlearning(
-        self, agent: AgentId, name: str, parent: Entry, kept: Trajectories, gone: Trajectories, steps: int | None = None
+        self,
+        agent: AgentId,
+        name: str,
+        parent: AgentId,
+        trained: Mapping[AgentId, Entry],
+        kept: Trajectories,
+        gone: Trajectories,
+        steps: int | None = None,
     ) -> Training:
         config, method = self.plan.config, self.plan.methods.get(name, METHODS["fine-tune"])
-        spec = Spec(self.label(agent), kept, self._seed(agent), parent=parent, forgotten=gone)
+        earlier = checkpoints_in(trained[_replay_of(parent, method.checkpoints)]) if method.checkpoints else []
+        spec = Spec(self.label(agent), kept, self._seed(agent), (), trained[parent], gone, earlier)
         settings = config.method_settings()
         return Unlearner(method, steps or int(settings["steps"]), settings, config.gpus > 0).jobs({agent: spec})[agent]
 
@@ -120,3 +143,7 @@ class StudyAgents:
         """By name, so that adding a method leaves the others as they were."""
         name, number = agent
         return self.plan.seed(Stream.AGENTS, zlib.crc32(FORMER_NAMES.get(name, name).encode()), number)
+
+
+def _replay_of(agent: AgentId, count: int) -> AgentId:
+    return f"{count} checkpoints of {agent[0]}", agent[1]

@@ -70,6 +70,8 @@ class Config(Study):
     methods: Names = Field(USUAL_METHODS, description="`none` and `retrain` are always among them")
     controls: Names = Field(list(CONTROLS))
     attacks: AttackNames = Field([CALIBRATED], description="names, or `module:object`; `calibrated` always runs")
+    signals: Names = Field([], description="your own")
+    auditors: Names = Field([], description="your own")
     targets: Count = Field(1, le=1000, description="originals, each with its own seed and forgotten trajectories")
     references: Count = Field(8, ge=4, le=1000, description="agents that the calibrated audit and ORL-Auditor share")
     u_lira: bool = Field(False, description="also apply each method to the references, and calibrate on those")

@@ -10,14 +10,16 @@ from gymnasium import spaces
 
 from vestige.agents.d3rlpy import Blueprint
 from vestige.agents.d3rlpy.settings import ALGORITHMS
+from vestige.probes.own_signals import find_signals
 from vestige.records.logs.dataset import Dataset
-from vestige.records.tasks import Task
+from vestige.records.tasks import OWN, Task
 from vestige.runtime.jobs import Job
+from vestige.runtime.plugins import Plugin
 from vestige.runtime.seeds import derived, stream
 from vestige.runtime.settings import validated
 from vestige.unlearning import Method, find
 from vestige.workflows import collection
-from vestige.workflows.attacks import NamedAttack
+from vestige.workflows.attacks import NamedAttack, find_attacks
 from vestige.workflows.unlearning.config import USUAL_METHODS, Config, Data
 from vestige.workflows.unlearning.source import open_source
 from vestige_analysis.errors import UserError
@@ -48,6 +50,8 @@ class Plan:
     unseen: int
     methods: dict[str, Method]  # with the controls
     attacks: list[NamedAttack]  # beside the calibrated one
+    signals: list[Plugin]
+    auditors: list[Plugin]
 
     def blueprint(self, steps: int) -> Blueprint:
         agent = self.config.agent.model_copy(update={"steps": steps})
@@ -86,7 +90,7 @@ class Plan:
 def make_plan(settings: Mapping[str, Any]) -> Plan:
     config = validated(Config, settings)
     data = config.data
-    task, dataset = open_source(data, config.task, config.step_limit, config.agent.algorithm)
+    task, dataset = open_source(data, config.task, config.step_limit, config.agent.algorithm, config.parameters)
     episodes = data.episodes or (len(dataset.usable) if dataset else DEFAULT_EPISODES)
     if not dataset:
         collection.check_size(task, episodes)
@@ -94,17 +98,27 @@ def make_plan(settings: Mapping[str, Any]) -> Plan:
         raise UserError(f"data.episodes is {episodes:,}, but {data.source} has {len(dataset.usable):,} to use")
     if data.poison and isinstance(task.action_space, spaces.Discrete):
         raise UserError(f"data.poison changes continuous actions, and those of {task.spec.id} are discrete")
-    config = config.model_copy(update={"task": task.spec.id, "step_limit": task.step_limit, **_serving(config)})
-    methods = {name: find(name) for name in config.methods + config.controls}
-    attacks = [NamedAttack.find(name) for name in config.attacks if name != CALIBRATED]
-    return Plan(config, task, dataset, episodes, *_sizes(data, episodes), methods, attacks)
+    config = config.model_copy(
+        update={
+            "task": config.task if task.spec.id == OWN else task.spec.id,
+            "step_limit": task.step_limit,
+            **_serving(config),
+        }
+    )
+    methods = {name: find(name, config.parameters) for name in config.methods + config.controls}
+    attacks = find_attacks([name for name in config.attacks if name != CALIBRATED], config.parameters)
+    signals = find_signals(config.signals, config.parameters)
+    auditors = [Plugin.find("auditor", name, config.parameters) for name in config.auditors]
+    return Plan(config, task, dataset, episodes, *_sizes(data, episodes), methods, attacks, signals, auditors)
 
 
 def _serving(config: Config) -> dict[str, list[str]]:
     """The methods and controls that the algorithm allows. Only a method that was asked for by name is refused."""
     has_critic, found = ALGORITHMS[config.agent.algorithm].has_critic, {}
     for field in "methods", "controls":
-        found[field] = [name for name in getattr(config, field) if has_critic or not find(name).needs_critic]
+        found[field] = [
+            name for name in getattr(config, field) if has_critic or not find(name, config.parameters).needs_critic
+        ]
     for name in [name for name in config.methods if name not in found["methods"] and config.methods != USUAL_METHODS]:
         raise UserError(f"methods: {name} needs a critic, and {config.agent.algorithm} has none")
     return found

@@ -12,10 +12,13 @@ from vestige.agents.agent import Arrays
 from vestige.agents.d3rlpy.acting import acting
 from vestige.agents.d3rlpy.ensemble import MEMBERS, agreed, members
 from vestige.probes.logged import step_answers
+from vestige.probes.own_signals import logged_signals
 from vestige.probes.rollouts import log_episodes
-from vestige.records.tasks import Task
+from vestige.records.logs.dataset import Dataset
+from vestige.records.tasks import OWN, Task
 from vestige.records.trajectories import Trajectories
 from vestige.runtime.jobs import Job
+from vestige.runtime.plugins import Plugin
 from vestige.runtime.store import Entry, content_key
 from vestige.workflows.unlearning.plan import Plan, Stream
 
@@ -75,6 +78,19 @@ def answers_job(label: str, agent: Entry, pool: Trajectories, seed: int, choices
     return Job(label, content_key("probes", PROBE_VERSION, **how), run)
 
 
+def own_signals_job(label: str, agent: Entry, pool: Trajectories, signals: list[Plugin]) -> Job:
+    def run() -> Iterator[Entry]:
+        from vestige.agents.d3rlpy.algos import unpack
+        from vestige.agents.formats.d3 import of_model
+        from vestige.agents.model import Hints
+
+        asked = of_model(*map(unpack, members(agent))).fit_log(Dataset("log", [*pool]), Hints(target_return=0))
+        yield Entry(logged_signals(signals, asked, pool), {"saw": sorted({*agent.facts["saw"], *pool.ids})})
+
+    how = {"own_signals": {one.name: one.identity for one in signals}, "pool": pool.identity}
+    return Job(label, content_key("probes", PROBE_VERSION, agent=agent.facts["sha256"], **how), run)
+
+
 def returns_job(label: str, agent: Entry, task: Task, episodes: int, seed: int, best: float = 0) -> Job:
     """The return in the real environment, from the same starts for every agent. A transformer plays for the `best`."""
 
@@ -84,7 +100,12 @@ def returns_job(label: str, agent: Entry, task: Task, episodes: int, seed: int, 
         discounted = [one.rewards @ player.agents[0].gamma ** np.arange(len(one)) for one in played]
         yield Entry({"plain": np.array([one.total_reward for one in played]), "discounted": np.array(discounted)}, {})
 
-    where = {"task": task.spec.id, "limit": task.step_limit, "episodes": episodes, "seed": seed}
+    where = {
+        "task": task.name if task.spec.id == OWN else task.spec.id,
+        "limit": task.step_limit,
+        "episodes": episodes,
+        "seed": seed,
+    }
     first = agent.facts.get(MEMBERS, [agent.facts])[0]
     where |= {"target": best} if "context_size" in first["d3rlpy"]["config"]["params"] else {}
     return Job(label, content_key("probes", PROBE_VERSION, returns_of=agent.facts["sha256"], **where), run)

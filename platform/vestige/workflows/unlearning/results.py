@@ -1,5 +1,6 @@
 """Hand the probes to the auditors, and only their answers, with the roles, to the statistics."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,13 +8,17 @@ import numpy as np
 
 from vestige.agents.agent import Arrays
 from vestige.records.trajectories import Trajectory
+from vestige.runtime.plugins import Plugin
 from vestige.runtime.settings import UNPUBLISHED
 from vestige.runtime.store import Entry
 from vestige.unlearning import CONTROLS
 from vestige.workflows.unlearning.agents import REFERENCE, AgentId, StudyAgents
+from vestige.workflows.unlearning.plan import Stream
+from vestige_analysis.attacks.columns import signal_columns
 from vestige_analysis.attacks.fingerprints import orl_auditor, trajauditor
+from vestige_analysis.errors import UserError
 from vestige_analysis.results import Fields, Results, UnlearningResult, former_names, header
-from vestige_analysis.signals import Scores
+from vestige_analysis.signals import Scores, Signals
 from vestige_analysis.stats.exposure import exposure_table
 from vestige_analysis.verdicts.unlearning import CALIBRATED, Role, Suspect, judge_methods, recovery
 
@@ -22,14 +27,20 @@ Entries = Mapping[AgentId, Entry]
 
 
 def suspects(
-    study: StudyAgents, agents: Entries, probes: Entries, returns: Entries, scores: Mapping[str, Arrays]
+    study: StudyAgents,
+    agents: Entries,
+    probes: Entries,
+    signals: Mapping[AgentId, Signals],
+    returns: Entries,
+    scores: Mapping[str, Arrays],
 ) -> dict[str, Suspect]:
     targets, found = range(study.plan.config.targets), {}
     for name in study.suspects:
         facts = [agents[name, target].facts for target in targets]
         found[name] = Suspect(
             scores=scores[name],
-            calls=_calls(study, name, probes),
+            calls=_calls(study, name, probes)
+            | {one.name: _own_calls(study, name, one, signals) for one in study.plan.auditors},
             returns=np.array([returns[name, target].arrays["plain"] for target in targets]),
             discounted=np.array([returns[name, target].arrays["discounted"] for target in targets]),
             seconds=0 if name == "none" else float(np.mean([one["seconds"] for one in facts])),
@@ -74,6 +85,26 @@ def _calls(study: StudyAgents, name: str, probes: Entries) -> dict[str, np.ndarr
         called = orl_auditor(own["orl-auditor"], trained, study.split.member, lengths, config.orl_auditor.alpha)
         calls["orl-auditor"].append(called)
     return {auditor: np.array(rows) for auditor, rows in calls.items() if rows}
+
+
+def _own_calls(study: StudyAgents, name: str, auditor: Plugin, signals: Mapping[AgentId, Signals]) -> np.ndarray:
+    plan, references, rows = study.plan, study.as_shadows(signals, REFERENCE), []
+    with auditor.blamed():
+        for target in range(plan.config.targets):
+            rng = plan.rng(Stream.ATTACKS, zlib.crc32(auditor.name.encode()), target)
+            rows.append(
+                called := np.asarray(auditor.load()(signals[name, target], signals["none", target], references, rng))
+            )
+            if called.dtype != bool or called.shape != (len(study.split.pool),):
+                raise UserError(f"it must give True or False for each of the {len(study.split.pool)} trajectories")
+    return np.array(rows)
+
+
+def columns(study: StudyAgents, agents: Entries, signals: Mapping[AgentId, Signals]) -> Fields:
+    """A trajectory counts as a member of an agent if that agent or its original ever trained on it."""
+    shown, ids = [one for one in signals if one[0] not in study.shadows], study.split.pool.ids
+    member = np.array([np.isin(ids, agents[one].facts["saw"]) for one in shown])
+    return signal_columns([*map(study.label, shown)], ids, [signals[one] for one in shown], member)
 
 
 def _data(study: StudyAgents, trajectories: Sequence[Trajectory]) -> dict[str, Any]:

@@ -7,7 +7,8 @@ from vestige.agents.d3rlpy.settings import ALGORITHMS
 from vestige.records.logs import open_dataset
 from vestige.records.logs.columns import parse_mapping
 from vestige.records.logs.dataset import Dataset
-from vestige.records.tasks import Task, offline_task
+from vestige.records.tasks import Task, offline_task, task_source
+from vestige.runtime.plugins import Parameters
 from vestige.workflows import collection
 from vestige.workflows.unlearning.config import Source
 from vestige_analysis.errors import UserError
@@ -15,14 +16,17 @@ from vestige_analysis.errors import UserError
 DEFAULT_TASK = "Hopper-v5"
 
 
-def open_source(data: Source, name: str | None, step_limit: int | None, algorithm: str) -> tuple[Task, Dataset | None]:
+def open_source(
+    data: Source, name: str | None, step_limit: int | None, algorithm: str, parameters: Parameters
+) -> tuple[Task, Dataset | None]:
     """Without a dataset, the study collects its own."""
     if data.source is None:
         task, dataset = offline_task(collection.shipped_task(name or DEFAULT_TASK), step_limit), None
     else:
-        known = offline_task(name, step_limit) if name else None
+        source = task_source(name, parameters) if name else None
+        known = offline_task(source, step_limit) if source else None
         dataset = open_dataset(data.source, known.step_limit if known else None, parse_mapping(data.columns))
-        task = offline_task(name or _own_task(dataset), step_limit or dataset.step_limit)
+        task = offline_task(source or _own_task(dataset), step_limit or dataset.step_limit)
         _check_fit(dataset, task)
     discrete = isinstance(task.action_space, spaces.Discrete)
     if ALGORITHMS[algorithm].discrete != discrete:

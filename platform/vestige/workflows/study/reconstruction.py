@@ -1,0 +1,54 @@
+"""Reconstruct a training map from each target, and from a control that never saw any of that target's maps."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from vestige.probes.reconstruction import agreement, reconstruct
+from vestige.records.starts import Start, draw_map
+from vestige.runtime.jobs import Job
+from vestige.runtime.scheduler import Scheduler
+from vestige.runtime.store import Entry, content_key
+from vestige.training.trainer import Training
+from vestige.workflows.study.plan import Plan
+from vestige.workflows.study.probing import Questioned
+from vestige_analysis.reports.figures import png
+from vestige_analysis.results import Fields
+from vestige_analysis.verdicts.reconstruction import judge_reconstruction
+
+# Raise this when a change makes the same agent and public maps give another map.
+SEARCH_VERSION = 1
+MOST_PICTURES = 8
+
+
+def reconstructions(plan: Plan, agents: Mapping[str, Entry], scheduler: Scheduler) -> tuple[Fields, list[Fields]]:
+    """The findings, and for the private report the pictures."""
+    trainings, count = plan.trainings(plan.controls), plan.config.targets
+    trained = scheduler.complete("Training controls", trainings.values(), retry=Training.replacement)
+    controls = {label: job.attempts(trained.get)[0][-1][1] for label, job in trainings.items()}
+    searched = {**dict([*agents.items()][:count]), **controls}
+    found = scheduler.complete_each("Reconstructing", {name: _job(name, one, plan) for name, one in searched.items()})
+    guesses = [Start("", 0, one.arrays["grid"], tuple(one.facts["pose"])) for one in found.values()]
+    right, pictures = np.zeros((2, count)), []
+    for number, spec in enumerate(plan.specs[:count]):
+        own, control, members = guesses[number], guesses[count + number], plan.pool.where(plan.member[number])
+        right[:, number] = [max(agreement(guess, one) for one in members) for guess in (own, control)]
+        maps = {"truth": max(members, key=lambda one: agreement(own, one)), "target": own, "control": control}
+        drawn = {name: png(draw_map(one)) for name, one in maps.items()} if number < MOST_PICTURES else None
+        pictures += [{"agent": spec.label, "maps": drawn, "right": right[:, number].tolist()}] * bool(drawn)
+    return judge_reconstruction(
+        right[0], right[1], sum(one.facts["learned"] is False for one in searched.values())
+    ), pictures
+
+
+def _job(label: str, agent: Entry, plan: Plan) -> Job:
+    """It is given the public maps, and nothing of the pool."""
+    asked, public, generations = Questioned.of(agent, plan), plan.public, plan.config.reconstruction.generations
+
+    def run() -> Iterator[Entry]:
+        player, rng = asked.agent()
+        best = reconstruct(player, public, public.task.step_limit, generations, rng)
+        yield Entry({"grid": np.asarray(best.grid)}, {"pose": best.pose})
+
+    how = {"reconstruction_from": public.identity, "generations": generations}
+    return Job(label, content_key("attacks", SEARCH_VERSION, **asked.facts(), **how), run)
