@@ -68,7 +68,7 @@ def speed(task, data, settings, turns, seconds):
     pair = trainers(task, data, settings, seed=0)
     for _, train in pair.values():
         train(4)  # past the warm-ups, which `settings` make short
-    steps = max(4, round(seconds * timed(pair["fit"][1], 4)))
+    steps = max(4, round(seconds * timed(pair["fit"][1], 8)))
     rates = np.median([[timed(train, steps) for _, train in pair.values()] for _ in range(turns)], 0)
     return {**dict(zip(pair, rates.round(1).tolist(), strict=True)), "ratio": round(rates[1] / rates[0], 2)}
 
@@ -119,12 +119,17 @@ def main():
     found = {"updates_per_second": {}}
     print(f"{'updates/s':14}{'fit':>8}{'vestige':>9}{'ratio':>7}")
     for name, algorithm in ALGORITHMS.items() if options.turns else ():
-        if not algorithm.has_critic:
+        if not algorithm.has_critic and name != "bc":
             continue
         task, data = (cart_pole, pushes) if algorithm.discrete else (hopper, hops)
         settings = AgentSettings(algorithm=name, steps=10**6 if algorithm.discrete else 4)
         row = found["updates_per_second"][name] = speed(task, data, settings, options.turns, options.seconds)
         print("{:14}{fit:8}{vestige:9}{ratio:7}".format(name, **row), flush=True)
+    for name in ("bc", "td3+bc", "iql") if options.turns else ():
+        settings = AgentSettings(algorithm=name, steps=4, hidden=[128, 128])
+        row = speed(hopper, hops, settings, options.turns, options.seconds)
+        found.setdefault("with_128_units", {})[name] = row
+        print("{:14}{fit:8}{vestige:9}{ratio:7}".format(f"{name}, 128", **row), flush=True)
     found["td3+bc_returns"] = learning(hopper, hops, options.seeds, options.steps)
     for name, returns in found["td3+bc_returns"].items() if options.seeds > 1 else ():
         print(f"TD3+BC's return under {name}: {np.mean(returns):.0f} ± {sem(returns):.0f} (s.e.)", flush=True)

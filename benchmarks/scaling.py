@@ -40,6 +40,7 @@ class Timed:
     """A job that says how long its own work took."""
 
     job: object
+    stack = None
 
     @property
     def key(self):
@@ -150,7 +151,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--agents", type=int, default=4, help="for each worker in a turn")
     parser.add_argument("--turns", type=int, default=3)
-    parser.add_argument("--crowd", type=int, default=2000, help="tiny agents")
+    parser.add_argument("--crowd", type=int, default=1000, help="tiny agents")
     options = parser.parse_args()
     os.environ.update(ONE_THREAD)
     with connect(cpus=2):

@@ -3,16 +3,20 @@
 All three train the paper's network on the paper's schedule. Speed is measured on 40 FourRooms maps, in turns, so that
 a change in the machine's load meets all three alike. DP-SGD takes its turns too. Learning is compared on
 MultiRoom-N2-S4, which this recipe learns within the frames that the stock trainers can be given.
+
+With --peers FOLDER, the trainers in peers/ take turns as well, on the same core. peers/install.sh installs them.
 """
 
 import argparse
 import json
 import logging
 import os
+import subprocess
 import sys
 import time
 import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from scipy.stats import sem
@@ -44,6 +48,8 @@ def vestige(task, recipe, members, seed, unit=None):
 
 TRAINERS = {"vestige": vestige, "rllib": stock.rllib, "sb3": stock.sb3}
 PRIVATE = {f"dp-sgd by {unit}": partial(vestige, unit=unit) for unit in ("transition", "map")}
+PEERS = {"rejax": ("rejax", "1"), "rejax, 8 agents": ("rejax", "8")}
+PEERS |= {"puffer": ("puffer", "minigrid"), "puffer, free env": ("puffer", "free")}
 
 
 def build(trainer, task_name, seed, **recipe):
@@ -51,20 +57,33 @@ def build(trainer, task_name, seed, **recipe):
     return (TRAINERS | PRIVATE)[trainer](task, config.recipe, draw_starts(task, 40, np.random.default_rng(seed)), seed)
 
 
-def speed(turns, seconds):
+def peer(folder, library, argument):
+    """A function that trains one round in the peer's own process, which ends when its input closes."""
+    command = [folder / library / "bin" / "python", Path(__file__).parent / "peers" / f"{library}_ppo.py", argument]
+    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    def train():
+        print(file=process.stdin, flush=True)
+        return int(process.stdout.readline())
+
+    return train
+
+
+def speed(turns, seconds, peers):
     """Frames per second over all turns, after two rounds of warming up."""
     trainers = {name: build(name, SPEED_TASK, seed=0) for name in TRAINERS | PRIVATE}
-    rounds, spent = dict.fromkeys(trainers, 0), dict.fromkeys(trainers, 0.0)
+    trainers |= {name: peer(peers, *how) for name, how in PEERS.items() if peers}
+    frames, spent = dict.fromkeys(trainers, 0), dict.fromkeys(trainers, 0.0)
     for train in *trainers.values(), *trainers.values():
         train()
     for _ in range(turns):
         for name, train in trainers.items():
             start = time.perf_counter()
             while (elapsed := time.perf_counter() - start) < seconds:
-                train()
-                rounds[name] += 1
+                trained = train()
+                frames[name] += trained if name in PEERS else FRAMES_PER_ROUND
             spent[name] += elapsed
-    return {name: round(rounds[name] * FRAMES_PER_ROUND / spent[name]) for name in trainers}
+    return {name: round(frames[name] / spent[name]) for name in trainers}
 
 
 def learning(seeds, rounds):
@@ -90,6 +109,7 @@ def main():
     parser.add_argument("--seconds", type=float, default=4, help="the least length of a turn")
     parser.add_argument("--seeds", type=int, default=3, help="seeds for the learning comparison; 0 skips it")
     parser.add_argument("--rounds", type=int, default=16, help="rounds for the learning comparison")
+    parser.add_argument("--peers", type=Path, help="the folder that peers/install.sh was given")
     options = parser.parse_args()
 
     logging.disable(logging.WARNING)
@@ -97,7 +117,7 @@ def main():
     with connect(cpus=1), threadpool_limits(1):
         if hasattr(os, "sched_setaffinity"):
             os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-        rates = speed(options.turns, options.seconds)
+        rates = speed(options.turns, options.seconds, options.peers)
         curves = learning(options.seeds, options.rounds) if options.seeds else {}
 
     print(f"{'trainer':22}{'frames/s':>10}{'x RLlib':>9}   mean return over the run, and in its last round (± s.e.)")
@@ -107,7 +127,7 @@ def main():
         print(f"{name:22}{rate:10,}{rate / rates['rllib']:9.1f}   {learned}")
     if options.json:
         measured = {
-            "frames_per_second": {name: rates[name] for name in TRAINERS},
+            "frames_per_second": {name: rate for name, rate in rates.items() if name not in PRIVATE},
             "times_rllib": round(rates["vestige"] / rates["rllib"], 1),
             "cost_of_a_frame": {name: round(rates["vestige"] / rates[name], 2) for name in PRIVATE},
             "return_by_round": curves,

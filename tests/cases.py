@@ -70,3 +70,8 @@ def first_training(plan):
 def finish(job):
     *_, entry = job.run()
     return entry
+
+
+def with_rows(columns):
+    """A round of training with each row's own observation, which autograd's path takes."""
+    return columns | {"rows": columns["obs"][columns["view_index"]]}

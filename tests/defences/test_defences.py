@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from opacus.accountants import RDPAccountant
 from ray.rllib.core.columns import Columns
 from scipy import integrate, stats
 
-from cases import MULTI_ROOM, SHORT_ROUNDS, finish, first_training, planned
+from cases import MULTI_ROOM, SHORT_ROUNDS, finish, first_training, planned, with_rows
 from vestige import UserError
 from vestige.agents.ppo.module import FEATURES, VIEW_INDEX
 from vestige.defences import DEFENCES, dp_lsl
@@ -19,7 +20,7 @@ from vestige.records.simulator import Simulator
 from vestige.runtime.store import Entry, Store
 from vestige.training.ppo.algorithm import PPOConfig
 from vestige.training.ppo.defence import Defence
-from vestige.workflows.study.probing import probe_job
+from vestige.workflows.study.probing import Questioned, probe_job
 
 pytestmark = pytest.mark.usefixtures("cluster")
 MAP = {"kind": "dp-sgd", "unit": "map", "sigma": 1, "maps_per_round": 4, "steps_per_map": 32}
@@ -56,7 +57,17 @@ def vector(gradients):
 
 def probe(plan, entry, defence=None, **options):
     config = plan.config.model_copy(update={"rollouts": 5})
-    return signals_in(finish(probe_job("", entry, plan.pool, config, defence or Defence(), **options)).arrays)
+    return signals_in(
+        finish(
+            probe_job(
+                "",
+                Questioned.of(entry, replace(plan, defence=defence or Defence())),
+                plan.pool,
+                config.rollouts,
+                **options,
+            )
+        ).arrays
+    )
 
 
 def defences_of(plan):
@@ -115,10 +126,11 @@ def test_critic_noise_reaches_training_and_the_release_and_asking_again_removes_
     plan = plan_for({"kind": "critic-noise"}, estimator=estimator)
     learner, runner = build(plan)
     columns = runner.sample()
-    exact = learner.network.values(columns[Columns.OBS])[columns[VIEW_INDEX]]
+    exact = learner.network.forward(learner.network.encode(columns[Columns.OBS]))[1][columns[VIEW_INDEX]]
     assert 0.2 < (abs(columns[Columns.VF_PREDS] - exact) > 1e-6).mean() < 0.4
-    batch, gradients = next(learner.minibatches(columns)), []
-    for seed, gradient_of in (0, learner.autograd_gradient), (0, learner.direct_gradient), (1, learner.direct_gradient):
+    batch, gradients = next(learner.minibatches(with_rows(columns))), []
+    batch[Columns.OBS] = batch["rows"]
+    for seed, gradient_of in (0, learner.autograd_gradient), (0, learner.gradient), (1, learner.gradient):
         learner.rng = np.random.default_rng(seed)
         gradients.append(vector(gradient_of(batch)))
     np.testing.assert_allclose(gradients[0], gradients[1], atol=1e-6)
@@ -137,11 +149,11 @@ def test_critic_noise_reaches_training_and_the_release_and_asking_again_removes_
 @pytest.mark.parametrize(("task", "base"), [(MULTI_ROOM, "default"), (MULTI_ROOM, "paper"), ("Pendulum-v1", "default")])
 def test_clipping_each_row_equals_a_plain_loop(task, base):
     learner, runner = build(plan_for({"kind": "dp-sgd"}, task, base=base, l2=0))
-    batch = next(learner.minibatches(runner.sample()))
+    batch = next(learner.minibatches(with_rows(runner.sample())))
     rows = [
         vector(
             learner.autograd_gradient(
-                {name: batch[name][[row]] for name in batch.keys() - {FEATURES}} | {FEATURES: batch[FEATURES]}
+                {name: batch[name][[row]] for name in batch.keys() - {FEATURES}} | {Columns.OBS: batch["rows"][[row]]}
             )
         )
         for row in range(len(batch[VIEW_INDEX]))
@@ -174,8 +186,9 @@ def test_one_more_map_moves_the_update_by_at_most_the_clip(clip):
 
     def update(maps):
         learner, runner = build(plan)
-        # Actions that follow from the view alone, so that both runs play the shared maps alike.
-        runner.module.policy.sample = lambda logits, rng: (1e5 * abs(logits[:, 0])).astype(int) % logits.shape[1]
+        # Without noise an action follows from the view alone, so both runs play the shared maps alike.
+        noise = runner.module.policy.noise
+        runner.module.policy.noise = lambda *arguments: 0 * noise(*arguments)
         return plan.defence.clipped_sum(learner, runner.sample_afresh(np.array(maps), 32) if maps else {})
 
     moves = [np.linalg.norm(update([*maps, 5]) - update(maps)) for maps in ([], [0, 1], [0, 1, 2, 3, 4])]
@@ -274,7 +287,7 @@ def test_a_student_starts_anew_sees_only_public_maps_and_moves_towards_its_teach
     assert not {record.id for record in runner.records} & {record.id for record in plan.pool + plan.public}
     for gradients in defence.gradients(learner, columns):
         learner.apply_gradients(gradients)
-    assert (learner.network.actor_outputs(columns[Columns.OBS]).argmax(1) == 0).all()
+    assert (learner.network.actor()(columns[Columns.OBS]).argmax(1) == 0).all()
 
 
 def test_a_map_reports_one_return_a_round_also_if_its_episode_is_cut_short():

@@ -48,7 +48,7 @@ def test_expectations_equal_the_means_of_many_rollouts(name, bootstrap):
     module, count = ActorCritic.create(task, recipe), 4000
     module.actor[-1].weight.data *= 100
     played = roll_out(PPOAgent(module), starts, count, np.random.default_rng(0))
-    states = exact._states(task, PPOAgent(module), starts[0])
+    states = exact.state_table(task, PPOAgent(module), starts[0])
     for column, per_step in ("visits", 1), ("gae", played["rewards_to_go"] - played["values"]):
         expected = [states[column][states["view"] == view].sum() for view in np.unique(played["views"])]
         sampled = [((played["views"] == view) * per_step).sum() / count for view in np.unique(played["views"])]
@@ -70,7 +70,7 @@ def test_the_fit_equals_a_dense_solve_and_favours_records_whose_gradients_cancel
     gradients = np.random.default_rng(0).normal(size=(12, 200))
     gradients[:6] -= gradients[:6].mean(0)
     kernel = gradients @ gradients.T
-    weights = exact._fit(csr_array(gradients), 3)
+    weights = exact.balance(csr_array(gradients), 3)
     dense = np.linalg.solve(np.eye(12) + 3 * kernel / np.median(np.diag(kernel)), np.ones(12))
     np.testing.assert_allclose(weights, dense, atol=1e-4)
     assert weights[:6].min() > weights[6:].max()

@@ -70,6 +70,9 @@ def test_a_study_computes_nothing_again_and_gives_the_same_figures(name, monkeyp
     monkeypatch.setattr(Pool, "request", lambda pool, job, inbox: pytest.fail(f"{job.label} is not in the store"))
     preset, settings = RELEASED["studies"][name]
     settings = settings | ({"defense.repeatable": True} if name == "dp-lsl" else {})
+    assert all(agent.stored for agent in vestige.dry_run(preset, settings, quiet=True))
+    if "unlearning" not in preset:  # more attacks run by default now, and those have their own probes
+        settings["attacks"] = json.loads(Path(name, "results.json").read_text())["config"]["attacks"]
     old, new = (
         figures(json.loads(Path(name, "results.json").read_text())),
         figures(vestige.run(preset, settings, out="new", quiet=True)),

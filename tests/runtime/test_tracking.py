@@ -2,6 +2,7 @@
 
 import json
 import struct
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -110,3 +111,13 @@ def test_the_dashboard_shows_metrics_that_are_logged(smoke, unlearned):
     shown = {name for names in named for name in ([names] if isinstance(names, str) else names)}
     assert len(shown) > 8
     assert shown <= logged
+
+
+def test_losses_and_returns_are_written_while_agents_train(cluster, tmp_path, blank_figures, monkeypatch):
+    monkeypatch.setattr(mirror.Mirror, "publish", lambda *arguments, **options: None)  # so only the live run is there
+    settings = SEED | {"attacks": "return-only", "step_limit": 30, "recipe.max_frames": 40_000}
+    vestige.run("smoke", settings, out=tmp_path / "run", store=tmp_path / "store", wandb_offline=True, quiet=True)
+    ((run, history, _),) = runs_in(tmp_path / "run")
+    assert (run.job_type, history["frames/target 1"][0]) == ("training", 4096)
+    assert {"policy_loss/target 1", "value_loss/shadow 2", "entropy/shadow 1", "return/shadow 1"} <= history.keys()
+    assert str(sys.prefix).encode() not in next(tmp_path.glob("run/wandb/*/*.wandb")).read_bytes()

@@ -13,13 +13,14 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.core.columns import Columns
 from torch import nn
 
-from cases import DOOR_KEY, FAMILIES, FOUR_ROOMS, LAVA, MULTI_ROOM, SHORT_ROUNDS, set_up
+from cases import DOOR_KEY, FAMILIES, FOUR_ROOMS, LAVA, MULTI_ROOM, SHORT_ROUNDS, set_up, with_rows
+from vestige.agents.ppo.direct_layers import _add_bias_and_tanh
 from vestige.agents.ppo.direct_network import DirectNetwork
 from vestige.agents.ppo.module import VIEW_INDEX, ActorCritic
 from vestige.agents.ppo.policies import Categorical, Gaussian
 from vestige.agents.ppo.recipes import Recipe
 from vestige.records.views import distinct, view_hashes
-from vestige.training.adam import fused_step
+from vestige.training.adam import fused_step, vector_step
 from vestige.training.ppo.algorithm import PPOConfig
 from vestige.training.ppo.loss import ppo_loss
 
@@ -42,6 +43,7 @@ def weights_after(algorithm, rounds):
         (FOUR_ROOMS, {"base": "paper"}),
         (DOOR_KEY, {"base": "paper", "l2_over": "all", "bounded_critic": True, "estimator": "td"}),
         (MULTI_ROOM, {"l2": 0.1, "l2_over": "critic-output", "estimator": "n-step"}),
+        (DOOR_KEY, {"width": 20}),
         (LAVA, {"value_clip": None, "standardise_advantages": True}),
         ("CartPole-v1", {"value_clip": 0.01}),
     ],
@@ -50,8 +52,8 @@ def test_hand_written_gradients_equal_autograds(name, recipe):
     tight = {"clip": 0.02, "value_clip": 0.01, "entropy_weight": 0.05}  # so that both clips bite
     algorithm = build(*set_up(name, **SHORT_ROUNDS | tight | recipe))
     learner = algorithm.learner_group._learner
-    for batch in learner.minibatches(algorithm.env_runner.sample()):
-        slow, fast = learner.autograd_gradient(batch), learner.direct_gradient(batch)
+    for batch in learner.minibatches(with_rows(algorithm.env_runner.sample())):
+        slow, fast = learner.autograd_gradient(batch | {Columns.OBS: batch["rows"]}), learner.gradient(batch)
         (theirs,), (ours,) = slow.values(), fast.values()
         torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-5 * float(theirs.abs().max()))
         learner.apply_gradients(learner.postprocess_gradients(fast))
@@ -85,7 +87,7 @@ def test_the_compiled_encoders_equal_the_modules_own(name, base):
     algorithm = build(*set_up(name, base=base, **SHORT_ROUNDS))
     views, module = algorithm.env_runner.sample()[Columns.OBS], algorithm.get_module()
     plain = module.encoder(torch.from_numpy(views)).flatten(1)
-    np.testing.assert_array_equal(DirectNetwork(module).encode(views), plain)
+    np.testing.assert_array_equal(DirectNetwork(module, by_row=True).encode(views), plain)
 
 
 @given(st.lists(st.lists(st.integers(0, 2), min_size=4, max_size=4), min_size=1, max_size=200), st.booleans())
@@ -102,12 +104,15 @@ def test_view_hashes_are_fnv_1a():
     assert (view_hashes(np.tile(np.frombuffer(b"foobar", np.uint8), (70, 1))) == published).all()
 
 
-def test_the_fused_step_equals_adams_own():
-    ours, theirs = (torch.optim.Adam([nn.Parameter(torch.ones(9))], lr=0.1, weight_decay=0.1) for _ in range(2))
+@pytest.mark.parametrize("compiled", [False, True])
+def test_the_fused_steps_equal_adams_own(compiled):
+    ours, theirs = (
+        torch.optim.Adam([nn.Parameter(torch.ones(9))], 0.1, weight_decay=0.1 * (not compiled)) for _ in "ab"
+    )
     for gradient in torch.randn(5, 9, generator=torch.Generator().manual_seed(0)):
         for adam in ours, theirs:
             adam.param_groups[0]["params"][0].grad = gradient.clone()
-        fused_step(ours)
+        vector_step(ours, gradient.numpy()) if compiled and ours.state else fused_step(ours)
         theirs.step()
     torch.testing.assert_close(*(adam.param_groups[0]["params"] for adam in (ours, theirs)))
 
@@ -127,10 +132,10 @@ def test_one_pass_per_distinct_view_equals_one_per_row(name):
 
 def test_sampling_and_entropy_follow_the_distributions():
     rng, logits = np.random.default_rng(0), torch.tensor([[0.0, 1, -1]])
-    drawn = Categorical(np.arange(3)).sample(logits.numpy().repeat(20_000, 0), rng)
+    drawn = (three := Categorical(np.arange(3))).choose(logits.numpy(), three.noise(rng, 20_000))
     np.testing.assert_allclose(np.bincount(drawn) / 20_000, logits.softmax(1)[0], atol=0.01)
     outputs = torch.tensor([[2.0, -1]])
-    drawn = Gaussian(1).sample(outputs.numpy().repeat(20_000, 0), rng)
+    drawn = Gaussian(1).choose(outputs.numpy(), Gaussian(1).noise(rng, 20_000))
     np.testing.assert_allclose([drawn.mean(), drawn.std()], [2, np.exp(-1)], atol=0.01)
     entropy = Gaussian(1).log_prob_and_entropy(outputs, torch.zeros(1, 1))[1]
     assert entropy.item() == pytest.approx(torch.distributions.Normal(2, np.exp(-1)).entropy().item())
@@ -153,7 +158,10 @@ def test_a_bounded_critic_stays_between_zero_and_one():
     module = ActorCritic.create(task, recipe)
     for parameter in module.parameters():
         parameter.data *= 30
-    values = DirectNetwork(module).values(np.random.default_rng(0).integers(9, size=(200, 7, 7, 3), dtype=np.uint8))
+    network = DirectNetwork(module, by_row=True)
+    _, values = network.forward(
+        network.encode(np.random.default_rng(0).integers(9, size=(200, 7, 7, 3), dtype=np.uint8))
+    )
     assert 0 <= values.min() < values.max() <= 1
 
 
@@ -168,10 +176,21 @@ def test_the_runner_ends_stretches_where_it_should(bootstrap):
     assert (goals[:, 3] > 1e-3).all()
 
 
-def test_training_on_the_simulator_equals_training_on_minigrid():
-    task, recipe, members = set_up(DOOR_KEY, step_limit=30, actions="all", network="conv", **SHORT_ROUNDS)
-    fast, slow = (weights_after(build(on, recipe, members), 4) for on in (task, dataclasses.replace(task, family=None)))
-    np.testing.assert_array_equal(fast, slow)
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_round_on_the_simulator_equals_one_on_minigrid(name):
+    settings = {"actions": "all", "network": "conv", "bootstrap_timeouts": True}
+    task, recipe, members = set_up(name, step_limit=20, **settings, **SHORT_ROUNDS)
+    runners = [build(on, recipe, members).env_runner for on in (task, dataclasses.replace(task, family=None))]
+    for _ in range(2):
+        fast, slow = (one.sample() | one.episodes() | one.get_metrics() | {"played": one.played} for one in runners)
+        for column in slow:
+            np.testing.assert_allclose(fast[column], slow[column], atol=1e-5, err_msg=column)
+
+
+def test_the_compiled_tanh_is_numpys():
+    x = np.linspace(-12, 12, 9999, dtype=np.float32)[None]
+    _add_bias_and_tanh(ours := x.copy(), 0 * x[0])
+    np.testing.assert_allclose(ours, np.tanh(x.astype(float)), atol=5e-7)
 
 
 def test_a_seed_repeats_and_another_differs():

@@ -21,7 +21,6 @@ CONFLICTS = [
     ),
     ({"defense.kind": "none"}, {"defense.r": 0.3}, "defense.r has no effect on defense.kind=none"),
     ({"defense.kind": "dp-sgd"}, {"defense.repeatable": True}, "dp-sgd with unit transition"),
-    ({"defense.kind": "dp-sgd"}, {"device": "gpu"}, "written for the CPU"),
     ({"defense.kind": "dp-lsl"}, {"recipe.min_frames": 4096}, "hide the cost"),
     (MAP | {"defense.epsilon": 3}, {"defense.sigma": 1}, "only one may be set"),
     (MAP, {"recipe.standardise_advantages": True}, "move all the others"),

@@ -14,9 +14,10 @@ import vestige
 from cases import SHORT_ROUNDS
 from processes import SEED, VESTIGE, call, findings, is_alive, running, wait_until, without_ray
 from vestige import UserError
+from vestige.workflows import contracts
 from vestige.workflows.studies import Layers
 from vestige.workflows.sweep.space import Space
-from vestige_analysis.reports import sweep_figures, tables
+from vestige_analysis.reports import sweep_figures, table_files
 from vestige_analysis.verdicts import sweep
 
 TINY = SEED | {"shadows": 1, "attacks": "return-only", "recipe": SHORT_ROUNDS | {"max_frames": 512}}
@@ -166,5 +167,39 @@ def test_runs_on_the_same_records_are_compared_in_pairs(smoke, tmp_path):
 
 def test_users_text_stays_text_in_the_exports():
     rows = [{"name": "=1+1 & 50%_\\input{x}", "auc": -0.5}]
-    assert tables.as_csv(rows).splitlines()[1] == "'=1+1 & 50%_\\input{x},-0.5"
-    assert r"=1+1 \& 50\%\_\textbackslash{}input\{x\} & $-0.5$" in tables.as_latex(rows)
+    assert table_files.as_csv(rows).splitlines()[1] == "'=1+1 & 50%_\\input{x},-0.5"
+    assert r"=1+1 \& 50\%\_\textbackslash{}input\{x\} & $-$0.5" in table_files.as_latex(rows)
+
+
+def test_optuna_proposes_settings_and_asha_stops_some_before_their_last_repetition(cluster, tmp_path, blank_figures):
+    space = {"tolerated_auc": {"uniform": [0.55, 0.9]}, "attacks": [["return-only"], ["pan"], ["critic-lr"]]}
+    search = {
+        "space": space,
+        "searcher": "optuna",
+        "scheduler": "asha",
+        "samples": 5,
+        "repetitions": 3,
+        "concurrent": 1,
+    }
+    settings = contracts.TINY | {"recipe.attempts": 1, "sweep": search}
+    results = vestige.sweep("smoke", settings, out=tmp_path / "run", store=tmp_path / "store", quiet=True)
+    counts = [setting["repetitions"] for setting in results["settings"]]
+    assert (len(counts), max(counts), sum(counts)) == (5, 3, len(results["trials"]))
+    assert min(counts) < 3
+    assert [one["complete"] for one in results["settings"]] == [count == 3 for count in counts]
+    assert {one["repetitions"] for one in results["settings"] if one["on_front"]} == {3}
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_a_table_of_many_runs_compiles_alone_and_inside_a_paper(smoke, tmp_path):
+    folders = [shutil.copytree(smoke / "run", tmp_path / name) for name in ("[a]_50%&ε", "*é中{")]
+    vestige.compare(folders, out=tmp_path / "both")
+    export = tmp_path / "both/export"
+    (export / "paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{summary}x\end{document}"
+    )
+    for name in "defences_by_attacks", "differences", "paper":
+        subprocess.run(["pdflatex", "-halt-on-error", name], cwd=export, stdin=subprocess.DEVNULL, check=True)
+    head, _, *rows = (export / "defences_by_attacks.md").read_text().splitlines()
+    assert (head.startswith("| defence | run | white-box |"), len(rows)) == (True, 2)
+    assert (export / "auc_matrix.pdf").read_bytes().startswith(b"%PDF")

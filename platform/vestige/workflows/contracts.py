@@ -26,7 +26,7 @@ def checks(kind: str, name: str, settings: Mapping[str, Any], run: Run) -> Itera
     if kind not in KINDS:
         raise UserError(f"there is no kind of part called {kind!r}; choose from {', '.join(KINDS)}")
     if not is_own(kind, name):
-        raise UserError(f"{name} is not a {kind} of your own: name it as module:object, or install its entry point")
+        raise UserError(f"{name} is not a part of your own: name it as module:object, or install its entry point")
     preset, tiny = ("unlearning-smoke", TINY_LOG) if kind in ("method", "auditor") else ("smoke", TINY)
     layers = Layers(merged(*Layers.read(preset, tiny)), merged({KEYS[kind]: name}, settings))
     plan, study = plan_study(layers, lambda notice: None)

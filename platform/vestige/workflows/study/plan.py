@@ -41,7 +41,8 @@ class Plan:
     def task(self) -> Task:
         return self.pool.task
 
-    def trainings(self, specs: list[Spec]) -> dict[str, Training]:
+    def trainings(self, specs: list[Spec] | None = None) -> dict[str, Training]:
+        specs = self.specs if specs is None else specs
         return PPOTrainer(self.recipe, self.defence, self.config.gpus).jobs({spec.label: spec for spec in specs})
 
     def summary(self) -> str:

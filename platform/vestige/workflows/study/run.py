@@ -48,7 +48,7 @@ def planned_agents(plan: Plan, get: Get) -> dict[str, PlannedAgent]:
 
 
 def _study(plan: Plan, scheduler: Scheduler, delta: float) -> tuple[StudyResult, Callable[[], Fields]]:
-    config, trainings = plan.config, plan.trainings(plan.specs)
+    config, trainings = plan.config, plan.trainings()
     trained = scheduler.complete("Training", trainings.values(), retry=Training.replacement)
     attempts = {label: job.attempts(trained.get)[0] for label, job in trainings.items()}
     agents = {label: own[-1][1] for label, own in attempts.items()}
