@@ -1,4 +1,4 @@
-"""Agents an hour when they train as one stack, which is how a GPU trains them, beside agents that train alone on a core.
+"""Agents an hour when they train as one stack, as they do on a GPU, and when each trains alone on a core.
 
 The PPO agents are the demo's, at 204,800 frames. The offline agents are TD3+BC of d3rlpy's size, at 1,000 updates.
 """

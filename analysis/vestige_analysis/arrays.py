@@ -63,12 +63,17 @@ def analyse(
         raise UserError(f"ids holds {commonest!r} {times} times: a record may count only once")
     described = None if features is None else _numbers("features", features, (1, 2))
     if described is not None and len(described) != len(names):
-        raise UserError(f"features has {len(described)} rows for {len(names)} records")
+        raise UserError(
+            f"features has {len(described)} rows for {len(names)} records, and needs one row for each record"
+        )
     if owners is not None:
         names, index = np.unique(_labels("owners", owners, len(names)), return_inverse=True)
         shares = owner_means(inside, index)
         if len(mixed := names[(shares % 1 > 0).any(0)]):
-            raise UserError(f"the owner {str(mixed[0])!r} has both members and non-members")
+            raise UserError(
+                f"the owner {str(mixed[0])!r} has both members and non-members. An owner counts as one sample, so "
+                "all of their records must be on one side"
+            )
         inside = shares == 1
         attacks = {name: replace(one, values=owner_means(one.values, index)) for name, one in attacks.items()}
         described = None if described is None else owner_means(np.atleast_2d(described.T), index).T
@@ -106,7 +111,10 @@ def calibrate(targets: ArrayLike, shadows: ArrayLike, shadow_member: ArrayLike, 
     member, known = _memberships("shadow_member", shadow_member), _numbers("shadows", shadows, (2, 3))
     unknown = _numbers("targets", targets, (known.ndim - 1, known.ndim))
     if known.shape[:2] != member.shape:
-        raise UserError(f"shadows has the shape {known.shape}, and shadow_member {member.shape}")
+        raise UserError(
+            f"shadows has the shape {known.shape}, and shadow_member {member.shape}. Both must start with "
+            "(shadows, records)"
+        )
     if unknown.shape[1 - known.ndim :] != known.shape[1:]:
         raise UserError(f"targets has the shape {unknown.shape}, and one shadow's signals {known.shape[1:]}")
     if member.all() or not (member.any() or out_only):
@@ -123,7 +131,7 @@ def _numbers(name: str, given: ArrayLike, dimensions: tuple[int, ...]) -> np.nda
     if array.ndim not in dimensions or not array.size:
         raise UserError(f"{name} has the shape {array.shape}, and needs {' or '.join(map(str, dimensions))} axes")
     if len(bad := np.argwhere(~np.isfinite(array))):
-        raise UserError(f"{name} has {array[tuple(bad[0])]} at {bad[0].tolist()}")
+        raise UserError(f"{name} has {array[tuple(bad[0])]} at {bad[0].tolist()}, and must hold only finite numbers")
     return array
 
 
@@ -138,7 +146,9 @@ def _scores(name: str, given: ArrayLike | Scores, shape: tuple[int, ...]) -> Sco
     scores = given if isinstance(given, Scores) else Scores(_numbers(name, given, (1, 2)))
     values = np.atleast_2d(_numbers(name, scores.values, (1, 2)))
     if values.shape != shape:
-        raise UserError(f"{name} have the shape {values.shape}, and member {shape}")
+        raise UserError(
+            f"{name} have the shape {values.shape}, and member {shape}. Give one score for each entry of member"
+        )
     if scores.needs not in (None, *LEVELS):
         raise UserError(f"{name}: needs must be one of {', '.join(LEVELS)}, not {scores.needs!r}")
     threshold = None if scores.threshold is None else _numbers(f"{name}: threshold", scores.threshold, (0,)).item()
@@ -148,5 +158,7 @@ def _scores(name: str, given: ArrayLike | Scores, shape: tuple[int, ...]) -> Sco
 def _labels(name: str, given: ArrayLike, records: int) -> np.ndarray:
     labels = np.asarray(given).astype(str)
     if labels.shape != (records,):
-        raise UserError(f"{name} has the shape {labels.shape}, and there are {records} records")
+        raise UserError(
+            f"{name} has the shape {labels.shape}, and there are {records} records. Give one entry for each record"
+        )
     return labels

@@ -130,7 +130,7 @@ def test_no_code_runs_and_other_files_are_named(tmp_path):
     agent.impl.save_model(bare := io.BytesIO())
     for content, message in [
         (pickle.dumps(Trap()), "runs no code"),
-        (pickle.dumps(pickle.loads(whole) | {"torch": inner.getvalue()}), "damaged, or no .d3"),
+        (pickle.dumps(pickle.loads(whole) | {"torch": inner.getvalue()}), "damaged, or is not a .d3"),
         (bare.getvalue(), "weights alone"),
         (whole[:-99], "damaged"),
     ]:

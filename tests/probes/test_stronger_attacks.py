@@ -12,7 +12,7 @@ from cases import DOOR_KEY, FAMILIES, LAVA, set_up
 from vestige.agents.advantages import Estimator
 from vestige.agents.ppo.agent import PPOAgent
 from vestige.agents.ppo.module import ActorCritic, BothHeads
-from vestige.probes import queries, white_box
+from vestige.probes import queries, reconstruction, white_box
 from vestige.probes.reconstruction import agreement, reconstruct
 from vestige.records.grids import Family, content, solvable
 from vestige.records.state_graph import WON, explore
@@ -90,7 +90,7 @@ def test_agreement_ignores_which_way_is_up():
     assert agreement(turned, one) == agreement(one, one) == 1 > agreement(other, one)
 
 
-def test_the_search_finds_the_map_that_an_agent_knows_by_heart_though_no_public_map_is_it():
+def test_the_fittest_map_is_the_one_that_an_agent_knows_by_heart():
     task, _, maps = set_up(LAVA, 41)
     graph, path, state = explore(maps[0], np.arange(3), range(3)), [], 0
     while state != WON:
@@ -109,4 +109,11 @@ def test_the_search_finds_the_map_that_an_agent_knows_by_heart_though_no_public_
         }
 
     agent = SimpleNamespace(answer=answer, released=np.asarray, for_task=np.asarray, estimator=Estimator())
-    assert agreement(reconstruct(agent, maps[1:], task.step_limit, 6, np.random.default_rng(0)), maps[0]) == 1
+    assert reconstruction.fitness(agent, maps, task.step_limit).argmax() == 0
+
+
+def test_the_search_climbs_to_the_fittest_map_though_no_public_map_is_it(monkeypatch):
+    task, _, maps = set_up(LAVA, 21)
+    monkeypatch.setattr(reconstruction, "fitness", lambda agent, ones, limit: [agreement(x, maps[0]) for x in ones])
+    found = reconstruct(None, maps[1:], task.step_limit, 8, np.random.default_rng(0))
+    assert agreement(found, maps[0]) == 1 > max(agreement(one, maps[0]) for one in maps[1:])

@@ -118,7 +118,7 @@ def test_members_that_differ_without_the_agent_prove_nothing():
         ({"agent": "audit_cases:by_rule", "env": "audit_cases:Steered-v0"}, "must give (means, spreads)"),
         ({"agent": "audit_cases:Corridor"}, "neither a method `policy` nor `act`"),
         ({"agent": "agent.zip"}, "no such file"),
-        ({"agent": "members.txt"}, "it is no whole"),
+        ({"agent": "members.txt"}, "it is not a whole"),
         ({"env": "Coridor-v0"}, "Did you mean"),
         ({"env": "audit_cases:from_file"}, "--non-members is required"),
         ({"members": "5"}, "at least 2"),

@@ -102,7 +102,7 @@ def test_the_record_holds_the_hashes_and_names_nobody():
     assert (results["verdict"], results["reach"]["not-detectable"]) == ("inconclusive", False)
     assert results["audit"]["original"]["views"]["action"]["detected"]
     page = Path("first/report.html").read_text()
-    assert all(part in page for part in ("What would settle it", "no measure of return", "does not name its dataset"))
+    assert all(part in page for part in ("What would settle it", "does not measure return", "does not name its dataset"))
     hashes = [row["sha256"][:12] for row in results_in("first/private")["removed"]]
     public = b"".join(path.read_bytes() for path in Path("first").iterdir() if path.is_file())
     assert (len(hashes), [word for word in ["user-", "log.csv", *hashes] if word.encode() in public]) == (5, [])
@@ -171,7 +171,7 @@ def test_a_repeat_is_already_removed_and_writes_nothing():
         ({}, "name what to remove"),
         ({"owners": ["user-1", "user-99"]}, "no owner 'user-99'"),
         ({"episodes": "1,58-61"}, "no episode 60"),
-        ({"episodes": "1,x"}, "'x' is no known episode"),
+        ({"episodes": "1,x"}, "'x' is not the id of an episode"),
         ({"episodes": "requests.txt"}, "no such file"),
         ({"episodes": "0-59"}, "leaves no episode"),
         ({"episodes": "5", "dataset": "renumbered.csv"}, "not the one that the ledger knows"),

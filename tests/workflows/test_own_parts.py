@@ -146,7 +146,7 @@ def test_a_defence_and_a_signal_work_on_a_log_and_its_agents_can_be_audited():
     run = vestige.load_run("out")
     weights = run.agents["target 1"].weights["policy/_fc.weight"]
     assert (weights == weights.round(1)).all()
-    assert run.signals["critic.own_roughness"].nunique() == 3 * 16
+    assert run.signals["own_roughness"].nunique() == 3 * 16
     with pytest.raises(UserError, match="trust_pickle=True"):
         vestige.audit(run.agents["target 1"], out="audit", quiet=True)
     audit = vestige.audit(run.agents["target 1"], shadows=0, trust_pickle=True, out="audit", quiet=True)

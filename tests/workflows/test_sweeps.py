@@ -112,6 +112,7 @@ def test_the_best_setting_has_the_lowest_auc_among_those_that_keep_the_return():
         return {"parameters": {"r": r}, "auc": {"mean": auc, "interval": [auc - 0.2, auc]}, "verdicts": []} | {
             "loss": {"mean": loss},
             "learned": learned,
+            "complete": True,
         }
 
     summary = {
@@ -162,7 +163,7 @@ def test_runs_on_the_same_records_are_compared_in_pairs(smoke, tmp_path):
     paired, unpaired = (row for row in rows if row["measure"] == "AUC of critic-lr")
     assert (paired["paired"], paired["interval"]) == (True, [0, 0])
     assert (unpaired["paired"], unpaired["interval"][0] < -0.1) == (False, True)
-    assert {path.suffix for path in (tmp_path / "out/export").iterdir()} == {".csv", ".tex", ".pdf"}
+    assert {path.suffix for path in (tmp_path / "out/export").iterdir()} == {".csv", ".tex", ".md", ".pdf"}
 
 
 def test_users_text_stays_text_in_the_exports():

@@ -97,7 +97,7 @@ def read_results(path: Path) -> Fields:
     except ValueError as error:
         raise UserError(f"{path} is not valid JSON: {error}") from None
     if not isinstance(results, dict) or not isinstance(results.get("format"), int) or "versions" not in results:
-        raise UserError(f"{path} is not a results file of Vestige")
+        raise UserError(f"{path} is not a results file of Vestige. Name the folder that a run wrote with --out")
     check_format(results["format"], FORMAT, path)
     if not (results := upgraded(results))["kind"]:
         raise UserError(f"{path} is incomplete or damaged: it is none of the kinds of result that Vestige writes")

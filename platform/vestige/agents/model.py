@@ -148,7 +148,7 @@ def _actions(given: Any, space: Any, count: int) -> np.ndarray:
         return actions
     actions = actions - space.start
     if (actions % 1).any() or (actions < 0).any() or (actions >= getattr(space, "n", getattr(space, "nvec", 0))).any():
-        raise UserError(f"the agent's act gave actions outside {space}")
+        raise UserError(f"the agent's act gave actions outside {space}, which is the task's action space")
     return actions.astype(int).reshape(count, *space.shape)
 
 

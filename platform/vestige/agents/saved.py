@@ -43,7 +43,10 @@ class Saved:
         """What each member trained on, by its file's name. The verdict `exact` rests on it."""
         records = _read_json(self.path / SHARDS)["records"]
         if records.keys() != self.members.keys():
-            raise UserError(f"{self.path / SHARDS} does not list this ensemble's shards")
+            raise UserError(
+                f"{self.path / SHARDS} does not list this ensemble's shards. Restore the file that was written "
+                "with the ensemble"
+            )
         return records
 
 

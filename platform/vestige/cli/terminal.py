@@ -4,7 +4,7 @@ from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 
-from rich.table import Table
+from rich.table import Column, Table
 
 from vestige.api.context import console_for
 from vestige.runtime.jobs import PlannedAgent
@@ -152,7 +152,7 @@ def _show_deletion(results: Fields) -> None:
     title = f"The weakest verdict, of request {results['request']['number']}" if "requests" in results else "Verdict"
     console.print(f"{title}: {results['verdict']}", style="bold")
     console.print(results["reason"], *filter(None, [results.get("statement")]), sep="\n")
-    console.print(f"Agreement with the original: {results['utility']['agreement']:.0%}. That is no measure of return.")
+    console.print(f"Agreement with the original: {results['utility']['agreement']:.0%}. That does not measure return.")
     if returns := results["utility"]["returns"]:
         console.print("Return: {unlearned[mean]:.4g}, and the original's {original[mean]:.4g}".format(**returns))
     if "outputs" in results:
@@ -188,9 +188,9 @@ def _show_protection(results: Fields) -> None:
 
 
 def _show_attacks(results: Fields) -> None:
-    table = Table("attack", "needs", "AUC", "95% interval", "accuracy", box=None)
+    table = Table(Column("attack", no_wrap=True), "needs", "AUC", "95% interval", "accuracy", box=None)
     if at_low_rate := results["attacks"][results["strongest"]].get("tpr_at_1_percent"):
-        table.add_column("TPR at 1% FPR")
+        table.add_column("TPR at\n1% FPR")
     for name, attack in results["attacks"].items():
         interval = "{:.2f} to {:.2f}".format(*attack["auc_interval"])
         found = [f"{attack['tpr_at_1_percent']['tpr']:.0%}"] if at_low_rate else []

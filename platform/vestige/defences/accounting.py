@@ -43,7 +43,10 @@ class Schedule:
                 return alone
             return brentq(lambda one: self.epsilon(one) - 0.999 * epsilon, alone / 2, MOST_MULTIPLIER, rtol=1e-4)
         except ValueError:
-            raise UserError("defense.epsilon: the accountant can show no ε as low as that") from None
+            raise UserError(
+                "defense.epsilon: the accountant can show no ε as low as that, however much noise is added. "
+                "Choose a larger one"
+            ) from None
 
     def claim(self, multiplier: float, unit: str, guarantee: bool) -> dict[str, Any]:
         return {

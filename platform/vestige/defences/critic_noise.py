@@ -36,7 +36,10 @@ class CriticNoise(Defence):
             played = log_episodes(RandomAgent(task.action_space, 0), task, range(TRIAL_EPISODES))
             for value in recipe.target_return or 0, *(one.total_reward for one in played):
                 if not 0 <= value <= 1:
-                    raise UserError(f"critic-noise needs returns from 0 to 1, and {task.spec.id} has {value:g}")
+                    raise UserError(
+                        f"critic-noise needs returns from 0 to 1, and {task.spec.id} has {value:g}. Scale the "
+                        "task's rewards, or choose another defence"
+                    )
 
     def release_facts(self) -> dict[str, Any]:
         return self.training_facts()

@@ -50,7 +50,7 @@ class Remix(Defence):
         try:
             made = list(pickle.loads(self._generator)(given, count, seed))[:count]  # packed by this run's driver
             if not made:
-                raise ValueError("it made no record")
+                raise ValueError("it made no record, and must return a list of at least one seed or file")
             if members[0].file:
                 return [Start(str(file), 0, file=Path(file).resolve(strict=True)) for file in made]
             with members.task.make() as env:

@@ -34,7 +34,7 @@ def roll_out(
         waves = [_wave(agent, envs, episodes[n : n + size], rng, greedy, log) for n in range(0, len(episodes), size)]
     steps = {name: np.concatenate([wave[name] for wave in waves]) for name in waves[0]}
     if not (log or np.isfinite(steps["rewards"]).all()):
-        raise UserError("the environment gave a reward that is not finite")
+        raise UserError("the environment gave a reward that is not finite. Check its `step` for a NaN or an infinity")
     return steps | {name: steps[name].reshape(-1, rollouts) for name in ("returns", "lengths")}
 
 

@@ -15,6 +15,12 @@ OWNER_COLUMNS = ("owner", "owners", "owner_id", "customer", "customer_id", "user
 FILTER_COLUMNS = ("member", "split", "is_member")
 SEPARATORS = "\t;,|"
 NUMBERS = re.compile(r"(\d{1,39})(?:\.0+)?(?:[-–](\d{1,39}))?")
+EXPECTED = {
+    "seed": "a seed, which is a whole number such as 17 or a range such as 40-45",
+    "file": "the path of a file, either from the list's folder or from the current one",
+    "owner": "the name of an owner in the dataset",
+    "episode": "the id of an episode in the dataset",
+}
 COMMENT = re.compile(r"#(?!\d|N/A|[A-Z/0]+[!?])")  # #17 may be an item, and #REF! is a spreadsheet's error
 
 
@@ -75,11 +81,11 @@ def parse(
         rows = _table(lines, columns, is_item)
         rows = _bare(lines, is_item, wordy) if rows is None else rows
     except csv.Error as error:
-        raise UserError(f"{origin} is no list: {error}") from None
+        raise UserError(f"{origin} cannot be read as a list with one item on each line: {error}") from None
     except UserError as error:
-        raise UserError(f"{origin}, {error}".replace("ITEM", noun)) from None
+        raise UserError(f"{origin}, {error}".replace("EXPECTED", EXPECTED[noun]).replace("ITEM", noun)) from None
     if not rows:
-        raise UserError(f"{origin} names no {noun}")
+        raise UserError(f"{origin} names no {noun}. List at least one")
     return rows
 
 
@@ -96,6 +102,10 @@ def numbers(item: str) -> range:
 def cells_of(line: str, separator: str | None = None) -> list[str]:
     separator = separator or next((one for one in SEPARATORS if one in line), ",")
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+
+
+def _unknown(number: int, cell: str) -> str:
+    return f"line {number}: {cell[:80]!r} is not EXPECTED. Correct it, or start the line with '# ' if it is a comment"
 
 
 def _table(lines: Lines, columns: Collection[str], is_item: IsItem) -> list[Row] | None:
@@ -116,9 +126,11 @@ def _table(lines: Lines, columns: Collection[str], is_item: IsItem) -> list[Row]
                 [line.strip(SEPARATORS + '"')] if separator == "\n" else cells_of(line, separator) + [""] * len(names)
             )
             if not is_item(cells[found[0]]):
-                raise UserError(f"line {number}: {cells[found[0]][:80]!r} is no known ITEM")
+                raise UserError(_unknown(number, cells[found[0]]))
             if owner is not None and not cells[owner]:
-                raise UserError(f"line {number}: the owner is missing")
+                raise UserError(
+                    f"line {number}: the owner is missing. In a list with an owner column, every line needs one"
+                )
             rows.append(Row(cells[found[0]], None if owner is None else cells[owner]))
         return rows
     return None
@@ -136,7 +148,7 @@ def _bare(lines: Lines, is_item: IsItem, wordy: bool) -> list[Row]:
         elif len(cells) == 2 and is_item(cells[0]) and len(lines) > 1:
             rows.append(Row(*cells))
         elif rows or wordy or column_name(line) in OWNER_COLUMNS or not _is_title(line):
-            raise UserError(f"line {number}: {next(c for c in cells if not is_item(c))[:80]!r} is no known ITEM")
+            raise UserError(_unknown(number, next(cell for cell in cells if not is_item(cell))))
         else:
             continue
         widths.append(len(cells))

@@ -156,5 +156,5 @@ def _owners(text: str, origin: str, dataset: Dataset, whose: list[str]) -> list[
     rows = lists.parse(text, origin, "owner", headers, is_owner, wordy=any(" " in name for name in known))
     named = {name for item, _ in rows for name in spelled_out(lists.plain_name(item), known)}
     for name in sorted(named - known):
-        raise UserError(f"the dataset has no owner {name}")
+        raise UserError(f"the dataset has no owner {name}. Write each name as it stands in the dataset's owner column")
     return [name in named for name in whose]

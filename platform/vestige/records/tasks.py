@@ -179,7 +179,9 @@ def with_array_observations(env: gym.Env) -> gym.Env:
     if isinstance(env.unwrapped, MiniGridEnv):
         return ImgObsWrapper(env)
     if not env.observation_space.is_np_flattenable:
-        raise UserError("its observations do not flatten to an array")
+        raise UserError(
+            "its observations do not flatten to an array. Wrap the environment so that they hold only numbers"
+        )
     return _as_rows(FlattenObservation(env))
 
 

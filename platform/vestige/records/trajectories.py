@@ -92,7 +92,9 @@ def checked(number: int | str, observations: Any, actions: Any, rewards: Any, te
         if not steps:
             raise ValueError("it has no steps")
         if len(rewards) != steps or rewards.size != steps:
-            raise ValueError(f"{steps} actions, but rewards of shape {rewards.shape}")
+            raise ValueError(
+                f"it has {steps} actions, but rewards of shape {rewards.shape}. Each action needs one reward"
+            )
         if len(observations) - steps not in (0, 1):
             raise ValueError(f"{steps} actions need {steps} or {steps + 1} observations, not {len(observations)}")
     except (ValueError, TypeError) as error:
@@ -108,5 +110,5 @@ def _finite(name: str, column: np.ndarray) -> np.ndarray:
         numbers = column.astype("<f4", copy=False)
     if not np.isfinite(numbers).all():
         place = tuple(np.argwhere(~np.isfinite(numbers))[0])
-        raise ValueError(f"{name} holds {column[place]} at step {place[0]}")
+        raise ValueError(f"{name} holds {column[place]} at step {place[0]}, and must hold only finite numbers")
     return numbers

@@ -41,7 +41,7 @@ Count = Annotated[int, Field(ge=1), BeforeValidator(_not_a_switch), BeforeValida
 
 
 class Section(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -52,11 +52,17 @@ class Section(pydantic.BaseModel):
 class Study(Section):
     """The keys that every study has."""
 
-    seed: Whole = Field(0, lt=2**128, description="decides the records, the memberships and all training")
-    device: str = Field("cpu", description="`cpu`, `gpu`, or a share of one per agent, such as `gpu:0.25`")
-    workers: Count | None = Field(None, le=10_000, description="agents at a time; `null` uses every core")
-    parameters: dict[str, dict[str, Any]] = Field({}, description="of your own parts")
-    checkpoint_seconds: Number = Field(60, ge=0, description="between the checkpoints of a training")
+    seed: Whole = Field(0, lt=2**128)
+    """The seed of the records, the memberships and all training. Whoever knows it can work out the members, so choose
+    30 random digits if they are secret."""
+    device: str = "cpu"
+    """Where agents train: `cpu`, `gpu`, or a share of a GPU for each worker, such as `gpu:0.25`."""
+    workers: Count | None = Field(None, le=10_000)
+    """How many agents train at a time. Without it, every core is used. It changes no result."""
+    parameters: dict[str, dict[str, Any]] = Field({})
+    """The parameters of your own parts, set as `parameters.NAME.KEY`."""
+    checkpoint_seconds: Number = Field(60, ge=0)
+    """The time between the checkpoints from which an interrupted training resumes. It changes no result."""
 
     @property
     def gpus(self) -> float:
@@ -159,7 +165,7 @@ def _describe(model: type[Section], problem: Mapping[str, Any]) -> str:
             own = ". A part of your own takes its settings as parameters.NAME.KEY" * key.startswith(
                 ("defense.", "unlearning.")
             )
-            return f"unknown key {key}" + (f"; did you mean {close[0]}?" if close else own)
+            return f"unknown key {key}" + (f"; did you mean {close[0]}?" + own[1:] if close else own)
         case "missing":
             return f"{key} must be set"
         case "model_type":

@@ -88,7 +88,7 @@ class Store:
         self._local = isinstance(self._fs, LocalFileSystem)
         self.place = self._root if self._local else self.location  # by which it is found from any folder
         if self._fs.isfile(self._root):
-            raise UserError(f"the store {location} is a file, not a folder")
+            raise UserError(f"the store {location} is a file, not a folder. Choose another --store")
         self._recent = lru_cache(maxsize=16)(self._arrays)
 
     def prepare(self) -> None:

@@ -29,7 +29,7 @@ class D3File:
 
 class _DataOnly(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> NoReturn:
-        raise UserError(f"it is no plain .d3: it would call {module}.{name}, and Vestige runs no code from a file")
+        raise UserError(f"it is not a plain .d3: it calls {module}.{name}, and Vestige runs no code from a file")
 
 
 def read(path: Path) -> D3File:
@@ -53,7 +53,10 @@ def read(path: Path) -> D3File:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
     except Exception as error:  # a damaged file can make these libraries raise anything
         cause = " ".join(str(error).split())[:200]
-        raise UserError(f"{path} is damaged, or no .d3 of d3rlpy 2: {type(error).__name__}: {cause}") from None
+        raise UserError(
+            f"{path} is damaged, or is not a .d3 file that d3rlpy 2 saved with `agent.save`: "
+            f"{type(error).__name__}: {cause}"
+        ) from None
 
 
 def _built(blueprint: dict[str, Any], states: dict[str, Any], mark: dict[str, Any]) -> D3File:

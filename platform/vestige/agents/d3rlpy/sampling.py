@@ -16,7 +16,7 @@ from vestige_analysis.errors import UserError
 def frame_shapes(shape: Sequence[Any], frames: int) -> list[list[int]]:
     """Of each part of one frame. d3rlpy stacks frames on the first axis."""
     if any(part[0] % frames for part in parts_of(shape)):
-        raise UserError(f"observations of the shape {tuple(shape)} are no stack of {frames} frames on their first axis")
+        raise UserError(f"observations of the shape {tuple(shape)} do not stack {frames} frames on their first axis")
     return [[part[0] // frames, *part[1:]] for part in parts_of(shape)]
 
 

@@ -47,7 +47,7 @@ class SavedD3(Saved):
             raise UserError(
                 f"the observations of {origin} have the shape {one.observations.shape[1:]}, and the agent's "
                 f"{' and '.join(str(tuple(part)) for part in parts)}"
-                f"{f', which is no stack of {frames} of them' * (frames > 1)}{advice}{notes}"
+                f"{f', which is not a stack of {frames} of them' * (frames > 1)}{advice}{notes}"
             )
         if not dataset.rewarded and (algos.has_critic(agent) or algos.is_transformer(agent)):
             raise UserError(f"{self.algorithm} learns from rewards, and {origin} has none: pass --column reward=NAME")
@@ -60,5 +60,8 @@ class SavedD3(Saved):
 def open_saved(source: str | Path) -> SavedD3:
     path, files, ensemble = locate(source)
     if path.is_dir() and not ensemble:
-        raise UserError(f"{path} holds neither an agent.d3 nor an {ENSEMBLE}")
+        raise UserError(
+            f"{path} holds neither an agent.d3 nor an {ENSEMBLE}. Name a .d3 file, or a folder that `forget` or "
+            "`shard` wrote"
+        )
     return SavedD3(path, {name: d3_files.read(file) for name, file in files.items()}, ensemble)

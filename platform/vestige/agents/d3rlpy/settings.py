@@ -57,13 +57,22 @@ ALGORITHMS = {
 
 class AgentSettings(Section):
     algorithm: str = "td3+bc"
-    steps: Count = Field(100_000, le=100_000_000, description="updates in a training from scratch")
-    hidden: list[Count] | None = Field(None, min_length=1, max_length=8, description="`null` keeps the paper's layers")
-    batch_size: Count | None = Field(None, le=65_536, description="`null` keeps d3rlpy's")
-    learning_rate: Number | None = Field(None, gt=0, le=1, description="of every network; `null` keeps d3rlpy's")
+    """The offline algorithm: `td3+bc`, `iql`, `cql`, `bcq`, `bear`, `plas-p`, `bc`, `decision-transformer`,
+    `discrete-cql`, `discrete-bcq` or `discrete-bc`."""
+    steps: Count = Field(100_000, le=100_000_000)
+    """The number of updates in a training from scratch."""
+    hidden: list[Count] | None = Field(None, min_length=1, max_length=8)
+    """The sizes of the hidden layers of every network. Without it, they are those of the TrajDeleter paper."""
+    batch_size: Count | None = Field(None, le=65_536)
+    """The number of transitions in an update. Without it, it is the paper's."""
+    learning_rate: Number | None = Field(None, gt=0, le=1)
+    """The learning rate of every network. Without it, each has the paper's."""
     gamma: Number = Field(0.99, gt=0, le=1)
-    standardise: bool = Field(True, description="scale observations by the training data's mean and spread")
-    options: dict[str, StrictBool | StrictInt | Number] = Field({}, description="further fields of d3rlpy's config")
+    """The discount."""
+    standardise: bool = True
+    """Whether observations are scaled by the mean and standard deviation of the training data."""
+    options: dict[str, StrictBool | StrictInt | Number] = Field({})
+    """Further numeric fields of the algorithm's config in d3rlpy, such as `{alpha: 1}`."""
 
     @field_validator("algorithm")
     @classmethod
@@ -93,7 +102,10 @@ class AgentSettings(Section):
                 if name not in numeric:
                     raise ValueError(f"{self.algorithm} has no option {name}; choose from {', '.join(numeric)}")
                 if known[name](value) != value or value < (known[name] is int and "step" not in name):
-                    raise ValueError(f"the option {name} cannot be {value}")
+                    raise ValueError(
+                        f"the option {name} cannot be {value}. See the algorithm's config in d3rlpy for the "
+                        "values that it takes"
+                    )
         return self
 
     def blueprint(self, observation_size: int, actions: spaces.Box | spaces.Discrete, longest: int = 1000) -> Blueprint:

@@ -27,7 +27,10 @@ class Transformer(Model):
 
     def __init__(self, agent: algos.Algo, target_return: float = 0) -> None:
         if not isinstance(agent.observation_shape[0], int):
-            raise UserError("a decision transformer with tuple observations is not read")
+            raise UserError(
+                "a decision transformer with tuple observations is not read. Vestige reads only those whose "
+                "observation is one array"
+            )
         self._agent, self._context, self._target = agent, agent.config.context_size, target_return
         self._width = 1 if algos.is_discrete(agent) else agent.action_size
 

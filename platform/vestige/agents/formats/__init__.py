@@ -17,7 +17,7 @@ from vestige_analysis.errors import UserError
 MAX_BYTES = 2_000_000_000
 LIBRARIES = {"stable_baselines3": "sb3", "d3rlpy": "d3"}  # the format that takes an object of each, as `of_model`
 UNKNOWN = (
-    "it is no whole Stable-Baselines3 zip, RLlib checkpoint, d3rlpy .d3, ONNX file, torch.export or TorchScript "
+    "it is not a whole Stable-Baselines3 zip, RLlib checkpoint, d3rlpy .d3, ONNX file, torch.export or TorchScript "
     "file, status.pt or agent of a Vestige store. Any other agent can be named as module:object"
 )
 
@@ -28,7 +28,10 @@ def open_agent(source: str, vecnormalize: Path | None, trust_pickle: bool) -> Ou
     if not path.exists() and ":" not in source:
         raise UserError(f"{source}: there is no such file or folder")
     if vecnormalize and not _is_sb3(_zipped(path)):
-        raise UserError("--vecnormalize goes with a Stable-Baselines3 zip")
+        raise UserError(
+            "--vecnormalize goes with a Stable-Baselines3 zip, and this agent is in another format. Leave the "
+            "option out"
+        )
     try:
         if path.exists():
             return _open_path(path, vecnormalize, trust_pickle)

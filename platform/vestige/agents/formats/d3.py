@@ -54,7 +54,9 @@ def read(path: Path) -> OutsideAgent:
     except UserError as error:
         raise UserError(str(error).removeprefix(f"{path.absolute()}: ")) from None
     if len(saved.members) > 1 and algos.is_transformer(saved.first.agent):
-        raise UserError("an ensemble of decision transformers is audited one shard at a time")
+        raise UserError(
+            "an ensemble of decision transformers is audited one shard at a time. Name one of its shard-N.d3 files"
+        )
     agent = of_model(*(one.agent for one in saved.members.values()))
     steps = saved.ensemble.get("steps") or saved.first.mark.get("train_steps") or saved.first.optimiser_steps
     agent.training = saved.blueprint, steps
@@ -64,7 +66,9 @@ def read(path: Path) -> OutsideAgent:
 def of_model(*agents: algos.Algo) -> OutsideAgent:
     first, size = agents[0], agents[0].action_size
     if not first.impl:
-        raise UserError("the d3rlpy agent must be built")
+        raise UserError(
+            "the d3rlpy agent must be built, which means that it has networks. Train it or load it before you pass it"
+        )
     parts = parts_of(first.observation_shape)  # a log holds those of a tuple side by side
     sees = spaces.Box(-np.inf, np.inf, tuple(parts[0]) if len(parts) == 1 else (sum(map(math.prod, parts)),))
     does: spaces.Space = spaces.Discrete(size) if algos.is_discrete(first) else spaces.Box(-np.inf, np.inf, (size,))

@@ -68,7 +68,7 @@ def read(path: Path, vecnormalize: Path | None = None) -> OutsideAgent:
         raise UserError("it trained behind VecNormalize: pass that file as --vecnormalize")
     norm = vecnormalize and pickle.loads(vecnormalize.read_bytes())  # the user has passed --trust-pickle
     if norm and not isinstance(norm, VecNormalize):
-        raise UserError(f"{vecnormalize} holds no VecNormalize")
+        raise UserError(f"{vecnormalize} holds no VecNormalize. Pass the file that `VecNormalize.save` wrote")
     agent = of_model(model, norm)
     agent.contents = [what for key, what in TRAINING_DATA.items() if data.get(key) is not None]
     if norm:

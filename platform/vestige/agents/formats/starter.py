@@ -80,7 +80,7 @@ def read(path: Path) -> OutsideAgent:
         raise UserError("it holds more than weights, or is damaged, and a status.pt is never unpickled") from None
     if not isinstance(status, dict) or "image_conv.0.weight" not in (weights := status.get("model_state", {})):
         raise UserError(
-            "it holds weights, but not their network, and is no status.pt of rl-starter-files. Load them into the "
+            "it holds weights, but not their network, and is not rl-starter-files' status.pt. Load them into the "
             "network in a few lines of your own, and name that as module:object"
         )
     model = Starter(weights, status.get("vocab") or {})

@@ -55,9 +55,14 @@ def on_task(entry: Entry, task: Task, recipe: Recipe | None = None) -> OutsideAg
 def read_entry(folder: Path) -> Entry:
     folder = folder.resolve()
     if not (entry := Store(folder.parent).get(folder.name)) or not {"recipe", "task"} <= entry.facts.keys():
-        raise UserError("it is damaged, or no PPO agent")
+        raise UserError(
+            "it is damaged, or is not one of Vestige's PPO agents. A run's private/results.json lists those "
+            "under `stored`"
+        )
     if ":" in entry.facts["task"]:  # Gymnasium would import what the file names
-        raise UserError("its task is no plain Gymnasium id")
+        raise UserError(
+            "it trained on a task that has no plain Gymnasium id, so the task cannot be rebuilt from the stored agent"
+        )
     return entry
 
 

@@ -29,39 +29,66 @@ KEYED = (
 class Recipe(Section):
     """The defaults declared here are the paper's: rl-starter-files, with value clipping and L2."""
 
-    base: Literal["default", "paper"] = Field("paper", description="where unset keys get their values")
+    base: Literal["default", "paper"] = "paper"
+    """The recipe that supplies every key that you leave out: `default`, or `paper` for the CriticAttack paper's."""
 
-    network: str = Field("conv", description="`conv` or `one-hot` for MiniGrid, `mlp` for any task, or your own")
-    width: Count = Field(128, le=4096, description="units in the first layer of `one-hot` and `mlp`")
-    actions: Literal["all", "useful"] = Field("all", description="`useful` drops those that a family never needs")
-    bounded_critic: bool = Field(False, description="a sigmoid keeps values between 0 and 1")
+    network: str = "conv"
+    """The layers that the actor and the critic share: `conv` or `one-hot` for MiniGrid, `mlp` for any task, or your own
+    as `module:object`."""
+    width: Count = Field(128, le=4096)
+    """The number of units in the first layer of `one-hot` and `mlp`."""
+    actions: Literal["all", "useful"] = "all"
+    """With `useful`, the agent does without the MiniGrid actions that its task never needs."""
+    bounded_critic: bool = False
+    """Whether a sigmoid keeps the critic's values between 0 and 1."""
 
-    estimator: Literal["td", "n-step", "gae"] = Field("gae", description="the advantage estimator")
-    gamma: Share = Field(0.99, description="the discount")
-    gae_lambda: Share = Field(0.95, description="λ, for `gae`")
-    n_step: Count = Field(5, le=100_000, description="N, for `n-step`")
-    bootstrap_timeouts: bool = Field(False, description="a time-out is not terminal, in training and probing")
-    standardise_advantages: bool = Field(False, description="to mean 0 and spread 1, over each round")
+    estimator: Literal["td", "n-step", "gae"] = "gae"
+    """The advantage estimator."""
+    gamma: Share = 0.99
+    """The discount."""
+    gae_lambda: Share = 0.95
+    """The λ of the estimator `gae`."""
+    n_step: Count = Field(5, le=100_000)
+    """The N of the estimator `n-step`."""
+    bootstrap_timeouts: bool = False
+    """Whether an episode that runs out of time is bootstrapped from the critic, instead of counting as ended."""
+    standardise_advantages: bool = False
+    """Whether each round's advantages are scaled to mean 0 and standard deviation 1."""
 
-    envs: Count = Field(16, le=4096, description="environments stepped side by side")
-    frames_per_round: Count = Field(2048, le=2**20, description="frames collected between updates")
-    epochs: Count = Field(4, le=1000, description="passes over each round")
-    minibatch: Count = Field(256, description="frames per gradient step")
-    learning_rate: Positive = Field(1e-3, le=1, description="Adam's")
-    clip: Positive = Field(0.2, description="PPO's limit on the change in an action's probability ratio")
-    value_clip: Positive | None = Field(0.2, description="PPO's limit on the change in a value; `null` for none")
-    value_weight: Weight = Field(0.5, description="of the value loss")
-    entropy_weight: Weight = Field(0.01, description="of the entropy bonus")
-    l2: Weight = Field(0.01 / 256, description="times the sum of squared weights, added to the mean value loss")
-    l2_over: Literal["critic-output", "critic", "all"] = Field(
-        "critic", description="the critic's last layer, its whole head, or every layer"
-    )
-    gradient_clip: Positive = Field(0.5, description="the largest gradient norm")
+    envs: Count = Field(16, le=4096)
+    """The number of environments that are stepped side by side."""
+    frames_per_round: Count = Field(2048, le=2**20)
+    """The number of frames that are collected between updates."""
+    epochs: Count = Field(4, le=1000)
+    """The number of passes over each round's frames."""
+    minibatch: Count = 256
+    """The number of frames in a gradient step."""
+    learning_rate: Positive = Field(1e-3, le=1)
+    """Adam's learning rate."""
+    clip: Positive = 0.2
+    """PPO's limit on the change in an action's probability ratio."""
+    value_clip: Positive | None = 0.2
+    """PPO's limit on the change in a value, or `null` for no limit."""
+    value_weight: Weight = 0.5
+    """The weight of the value loss."""
+    entropy_weight: Weight = 0.01
+    """The weight of the entropy bonus."""
+    l2: Weight = Field(0.01 / 256)
+    """The weight of the sum of squared weights, which is added to the mean value loss. To reuse agents of the `paper`
+    recipe that commit 72f2d65 stored, set it to 0.01."""
+    l2_over: Literal["critic-output", "critic", "all"] = "critic"
+    """The weights that `l2` covers: the critic's last layer, the critic's whole head, or every layer."""
+    gradient_clip: Positive = 0.5
+    """The largest norm of a gradient."""
 
-    target_return: Number | None = Field(None, description="the mean training return at which an agent has learned")
-    min_frames: Whole = Field(0, description="training goes on at least this long")
-    max_frames: Count = Field(4_000_000, description="an agent that has not learned by now has failed")
-    attempts: Count = Field(3, le=100, description="seeds tried for each agent, the first included")
+    target_return: Number | None = None
+    """The mean training return at which an agent counts as having learned the task, and stops."""
+    min_frames: Whole = 0
+    """Training goes on for at least this many frames."""
+    max_frames: Count = 4_000_000
+    """An agent that has not learned the task after this many frames has failed."""
+    attempts: Count = Field(3, le=100)
+    """How many seeds are tried for each agent, the first included."""
     _own_network: Plugin | None = PrivateAttr(None)
 
     @property
@@ -101,10 +128,13 @@ class Recipe(Section):
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         if self.frames_per_round % self.envs:
-            raise ValueError(f"frames_per_round ({self.frames_per_round}) is no multiple of envs ({self.envs})")
+            raise ValueError(f"frames_per_round ({self.frames_per_round}) must be a multiple of envs ({self.envs})")
         for small, large in [*pairwise(("minibatch", "frames_per_round", "max_frames")), ("min_frames", "max_frames")]:
             if getattr(self, small) > getattr(self, large):
-                raise ValueError(f"{small} ({getattr(self, small)}) exceeds {large} ({getattr(self, large)})")
+                raise ValueError(
+                    f"{small} ({getattr(self, small)}) exceeds {large} ({getattr(self, large)}). Lower the first "
+                    "or raise the second"
+                )
         return self
 
 

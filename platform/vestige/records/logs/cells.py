@@ -86,7 +86,7 @@ def times_in(table: Table, name: str) -> list[np.ndarray]:
                 forms += filter(None, (pd.tseries.api.guess_datetime_format(first, flag) for flag in days_first))
         readings = [pd.to_datetime(cells, format=form, errors="coerce", utc=True) for form in forms]
     if (best := max(readings, key=lambda one: one.count())).hasnans:
-        refuse(table, name, best.isna().argmax(), "which is no date like the others: write it as 2025-03-04 08:30")
+        refuse(table, name, best.isna().argmax(), "which is not a date like the others: write it as 2025-03-04 08:30")
     return [one.array.asi8 for one in readings if not one.hasnans]
 
 

@@ -78,7 +78,10 @@ def assign(headers: list[str], mapping: Columns) -> tuple[Columns, list[str]]:
     for name in sorted({*columns["observation"]} & {*columns["action"]}):
         raise UserError(f"the column {name} cannot be both an observation and an action")
     if len(columns["next observation"]) not in (0, len(columns["observation"])):
-        raise UserError("it has other columns for the next observation than for the observation")
+        raise UserError(
+            "it has other columns for the next observation than for the observation. Give each observation "
+            "column its next_ column, or give none"
+        )
     return {role: names for role, names in columns.items() if names}, _notes(headers, columns, mapping)
 
 
@@ -117,7 +120,7 @@ def _names(role: object, written: Any) -> list[str]:
 def _header(name: str, headers: list[str]) -> str:
     found = [one for one in headers if one == name] or [one for one in headers if column_name(one) == column_name(name)]
     if len(found) > 1:
-        raise UserError(f"several columns are named like {name}: rename all but one")
+        raise UserError(f"several columns are named like {name}, so it is unclear which is meant: rename all but one")
     if not found:
         close = difflib.get_close_matches(name, headers, n=1)
         advice = f"Did you mean {close[0]}?" if close else f"It has {_listed(headers)}"

@@ -17,7 +17,9 @@ MAX_NUMBERS = 2_000_000_000  # 8 GB as float32: over 100 million Hopper steps
 
 def check_size(numbers: int) -> None:
     if numbers > MAX_NUMBERS:
-        raise UserError(f"it holds {numbers:,} numbers, over the limit of {MAX_NUMBERS:,}")
+        raise UserError(
+            f"it holds {numbers:,} numbers, over the limit of {MAX_NUMBERS:,}. Use fewer episodes or columns"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,10 @@ class Dataset:
             shapes = [getattr(trajectory, name).shape[1:] for trajectory in self.trajectories]
             for number, shape in enumerate(shapes):
                 if shape != shapes[0]:
-                    raise UserError(f"episode {number}: {name} have the shape {shape}, and episode 0's {shapes[0]}")
+                    raise UserError(
+                        f"episode {number}: {name} have the shape {shape}, and episode 0's {shapes[0]}. All "
+                        "episodes must have the same shape at each step"
+                    )
 
     @cached_property
     def ids(self) -> list[str]:

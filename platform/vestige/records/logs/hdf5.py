@@ -28,7 +28,7 @@ class Fields:
     def __getitem__(self, name: str) -> np.ndarray:
         field = self.file.get(name)
         if not isinstance(field, h5py.Dataset) or field.shape is None:
-            raise UserError(f"the field {name} is missing")
+            raise UserError(f"the field {name} is missing. docs/datasets.md lists the formats that Vestige reads")
         self._numbers += field.size
         check_size(self._numbers)
         return np.asarray(field[()])
@@ -94,7 +94,9 @@ def _flat(fields: Fields, step_limit: int | None) -> Dataset:
     rows = len(np.atleast_1d(columns["actions"]))
     for name, column in columns.items():
         if column.shape[:1] != (rows,):
-            raise UserError(f"{name} has the shape {column.shape}, but there are {rows} actions")
+            raise UserError(
+                f"{name} has the shape {column.shape}, but there are {rows} actions. It needs a row for each action"
+            )
     observations, following = columns["observations"], columns.pop("next_observations", None)
     if following is not None and following.shape != observations.shape:
         raise UserError(f"next_observations has the shape {following.shape}, and observations {observations.shape}")

@@ -119,7 +119,10 @@ def _cells(opened: Any, skipped: int, width: int, dialect: dict[str, Any]) -> pa
 
         def padded(row: list[str]) -> list[str]:
             if len(row) > width:
-                raise UserError(f"line {skipped + reader.line_num} has more cells than the header")
+                raise UserError(
+                    f"line {skipped + reader.line_num} has more cells than the header. Put quotes around a cell "
+                    "that contains the separator"
+                )
             return row + [""] * (width - len(row))
 
         while rows := [*map(padded, islice(reader, 10_000))]:

@@ -128,6 +128,9 @@ class _Learning(ExitStack):
     def _check(self, returns: np.ndarray) -> None:
         task = self._spec.records.task
         for value in returns[~np.isfinite(returns)]:
-            raise UserError(f"{task.name} gave {self._spec.label} a return of {value}")
+            raise UserError(
+                f"{task.name} gave {self._spec.label} a return of {value}. Check the task's rewards for a NaN or "
+                "an infinity"
+            )
         for value in returns[(returns < 0) | (returns > 1)] if self._trainer.recipe.bounded_critic else ():
             raise UserError(f"recipe.bounded_critic needs returns from 0 to 1, and {task.name} gave {value:g}")

@@ -84,7 +84,10 @@ class Options(Section):
             )
         for name, option in (FOR_LOGS if self.env else FOR_ENVIRONMENTS).items():
             if getattr(self, name) not in (None, [], {}):
-                raise ValueError(f"{option} goes with {'--dataset' if self.env else '--env'}")
+                raise ValueError(
+                    f"{option} goes with {'--dataset' if self.env else '--env'}, and has no meaning in this "
+                    "audit. Leave it out"
+                )
         return self
 
     @model_validator(mode="after")

@@ -43,7 +43,7 @@ class D3rlpyRecipe(Recipe):
         self.sampling = _sampling(original, options)
         self._frames, agent.n_steps = (self.sampling.get(name, 1) for name in ("frame_stack", "n_steps"))
         if options.outputs:
-            raise UserError("--output goes with a network that --trainer trains")
+            raise UserError("--output goes with a network that --trainer trains. A d3rlpy agent does not need it")
 
     @property
     def length(self) -> Fields:  # type: ignore[override]
@@ -72,7 +72,10 @@ class D3rlpyRecipe(Recipe):
         saved, own = open_saved(source), self.original.first.agent
         for name in "observation_shape", "action_size":
             if (theirs := algos.blueprint_of(saved.first.agent)[name]) != algos.blueprint_of(own)[name]:
-                raise UserError(f"the {name.replace('_', ' ')} of {source} is {theirs}, unlike the original's")
+                raise UserError(
+                    f"the {name.replace('_', ' ')} of {source} is {theirs}, unlike the original's. Check that it "
+                    "is the right file"
+                )
         return saved
 
     def fed(self, dataset: Dataset, origin: object) -> Dataset:
@@ -139,7 +142,10 @@ def _sampling(original: SavedD3, options: Options) -> Fields:
         given, noted, flag = getattr(options, name), original.mark.get(name), f"--{name.replace('_', '-')}"
         noted = noted or (original.ensemble and 1)  # its shards are trained as the first ones were
         if given and noted and given != noted:
-            raise UserError(f"{original.path} was trained with {flag} {noted}, and not {given}")
+            raise UserError(
+                f"{original.path} was trained with {flag} {noted}, and not {given}. Leave the option out to use "
+                "the file's value"
+            )
         if (count := given or noted or 1) > 1:
             if algos.is_transformer(original.first.agent) and name == "n_steps":
                 raise UserError(f"a decision transformer learns from whole returns, so {flag} does not apply")

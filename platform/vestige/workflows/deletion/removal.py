@@ -62,7 +62,7 @@ def plan_removal(request: DeletionRequest, written: str, settings: Unlearning) -
     except ValueError as error:
         raise UserError(f"--method: {error}, or module:object") from None
     if name == "none":
-        raise UserError("--method none would remove nothing")
+        raise UserError("--method none would remove nothing. Choose another method, such as retrain")
     if request.original.ensemble and name != "sharded":
         raise UserError("a sharded agent forgets by retraining its shards: leave --method out")
     if (

@@ -110,7 +110,7 @@ def _recipe(options: Options) -> Recipe:
     if options.train:
         return OwnRecipe(options)
     if is_outside(options.agent):
-        raise UserError(f"{options.agent} is no d3rlpy agent: pass --trainer module:function, which trains its like")
+        raise UserError(f"{options.agent} is not a d3rlpy agent: name the function that trained it with --trainer")
     return D3rlpyRecipe(options)
 
 
@@ -127,7 +127,10 @@ def _check(request: DeletionRequest) -> None:
             raise UserError(f"{shared:,} episodes of {options.held_out} were trained on, so they are not held out")
     if request.task and request.task.observation_space.shape[0] != request.log.trajectories[0].observations[0].size:
         size = request.task.observation_space.shape[0]
-        raise UserError(f"the observations of {options.env} have {size} numbers, unlike the agent's")
+        raise UserError(
+            f"the observations of {options.env} have {size} numbers, unlike the agent's. Name the task of the "
+            "dataset, or leave --env out"
+        )
 
 
 def check_newcomers(request: DeletionRequest) -> None:

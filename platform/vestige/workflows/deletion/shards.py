@@ -47,7 +47,10 @@ def changed_shards(request: DeletionRequest) -> Shards:
     before = {Path(name).stem: names for name, names in request.original.shard_records().items()}
     home = {name: shard for shard, names in before.items() for name in names}
     if missing := home.keys() - {one.id for one in request.dataset.trajectories}:
-        raise UserError(f"the dataset lacks {len(missing):,} episodes that the ensemble trained on")
+        raise UserError(
+            f"the dataset lacks {len(missing):,} episodes that the ensemble trained on. Pass the dataset that it "
+            "trained on, or one that has grown from it"
+        )
     of_owner = {owner: home[name] for name, owner in retained.owners.items() if name in home}
     known, names = {one.id: one for one in retained}, {shard: list(own) for shard, own in before.items()}
     for name in [name for name in retained.ids if name not in home]:

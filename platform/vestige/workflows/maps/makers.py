@@ -40,7 +40,9 @@ class StoredMaker(Maker):
                 "take the seeds out of the list, and run `vestige protect`"
             )
         if request.pool.task.name != entry.facts["task"]:
-            raise UserError(f"the agent trained on {entry.facts['task']}, with no --wrapper")
+            raise UserError(
+                f"the agent trained on {entry.facts['task']}, with no --wrapper. Pass that id as --env, and no wrapper"
+            )
         plain = PPOTrainer(recipe := Recipe.of_identity(entry.facts["recipe"]), notes_records=True)
         self._frames = entry.facts.get("training_frames") or entry.facts.get("frames") or recipe.max_frames
         self.trainer = plain if exact else PPOTrainer(recipe, RelearnMaps(entry, self._frames), notes_records=True)

@@ -52,11 +52,17 @@ def open_request(options: Options, arguments: AuditOptions) -> MapRequest:
     if not (options.seeds or options.owners):
         raise UserError("name the maps to remove with --seeds, such as 3,17,40-45, or with --owner")
     if not lists_seeds(listed := Path(str(arguments.members))):
-        raise UserError("forget removes records that seeds give, and --members lists files")
+        raise UserError(
+            "forget removes records that seeds give, and --members lists files. For files, take them out of the "
+            "list and train the agent again"
+        )
     path = locate(arguments.agent)[0] if Path(arguments.agent).expanduser().exists() else Path(arguments.agent)
     agent = open_agent(str(path), None, arguments.trust_pickle)
     if not path.exists():
-        raise UserError(f"{arguments.agent} is no file, and the deletion record needs the hash of one")
+        raise UserError(
+            f"{arguments.agent} is not a file, and the deletion record needs the hash of one. Save the agent, and "
+            "name that file"
+        )
     audit, original = in_environment(arguments, agent), Saved(path, {}, {})
     ledger, rows, task = _ledger(options, original), read_list(listed, of_files=False), audit.lists.starts.task
     named = [seed for given in options.seeds for seed, _ in _listed(given)]
@@ -64,10 +70,13 @@ def open_request(options: Options, arguments: AuditOptions) -> MapRequest:
         maps = {seed: read_start(env, int(seed)).id for seed in {*named, *dict(rows)}}
     before, members = ledger.removed("records"), {maps[seed] for seed, _ in rows}
     for seed in [seed for seed in named if maps[seed] not in members | before]:
-        raise UserError(f"the seed {seed} gives none of the maps that {listed} lists")
+        raise UserError(
+            f"the seed {seed} gives none of the maps that {listed} lists, so there is nothing to remove for it. "
+            "Check the seed"
+        )
     owners = {*map(lists.plain_name, options.owners)}
     for owner in sorted(owners - {owner for _, owner in rows} - ledger.removed("owners")):
-        raise UserError(f"{listed} has no owner {owner}")
+        raise UserError(f"{listed} has no owner {owner}. Write the name as it stands in the list's owner column")
     wanted = {maps[seed] for seed in named} | {maps[seed] for seed, owner in rows if owner in owners}
     earlier = {n for n, one in enumerate(ledger.requests) if wanted & {*one["records"]} or owners & {*one["owners"]}}
     wanted, starts = wanted - before, audit.lists.starts
@@ -75,7 +84,7 @@ def open_request(options: Options, arguments: AuditOptions) -> MapRequest:
     chosen = ~np.isin(ids, [*before]) & (audit.member | (stranger.cumsum() <= STRANGERS))
     removed = np.isin(ids[chosen], [*wanted])
     if not (retained := audit.member[chosen] & ~removed).any():
-        raise UserError("the request removes every map, and would leave nothing to train on")
+        raise UserError("the request removes every map, and would leave nothing to train on. Delete the agent instead")
     gone, kept = ([row for row in rows if maps[row[0]] in side] for side in (wanted, members - wanted - before))
     pool = replace(starts.where(chosen), owners={}, task=portable(task) if options.train else task)
     return MapRequest(

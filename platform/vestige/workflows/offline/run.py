@@ -107,7 +107,10 @@ def _attack(
     keys, seed = [job.key for job in jobs], derived(config.seed, Stream.ATTACKS)
     possible = [one for one in plan.attacks if signals[0].shows(one.needs) and within(one.needs, plan.defence.access)]
     if not possible:
-        raise UserError("attacks: none of them can read what this agent shows")
+        raise UserError(
+            "attacks: none of them can read what this agent shows. Add one that needs only its actions, such as "
+            "calibrated-behaviour"
+        )
     found = scheduler.complete_each(
         "Attacking", {one.name: one.job(shadows, signals[:split], seed, keys) for one in possible}
     )

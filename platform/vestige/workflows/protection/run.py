@@ -117,7 +117,7 @@ def _protection(plan: Plan, request: Request) -> Protection:
     from vestige.workflows.protection.on_log import ProtectionOnLog  # d3rlpy takes seconds to import
 
     if request.step_limit and not request.env:
-        raise UserError("--step-limit goes with --env")
+        raise UserError("--step-limit goes with --env, since it limits the episodes in which the return is measured")
     task = offline_task(request.env, request.step_limit) if request.env else None
     return ProtectionOnLog(cast(Any, plan), method, request.epsilon, request.settings, task)
 

@@ -21,15 +21,17 @@ USUAL_ATTACKS = [name for name, attack in ATTACKS.items() if attack.asks != "rep
 class Members(Section):
     """The sizes that online and offline studies share. Offline, a record is an owner."""
 
-    members: Count = Field(40, le=100_000, description="records that a target trains on")
-    non_members: Count = Field(40, ge=2, le=100_000, description="the rest of the pool under audit")
-    membership: Literal["exact", "coin"] = Field(
-        "exact", description="`coin` draws each record by itself, so that the two sizes hold only on average"
-    )
-    shadow_members: Count | None = Field(
-        None, description="records of the pool that a shadow trains on; `null` matches the target"
-    )
-    canaries: Whole = Field(0, description="records of the pool that are made unusual, and also judged by themselves")
+    members: Count = Field(40, le=100_000)
+    """The number of records that a target trains on."""
+    non_members: Count = Field(40, ge=2, le=100_000)
+    """The number of other records under audit. Together with the members they are the pool."""
+    membership: Literal["exact", "coin"] = "exact"
+    """With `coin`, each record is drawn by itself, so the two sizes hold only on average. With equal sizes, that allows
+    a lower bound on ε."""
+    shadow_members: Count | None = None
+    """The number of the pool's records that a shadow trains on. Without it, as many as a target."""
+    canaries: Whole = 0
+    """How many of the pool's records are made unusual and are also judged by themselves."""
 
     @property
     def pool(self) -> int:
@@ -44,30 +46,46 @@ class Members(Section):
         if (self.shadow_members or 0) >= self.pool:
             raise ValueError(f"shadow_members ({self.shadow_members}) leaves no non-members in a pool of {self.pool}")
         if self.canaries > self.pool:
-            raise ValueError(f"canaries ({self.canaries}) are more than the pool of {self.pool}")
+            raise ValueError(
+                f"canaries ({self.canaries}) are more than the pool of {self.pool} records. Plant fewer, or raise "
+                "members and non_members"
+            )
         return self
 
 
 class Records(Members):
-    public: Count = Field(40, le=100_000, description="records outside the pool, to compare shadows and target on")
+    public: Count = Field(40, le=100_000)
+    """The number of records outside the pool, on which the returns of shadows and targets are compared."""
 
 
 class Reconstruction(Section):
-    generations: Whole = Field(0, le=10_000, description="of the search; 0 leaves it out")
+    generations: Whole = Field(0, le=10_000)
+    """For how many generations the search for a training map runs. With 0 there is no search."""
 
 
 class Config(Study):
-    task: str = Field("MiniGrid-LavaCrossingS9N2-v0", description="a Gymnasium id")
-    step_limit: Count | None = Field(None, le=100_000, description="steps in an episode; `null` keeps the task's own")
+    task: str = "MiniGrid-LavaCrossingS9N2-v0"
+    """A Gymnasium id with Discrete or Box actions, `module:Id` if a module registers it, or your own `module:Class`."""
+    step_limit: Count | None = Field(None, le=100_000)
+    """The most steps in an episode. Without it, that is the task's own limit, or else 1,000. MiniGrid's reward depends
+    on it."""
     records: Records = Records()
-    targets: Count = Field(1, le=1000, description="agents under audit, each with its own members")
-    shadows: Count = Field(5, le=10_000, description="agents that the attacks learn from")
-    rollouts: Count = Field(25, le=10_000, description="episodes of each agent on each record")
-    attacks: AttackNames = Field(USUAL_ATTACKS, min_length=1, description="names, or `module:object`")
-    signals: Names = Field([], description="your own")
+    targets: Count = Field(1, le=1000)
+    """The number of agents under audit. Each has its own members, and all share the shadows."""
+    shadows: Count = Field(5, le=10_000)
+    """The number of shadow agents, from which the attacks learn."""
+    rollouts: Count = Field(25, le=10_000)
+    """The number of episodes that each agent plays on each record."""
+    attacks: AttackNames = Field(USUAL_ATTACKS, min_length=1)
+    """The attacks, each a name or `module:object`."""
+    signals: Names = Field([])
+    """Signals of your own, as `module:object`, which the calibrated attacks weigh with their own."""
     reconstruction: Reconstruction = Reconstruction()
-    null_control: bool = Field(False, description="targets train on other records than those that count as members")
-    tolerated_auc: Number = Field(TOLERATED_AUC, gt=0.5, lt=1, description="what `no-leak-detected` must exclude")
+    null_control: bool = False
+    """Whether the targets train on other records than those that count as their members, so that there is nothing to
+    find."""
+    tolerated_auc: Number = Field(TOLERATED_AUC, gt=0.5, lt=1)
+    """The AUC that every attack must be shown to stay under for `no-leak-detected`."""
     recipe: Recipe = Recipe()
     defense: Defense = Defense()
 
@@ -84,7 +102,10 @@ def configure(settings: Mapping[str, Any], task: Task | None = None) -> tuple[Co
     if config.recipe.network == "conv" and task.observation_space.shape != (VIEW, VIEW, 3):
         raise UserError(f"recipe.network: conv needs a {VIEW}x{VIEW} view; use one-hot for {config.task}")
     if config.records.canaries and not task.family:
-        raise UserError("records.canaries are maps of MultiRoom, DoorKey, LavaCrossing or FourRooms")
+        raise UserError(
+            "records.canaries are maps of MultiRoom, DoorKey, LavaCrossing or FourRooms. On another task, leave "
+            "the key out"
+        )
     if config.reconstruction.generations and not task.family:
         raise UserError("reconstruction searches for maps of MultiRoom, DoorKey, LavaCrossing or FourRooms")
     steps = (config.targets + config.shadows) * config.records.pool * config.rollouts * task.step_limit

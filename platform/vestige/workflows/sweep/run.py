@@ -151,7 +151,9 @@ def _plan(space: Space, config: Parameters) -> tuple[Any, ModuleType]:
     plan, study = plan_study(space.layers(config), lambda notice: None)
     method = space.settings.method
     if {method, RENAMED.get(method)}.isdisjoint(getattr(plan.config, "methods", [method])):
-        raise UserError(f"sweep.method is {method}, which is not among the methods")
+        raise UserError(
+            f"sweep.method is {method}, which is not among the methods. Add it to `methods`, or name one of those"
+        )
     return plan, study
 
 

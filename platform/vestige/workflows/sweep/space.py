@@ -24,21 +24,32 @@ Parameters = dict[str, Any]
 
 
 class Settings(Section):
-    space: dict[str, Any] = Field(description="for each key, a list of values or a distribution")
-    samples: Count = Field(1, le=MAX_TRIALS, description="draws from the distributions")
-    repetitions: Count = Field(1, le=1000, description="seeds for each setting")
-    tolerated_loss: Number | None = Field(None, ge=0, le=1, description="of the return; names the best such setting")
-    confirmations: Whole = Field(3, le=1000, description="fresh seeds for the best setting")
-    method: str = Field("trajdeleter", description="the unlearning method that is judged")
-    searcher: str | None = Field(None, description="searcher")
-    scheduler: str | None = Field(None, description="scheduler")
-    concurrent: Count | None = Field(None, le=1000, description="trials at a time")
+    space: dict[str, Any]
+    """For each key of the study that varies, a list of values or a distribution."""
+    samples: Count = Field(1, le=MAX_TRIALS)
+    """How many times the distributions are drawn from, or how many settings a searcher proposes."""
+    repetitions: Count = Field(1, le=1000)
+    """How many seeds each setting runs with. A sweep has at most 10,000 trials in all."""
+    tolerated_loss: Number | None = Field(None, ge=0, le=1)
+    """The share of the return that the best setting may lose. Without it, no setting is named the best."""
+    confirmations: Whole = Field(3, le=1000)
+    """On how many fresh seeds the best setting is run again."""
+    method: str = "trajdeleter"
+    """In an unlearning study, the method by which settings are judged."""
+    searcher: str | None = None
+    """What proposes the settings: `optuna`, the name of another searcher of Ray Tune, or a `module:function` that
+    returns one."""
+    scheduler: str | None = None
+    """What stops poor settings before their last repetition: `asha`, `median`, or a `module:function` that returns a
+    scheduler of Ray Tune."""
+    concurrent: Count | None = Field(None, le=1000)
+    """How many trials run at a time. Without it, that is a third of the cores, from 2 to 32."""
 
     @field_validator("space")
     @classmethod
     def _by_dotted_key(cls, space: dict[str, Any]) -> dict[str, Any]:
         if not (leaves := _leaves(space)):
-            raise ValueError("it names no key")
+            raise ValueError("it names no key. Give one with its values, such as sweep.space.shadows=[2, 4]")
         if fixed := [key for key in leaves if key in ("study", "device", "workers", "checkpoint_seconds")]:
             raise ValueError(f"{fixed[0]} cannot vary, since the trials share their workers and their report")
         return leaves
@@ -104,7 +115,10 @@ class Space:
         grids = [len(one["grid"]) for one in space.values() if "grid" in one]
         samples = settings.samples if len(grids) < len(space) else 1
         if (trials := math.prod(grids) * samples * len(seeds)) > MAX_TRIALS:
-            raise UserError(f"the sweep has {trials:,} trials, over the limit of {MAX_TRIALS:,}")
+            raise UserError(
+                f"the sweep has {trials:,} trials, over the limit of {MAX_TRIALS:,}. Use fewer values, samples or "
+                "repetitions"
+            )
         base = Layers(*({key: value for key, value in layer.items() if key != "sweep"} for layer in layers))
         settings = settings.model_copy(update={"space": space, "samples": samples})
         return cls(settings, base, shared, seeds, whole["sweep"])

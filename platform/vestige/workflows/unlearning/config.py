@@ -17,28 +17,44 @@ USUAL_METHODS = [name for name in METHODS if name not in ("neggrad+", "kurmanji-
 
 
 class Source(Section):
-    source: str | None = Field(None, description="a dataset; `null` collects one with the task's behaviour policy")
-    columns: dict[str, str | list[str]] | str | None = Field(None, description="of a table, by role, or a YAML file")
-    noise: Number = Field(NOISE, ge=0, le=10, description="added to the behaviour policy's actions")
+    source: str | None = None
+    """The path of a dataset. Without it, the study collects one with the task's behaviour policy."""
+    columns: dict[str, str | list[str]] | str | None = None
+    """A table's columns by role, such as `data.columns.episode=stay_id`, or a YAML file of them."""
+    noise: Number = Field(NOISE, ge=0, le=10)
+    """The standard deviation of the noise on the behaviour policy's actions."""
 
 
 class Data(Source):
-    episodes: Count | None = Field(None, description="how many to use; `null` is all of a source, or collects 400")
-    forget_share: Number = Field(0.05, gt=0, lt=1, description="of the original's training trajectories")
-    unseen: Count | None = Field(None, ge=2, description="held out from the original; `null` matches the forgotten")
-    poison: Literal["mean-action", "reversed"] | None = Field(None, description="forget poisoned copies instead")
+    episodes: Count | None = None
+    """How many episodes are used. Without it, that is all of a source, or 400 collected ones."""
+    forget_share: Number = Field(0.05, gt=0, lt=1)
+    """The share of the original agent's trajectories that is to be forgotten."""
+    unseen: Count | None = Field(None, ge=2)
+    """How many trajectories are held out from the original. Without it, as many as are forgotten."""
+    poison: Literal["mean-action", "reversed"] | None = None
+    """Add poisoned copies of trajectories, and make those the ones to forget."""
 
 
 class Unlearning(Section):
-    steps: Count | None = Field(None, le=100_000_000, description="of each method; `null` is 1% of agent.steps")
-    forgetting_share: Number = Field(0.8, ge=0, le=1, description="of TrajDeleter's steps; the rest is convergence")
-    strength: Number = Field(1.0, ge=0, le=1e6, description="TrajDeleter's λ, and SCRUB's weight of leaving")
-    anchor: Number = Field(1.0, ge=0, le=1e6, description="the weight of their distance from the original")
-    shrink: Number = Field(0.7, ge=0, le=1, description="by which `shrink-perturb` and `relearn` shrink weights")
-    noise: Number = Field(0.5, ge=0, le=100, description="that they add, as a share of each layer's spread")
-    learning_rate: Number = Field(0.003, gt=0, le=1, description="of `relearn`")
-    ascent: Number = Field(0.1, ge=0, le=1e6, description="the weight of the forgotten actions in `neggrad+`")
-    shards: Count = Field(4, ge=2, le=1000, description="of `sharded`; they share agent.steps")
+    steps: Count | None = Field(None, le=100_000_000)
+    """The number of updates that each approximate method may take. Without it, that is 1% of `agent.steps`."""
+    forgetting_share: Number = Field(0.8, ge=0, le=1)
+    """The share of TrajDeleter's and SCRUB's steps that forget. The rest restore the return."""
+    strength: Number = Field(1.0, ge=0, le=1e6)
+    """TrajDeleter's λ, and the weight with which SCRUB leaves the original on forgotten states."""
+    anchor: Number = Field(1.0, ge=0, le=1e6)
+    """The weight with which TrajDeleter and SCRUB follow the original on retained states."""
+    shrink: Number = Field(0.7, ge=0, le=1)
+    """The factor by which `shrink-perturb` multiplies the weights, as `relearn` does those of the critics."""
+    noise: Number = Field(0.5, ge=0, le=100)
+    """The noise that those two methods add, as a share of each layer's standard deviation."""
+    learning_rate: Number = Field(0.003, gt=0, le=1)
+    """The learning rate of `relearn`."""
+    ascent: Number = Field(0.1, ge=0, le=1e6)
+    """The weight of the forgotten actions in the loss of `neggrad+`."""
+    shards: Count = Field(4, ge=2, le=1000)
+    """The number of shards of `sharded`. They share `agent.steps`."""
 
     def for_methods(self, default_steps: int) -> dict[str, float]:
         steps = self.steps or default_steps
@@ -47,37 +63,60 @@ class Unlearning(Section):
 
 class TrajAuditor(Section):
     shadows: Count = Field(5, ge=3, le=1000)
-    steps: Count | None = Field(None, le=100_000_000, description="of fine-tuning; `null` is 0.5% of agent.steps")
-    draws: Count = Field(4, le=100, description="perturbations of each state")
-    noise: Number = Field(0.08, ge=0, le=10, description="in standard deviations of each coordinate")
-    critic: Literal["original", "own"] = Field("original", description="whose critic values an agent's actions")
+    """The number of fine-tuned copies of the original."""
+    steps: Count | None = Field(None, le=100_000_000)
+    """The number of updates of each copy. Without it, that is 0.5% of `agent.steps`."""
+    draws: Count = Field(4, le=100)
+    """How many times each state is perturbed."""
+    noise: Number = Field(0.08, ge=0, le=10)
+    """The size of a perturbation, in standard deviations of each coordinate."""
+    critic: Literal["original", "own"] = "original"
+    """Whose critic values an agent's actions: the original's, or the agent's own."""
     alpha: Number = Field(1e-4, gt=0, lt=1)
+    """The level of Grubbs' test."""
 
 
 class OrlAuditor(Section):
-    hidden: list[Count] = Field([128, 128], min_length=1, max_length=8, description="the layers of its critic")
-    steps: Count = Field(4000, le=100_000_000, description="updates of its critic")
+    hidden: list[Count] = Field([128, 128], min_length=1, max_length=8)
+    """The sizes of the hidden layers of ORL-Auditor's critic."""
+    steps: Count = Field(4000, le=100_000_000)
+    """The number of updates of that critic."""
     alpha: Number = Field(0.01, gt=0, lt=1)
+    """The level of Grubbs' test."""
 
 
 class Config(Study):
     study: Literal["unlearning"] = "unlearning"
-    task: str | None = Field(None, description="a Gymnasium id; `null` is the dataset's own, or Hopper-v5")
-    step_limit: Count | None = Field(None, le=100_000, description="`null` keeps the dataset's, or the task's")
+    """This key selects an unlearning study."""
+    task: str | None = None
+    """The Gymnasium id of the task in which returns are measured. Without it, it is the dataset's own, or Hopper-v5."""
+    step_limit: Count | None = Field(None, le=100_000)
+    """The most steps in an episode. Without it, that is the dataset's or the task's limit."""
     data: Data = Data()
     agent: AgentSettings = AgentSettings()
     unlearning: Unlearning = Unlearning()
-    methods: Names = Field(USUAL_METHODS, description="`none` and `retrain` are always among them")
+    methods: Names = USUAL_METHODS
+    """The unlearning methods, each a name or `module:object`. `none` and `retrain` always run."""
     controls: Names = Field(list(CONTROLS))
-    attacks: AttackNames = Field([CALIBRATED], description="names, or `module:object`; `calibrated` always runs")
-    signals: Names = Field([], description="your own")
-    auditors: Names = Field([], description="your own")
-    targets: Count = Field(1, le=1000, description="originals, each with its own seed and forgotten trajectories")
-    references: Count = Field(8, ge=4, le=1000, description="agents that the calibrated audit and ORL-Auditor share")
-    u_lira: bool = Field(False, description="also apply each method to the references, and calibrate on those")
-    rollouts: Count = Field(20, ge=2, le=10_000, description="episodes in which each agent's return is measured")
-    margin: Number = Field(MARGIN, gt=0, lt=0.5, description="how far from retraining's AUC `not-detectable` may be")
-    tolerated_loss: Number = Field(TOLERATED_LOSS, ge=0, le=1, description="of retraining's return")
+    """The fake deletions that the audit must not clear."""
+    attacks: AttackNames = Field([CALIBRATED])
+    """The attacks that test every method, each a name or `module:object`. `calibrated` always runs."""
+    signals: Names = Field([])
+    """Signals of your own, as `module:object`, which the calibrated audit weighs with its own."""
+    auditors: Names = Field([])
+    """Auditors of your own, as `module:object`."""
+    targets: Count = Field(1, le=1000)
+    """The number of original agents, each with its own seed and forgotten trajectories."""
+    references: Count = Field(8, ge=4, le=1000)
+    """The number of reference agents, which the calibrated audit and ORL-Auditor share."""
+    u_lira: bool = False
+    """Whether each method is also applied to the references, so that U-LiRA can run."""
+    rollouts: Count = Field(20, ge=2, le=10_000)
+    """The number of episodes in which each agent's return is measured."""
+    margin: Number = Field(MARGIN, gt=0, lt=0.5)
+    """How far from retraining's AUC a method may be and still be `not-detectable`."""
+    tolerated_loss: Number = Field(TOLERATED_LOSS, ge=0, le=1)
+    """The share of retraining's return that a method may lose and still be `not-detectable`."""
     trajauditor: TrajAuditor = TrajAuditor()
     orl_auditor: OrlAuditor = OrlAuditor()
 

@@ -120,7 +120,10 @@ def _serving(config: Config) -> dict[str, list[str]]:
             name for name in getattr(config, field) if has_critic or not find(name, config.parameters).needs_critic
         ]
     for name in [name for name in config.methods if name not in found["methods"] and config.methods != USUAL_METHODS]:
-        raise UserError(f"methods: {name} needs a critic, and {config.agent.algorithm} has none")
+        raise UserError(
+            f"methods: {name} needs a critic, and {config.agent.algorithm} has none. Leave the method out, or "
+            "choose another algorithm"
+        )
     return found
 
 
