@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 PYTEST = PATH="$(CURDIR)/.venv/tools/bin:$$PATH" $(BIN)/pytest
 
-.PHONY: install demo behaviours replicate results test test-quick test-long pytest tools test-launch lint
+.PHONY: install demo docs reference tutorials behaviours replicate results test test-quick test-long pytest tools test-launch lint
 
 install: .venv/installed
 
@@ -18,6 +18,17 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/vestige run demo --out runs/demo
+
+# Builds the manual into site/.
+docs: install
+	$(BIN)/mkdocs build
+
+reference: install
+	$(BIN)/python -m manual.reference
+
+# Runs the tutorials, and puts their output and pictures into their pages.
+tutorials: install
+	$(BIN)/python -m manual.tutorials
 
 behaviours: install
 	$(BIN)/python -m replication.behaviours
@@ -35,7 +46,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint pytest
+test: lint docs pytest
 
 # The tests that start neither Ray nor a browser.
 test-quick: install

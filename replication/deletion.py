@@ -9,6 +9,7 @@ from replication.runs import Results, file_of
 
 TASKS = ("Hopper", "HalfCheetah", "Walker2d")
 MAIN = {f"{task}, {ALGORITHMS[one]}": f"relearn-{task}-{one}" for task in TASKS for one in ("td3+bc", "iql")}
+MAIN["Hopper, TD3+BC"] = "leaderboard-methods"
 SMALL = {f"Hopper, {ALGORITHMS[one]}": f"relearn-Hopper-{one}" for one in ("cql", "bcq", "bear", "plas-p")}
 FULL_LENGTH = {f"full length, {share}%": f"relearn-full-length-{share}" for share in (50, 10, 1)}
 FAKES = {"fine-tune": "fine-tuned only", "tiny_noise": "tiny noise", "rescaled": "outputs rescaled"}
@@ -30,11 +31,10 @@ def relearn() -> Table:
             f"{mark}{own['verdict']}{mark}",
             *(ranged(view["excess"], view["excess_interval"]) for view in views),
             f"{own['return'] / retrained['return']:.0%}",
-            f"{own['time_share']:.0%}",
             " / ".join(f"{row['with_original']['auc']:.2f}" for row in (own, retrained)),
         ]
 
-    yield ["setting", "AUC before", "verdict", "calibrated", "U-LiRA", "return", "time", "both agents"]
+    yield ["setting", "AUC before", "verdict", "calibrated", "U-LiRA", "return", "both agents"]
     for title, name in (MAIN | SMALL | FULL_LENGTH).items():
         yield [title, *along(name, cells)]
 

@@ -1,12 +1,16 @@
 """The figures of docs/results.md. Those of a sweep are its report's."""
 
+import json
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from scipy.stats import sem
 
-from replication.runs import results
+from replication.runs import file_of, results
+from replication.speed import TRAINERS
 from vestige_analysis.reports import sweep_figures
 from vestige_analysis.reports.figures import INK, SERIES, WIDTH, drawn, forgetting_against_return
 from vestige_analysis.results import Results
@@ -18,9 +22,23 @@ def drawings() -> Iterator[tuple[str, bytes]]:
             yield name, drawn(partial(sweep_figures.panels, key=run["swept"][0]), run, "svg")
     if run := results("unlearning-benchmark"):
         yield "unlearning", drawn(forgetting_against_return, run, "svg")
+    yield "learning", drawn(learning, json.loads(file_of("training").read_text()), "svg")
     if (plain := results("sweep-noise")) and (noisy := results("sweep-dp-sigma")):
         examples = {f"σ = {one['parameters']['defense.sigma']}": one["example"] for one in noisy["trials"]}
         yield "traces", drawn(lambda run: traces({"no defence": run["trials"][0]["example"]} | examples), plain, "svg")
+
+
+def learning(measured: Results) -> Figure:
+    """Each trainer's mean return over the seeds, with its standard error."""
+    axes = (figure := Figure((WIDTH, 3))).subplots()
+    for (name, label), colour in zip(TRAINERS.items(), SERIES, strict=False):
+        curves = np.array(measured["return_by_round"][name])
+        frames, means, errors = 2048 * np.arange(1, curves.shape[1] + 1), curves.mean(0), sem(curves)
+        axes.plot(frames, means, color=colour, label=label)
+        axes.fill_between(frames, means - errors, means + errors, color=colour, alpha=0.15, linewidth=0)
+    axes.set(xlabel="frames", ylabel="training return")
+    axes.legend()
+    return figure
 
 
 def traces(examples: Results) -> Figure:

@@ -37,10 +37,6 @@ def methods(runs: dict[tuple[str, str], str]) -> Table:
     for method in METHODS:
         yield [f"`{method}`", *across(runs.values(), outcome, method)]
     yield ["the data's return", *across(runs.values(), lambda run: f"{run['data']['return']:,.0f}")]
-    yield [
-        "`shrink-perturb`'s time",
-        *across(runs.values(), lambda run: f"{run['methods']['shrink-perturb']['time_share']:.0%}"),
-    ]
 
 
 def longer() -> Table:

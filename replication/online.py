@@ -11,6 +11,7 @@ from replication.runs import Results, results
 
 CRITIC_ATTACKS = ("critic-lr", "critic-dnn")
 OTHER_ATTACKS = (
+    *("white-box", "chosen-queries"),
     *("pan", "yang", "calibrated", "calibrated-out"),
     *("calibrated-policy", "rmia", "calibrated-behaviour", "return-only"),
 )
@@ -23,14 +24,9 @@ RECIPES = (
     ("GAE, the paper's recipe", "gae", "paper-attack"),
 )
 DEFENCES = {
-    "critic-noise": "CriticDefense, R = 0.3",
-    "actor-only": "the critic withheld",
-    "actions-only": "only actions released",
     "dp-lsl": "DP-LSL, ε = 1",
     "dp-transition": "DP-SGD by transition, σ = C = 0.2",
     "distill": "distillation, 20 targets",
-    "early-stopping": "stopping after 40% of the frames",
-    "weight-decay": "weight decay",
     "more-maps": "120 maps",
     "regularised": "32 units, L2 and more entropy",
 }
@@ -43,6 +39,10 @@ def accuracy(run: Results, attack: str) -> str:
 def attack_auc(run: Results, attack: str | None = None) -> str:
     """By default, the highest."""
     return auc(run["attacks"][attack] if attack else max(run["attacks"].values(), key=itemgetter("auc")))
+
+
+def auc_and_rate(run: Results, attack: str) -> str:
+    return f"{attack_auc(run, attack)}, {run['attacks'][attack]['tpr_at_1_percent']['tpr']:.0%}"
 
 
 def returns(run: Results) -> str:
@@ -88,7 +88,38 @@ def table_2() -> Table:
 def attack_aucs() -> Table:
     yield ["attack", *TASKS]
     for attack in *CRITIC_ATTACKS, *OTHER_ATTACKS:
-        yield [f"`{attack}`", *across((f"attack-benchmark-{task}" for task in TASKS), attack_auc, attack)]
+        yield [f"`{attack}`", *across((f"attack-benchmark-{task}" for task in TASKS), auc_and_rate, attack)]
+
+
+def pendulum() -> Table:
+    def cells(run: Results) -> list[str]:
+        attacks = (auc_and_rate(run, attack) for attack in ("white-box", "calibrated", "critic-lr"))
+        return [*attacks, returns(run).replace("-", "−"), f"`{run['verdict']}`"]
+
+    yield ["`white-box`", "`calibrated`", "`critic-lr`", "return", "verdict"]
+    yield along("pendulum", cells)
+
+
+def reconstruction() -> Table:
+    def cells(run: Results) -> list[str]:
+        found = run["reconstruction"]
+        sides = (f"{found[side]['cells']:.0%}, {found[side]['exact']} exact" for side in ("targets", "controls"))
+        gain = percent(found["gain"], found["gain_interval"])
+        return [*sides, gain, str(found["never_learned"]), f"`{found['verdict']}`"]
+
+    yield ["task", "maps", "from the targets", "from the controls", "gain", "agents that never learned", "verdict"]
+    for task in "LavaCrossingS9N2", "DoorKey-8x8":
+        for maps in 1, 5, 40:
+            yield [task, str(maps), *along(f"reconstruction-{task}-{maps}", cells)]
+
+
+def canaries() -> Table:
+    def cells(run: Results) -> list[str]:
+        bounds = (f"{run['canaries']['epsilon'][name][0]:.2f}" for name in ("any_training", "gaussian"))
+        return [attack_auc(run["canaries"]), *bounds]
+
+    yield ["AUC on the canaries", "lower bound on ε", "if the privacy curve is Gaussian"]
+    yield along("canaries", cells)
 
 
 def controls() -> Table:
@@ -146,7 +177,7 @@ def defences() -> Table:
         return [returns(run), attack_auc(run), f"`{run['verdict']}`"]
 
     yield ["defence", "return", "top AUC", "verdict"]
-    yield ["none", *along("critic-noise", lambda run: cells(run["twin"]))]
+    yield ["none", *along("dp-lsl", lambda run: cells(run["twin"]))]
     for name, label in DEFENCES.items():
         yield [label, *along(name, cells)]
 
@@ -172,6 +203,7 @@ TABLES: Tables = {
         one.__name__: one
         for one in (table_1, table_2, table_3, table_4, agents, attack_aucs, controls, defences, dp_map)
     },
+    **{one.__name__: one for one in (pendulum, reconstruction, canaries)},
     "sweep_noise": partial(sweep, "sweep-noise", "R"),
     "sweep_sigma": partial(sweep, "sweep-dp-sigma", "σ"),
     "sweep_clip": partial(sweep, "sweep-dp-clip", "C"),

@@ -4,8 +4,8 @@ from replication.cells import NOT_RUN, Table, Tables, along, auc, ranged
 from replication.online import attack_auc, returns
 from replication.runs import Results, results
 
-ON_MAPS = [("remix", task) for task in ("LavaCrossingS9N2", "DoorKey-8x8", "FourRooms")]
-ON_MAPS += [("cross-fit", "LavaCrossingS9N2")]
+ON_MAPS = {"LavaCrossingS9N2": "leaderboard-remix", "DoorKey-8x8": "remix-DoorKey-8x8", "FourRooms": "remix-FourRooms"}
+ON_MAPS["LavaCrossingS9N2, 12 planted"] = "remix-canaries"
 ALGORITHMS = {"bc": "BC, HalfCheetah", "td3+bc": "TD3+BC, Hopper", "iql": "IQL, Hopper"}
 ON_LOGS = [(kind, name) for name in ALGORITHMS for kind in ("dp-sgd", "cross-fit")][:-1]
 ON_LOGS[2:2] = [(kind, "bc") for kind in ("early-stopping", "weight-decay", "actions-only")]
@@ -35,7 +35,6 @@ def on_maps() -> Table:
         return [returns(run), returns(twin), attack_auc(run), attack_auc(twin), *exposed, f"`{run['verdict']}`"]
 
     yield [
-        "defence",
         "task",
         "return",
         "the twin's",
@@ -45,9 +44,8 @@ def on_maps() -> Table:
         "planted maps' AUC",
         "verdict",
     ]
-    for kind, task in ON_MAPS:
-        yield [f"`{kind}`", task, *along(f"{kind}-{task}", cells)]
-    yield ["`remix`", "LavaCrossingS9N2, 12 planted", *along("remix-canaries", cells)]
+    for task, name in ON_MAPS.items():
+        yield [task, *along(name, cells)]
 
 
 def on_logs() -> Table:

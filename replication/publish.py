@@ -1,15 +1,17 @@
-"""Rewrite the tables of docs/results.md, and its figures, from the files in replication/results/."""
+"""Rewrite the tables and figures of docs/results.md, and the leaderboard, from the files in replication/results/."""
 
+import json
 import re
 
-from replication import deletion, offline, online, outside, protection, speed
+from replication import deletion, leaderboard, offline, online, outside, protection, speed
 from replication.cells import markdown
 from replication.figures import drawings
 from replication.runs import DOCS
 
 PAGE = DOCS / "results.md"
 MARKED = re.compile(r"<!-- table: (\w+) -->.*?<!-- end -->", re.DOTALL)
-TABLES = online.TABLES | protection.TABLES | offline.TABLES | deletion.TABLES | outside.TABLES | speed.TABLES
+TABLES = leaderboard.TABLES | online.TABLES
+TABLES |= protection.TABLES | offline.TABLES | deletion.TABLES | outside.TABLES | speed.TABLES
 
 
 def rebuilt(page: str) -> str:
@@ -17,6 +19,7 @@ def rebuilt(page: str) -> str:
 
 
 if __name__ == "__main__":
+    leaderboard.FILE.write_text(json.dumps(leaderboard.rows()) + "\n")
     PAGE.write_text(rebuilt(PAGE.read_text()))
     for name, picture in drawings():
         (DOCS / "figures" / f"{name}.svg").write_bytes(picture)

@@ -9,6 +9,8 @@ from replication.cells import Table, Tables
 from replication.runs import RESULTS, Results, file_of
 
 TRAINERS = {"vestige": "Vestige", "rllib": "stock RLlib", "sb3": "Stable-Baselines3"}
+PEERS = {"rejax": "rejax on XLand-MiniGrid", "rejax, 8 agents": "the same, 8 agents under `vmap`"}
+PEERS |= {"puffer": "PufferLib on MiniGrid", "puffer, free env": "PufferLib on an environment that does no work"}
 FORMATS = {"d4rl": "D4RL", "minari": "Minari", "d3rlpy": "d3rlpy"}
 
 
@@ -23,18 +25,19 @@ def _over_seeds(values: list[float], digits: int) -> str:
 def training() -> Table:
     measured = _measured("training")
     yield ["trainer", "frames a second", "times RLlib", "return over the run", "in the last round"]
-    for name, label in TRAINERS.items():
-        rates, curves = measured["frames_per_second"], measured["return_by_round"][name]
-        learned = [mean(curve) for curve in curves], [curve[-1] for curve in curves]
+    for name, label in (TRAINERS | PEERS).items():
+        rates, curves = measured["frames_per_second"], measured["return_by_round"].get(name, [])
+        learned = [[mean(curve) for curve in curves], [curve[-1] for curve in curves]] * bool(curves)
         speed = f"{round(rates[name], -1):,}", f"{rates[name] / rates['rllib']:.1f}"
         yield [label, *speed, *(_over_seeds(returns, 2) for returns in learned)]
 
 
 def updates() -> Table:
     measured = _measured("offline")
-    yield ["algorithm", "`fit`, updates a second", "Vestige", "ratio"]
+    yield ["algorithm", "`fit`, updates a second", "Vestige", "ratio", "ratio with 128 units"]
     for name, row in measured["updates_per_second"].items():
-        yield [f"`{name}`", f"{row['fit']:,.0f}", f"{row['vestige']:,.0f}", f"{row['ratio']:.2f}"]
+        ratios = (f"{one['ratio']:.2f}" for one in (row, measured["with_128_units"].get(name)) if one)
+        yield [f"`{name}`", f"{row['fit']:,.0f}", f"{row['vestige']:,.0f}", *ratios]
     yield ["TD3+BC's return", *(_over_seeds(returns, 0) for returns in measured["td3+bc_returns"].values())]
 
 

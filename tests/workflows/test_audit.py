@@ -54,7 +54,7 @@ def public_text():
 def test_the_guides_agent_is_audited_by_the_guides_command():
     Path("my_training.py").write_text(python_in("docs/audit.md", "PPO").replace("60_000", "2048"))
     runpy.run_path("my_training.py", run_name="__main__")
-    _, command = commands_in("docs/audit.md")
+    (command,) = commands_in("docs/audit.md")
     result = CliRunner().invoke(app, command, catch_exceptions=False)
     assert "Verdict: " in result.stdout
     results = json.loads(Path("runs/audit/results.json").read_text())

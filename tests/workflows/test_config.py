@@ -1,5 +1,4 @@
 import re
-from pathlib import Path
 
 import pytest
 
@@ -7,13 +6,11 @@ import vestige
 from cases import FAMILIES
 from vestige import UserError
 from vestige.api.context import run_in
-from vestige.runtime.settings import Study, all_keys, merged, parse_overrides, presets, read_settings
-from vestige.workflows.offline.config import Config as LogConfig
+from vestige.runtime.settings import Study, merged, parse_overrides, presets, read_settings
 from vestige.workflows.studies import Layers
-from vestige.workflows.study.config import Config, configure
+from vestige.workflows.study.config import configure
 from vestige.workflows.sweep.run import plans
-from vestige.workflows.sweep.space import Space, Sweep
-from vestige.workflows.unlearning.config import Config as OfflineConfig
+from vestige.workflows.sweep.space import Space
 
 
 def config_from(*assignments, source="demo"):
@@ -115,12 +112,6 @@ def test_every_preset_plans_its_agents_without_touching_the_store(preset, tmp_pa
 def test_every_trial_of_a_preset_can_be_planned(preset):
     space = Space.of(Layers.read(preset, {"sweep.repetitions": 1}))
     assert len(list(plans(space))) == len(space.trials()) >= 3
-
-
-def test_the_manual_lists_every_key_and_preset():
-    page = (Path(__file__).parents[2] / "docs/configuration.md").read_text()
-    names = [*all_keys(Config), *all_keys(OfflineConfig), *all_keys(LogConfig), *all_keys(Sweep), *presets()]
-    assert [name for name in names if f"`{name}" not in page] == []
 
 
 @pytest.mark.parametrize("written", ["010", "-0_10", "1:30", "1:30.5"])

@@ -102,7 +102,9 @@ def test_the_record_holds_the_hashes_and_names_nobody():
     assert (results["verdict"], results["reach"]["not-detectable"]) == ("inconclusive", False)
     assert results["audit"]["original"]["views"]["action"]["detected"]
     page = Path("first/report.html").read_text()
-    assert all(part in page for part in ("What would settle it", "does not measure return", "does not name its dataset"))
+    assert all(
+        part in page for part in ("What would settle it", "does not measure return", "does not name its dataset")
+    )
     hashes = [row["sha256"][:12] for row in results_in("first/private")["removed"]]
     public = b"".join(path.read_bytes() for path in Path("first").iterdir() if path.is_file())
     assert (len(hashes), [word for word in ["user-", "log.csv", *hashes] if word.encode() in public]) == (5, [])

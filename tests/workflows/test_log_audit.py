@@ -10,15 +10,12 @@ import pandas as pd
 import pytest
 import torch
 from torch import nn
-from typer.testing import CliRunner
 
 import vestige
-from cases import commands_in, python_in
 from log_cases import COLUMNS, SEEN, rule, ward
 from vestige import UserError
 from vestige.agents.formats import as_agent
 from vestige.agents.model import Hints
-from vestige.cli import app
 from vestige.records import log_members
 from vestige.records.logs import open_dataset
 from vestige.records.logs.columns import parse_mapping
@@ -279,13 +276,6 @@ def test_agents_with_a_critic_or_a_history_get_references_of_their_own_kind(clus
         results = audit("agent.d3", *tables, shadows=2)
     assert (results["references"]["kind"], results["verdict"]) == ("config", "inconclusive")
     assert ({"calibrated", "critic-dnn", "critic-lr"} < results["attacks"].keys()) == ("Transformer" not in name)
-
-
-def test_the_guides_clone_leaks_by_the_guides_command():
-    exec(python_in("docs/audit.md", "BCConfig").replace("2000", "500"), {})
-    command = [word.replace("'", "") for word in commands_in("docs/audit.md")[0]]
-    result = CliRunner().invoke(app, [*command, "--shadows", "0"], catch_exceptions=False)
-    assert "Verdict: leaks" in result.stdout
 
 
 def test_a_reference_that_is_a_plain_network_takes_the_role_of_the_agents_output():

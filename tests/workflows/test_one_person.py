@@ -1,11 +1,10 @@
-"""The guide's story on its intensive-care table, and the evidence for one person of its 300."""
+"""The tutorial's story on its intensive-care table, and the evidence for one person of its 300."""
 
 import json
 import shutil
 from contextlib import chdir
 from pathlib import Path
 
-import d3rlpy
 import numpy as np
 import pandas as pd
 import pytest
@@ -20,7 +19,7 @@ from vestige.agents.d3rlpy import d3_files
 from vestige.cli import app
 from vestige.workflows.deletion import forget as workflow
 
-AUDIT, FIRST, SECOND, SHARD, UPDATE, CHECK, PURGE, EXPORT = commands_in("docs/forget.md")
+AUDIT, FIRST, SECOND, SHARD, UPDATE, CHECK, PURGE, EXPORT = commands_in("docs/tutorials/deletion.md")
 ON_THE_LOG = {"dataset": "icu.csv", "columns": "columns.yaml", "quiet": True}
 
 
@@ -37,8 +36,7 @@ def results_in(folder):
 @pytest.fixture(scope="module")
 def after_the_first_request(cluster, tmp_path_factory):
     with chdir(folder := tmp_path_factory.mktemp("ward")):
-        d3rlpy.seed(0)
-        exec(python_in("docs/forget.md", "TD3PlusBC"), {})
+        exec(python_in("docs/tutorials/deletion.md", "TD3PlusBC"), {})
         assert "cheap enough to prefer" in run(FIRST)
     return folder
 

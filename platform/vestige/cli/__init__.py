@@ -29,10 +29,10 @@ UNDER_RUNS = option(Path | None, "DIR", "Where the results go.  [default: under 
 AUDITED = {
     "agent": argument(str, "AGENT", FORMATS),
     "env": option(
-        str | None, "ID|module:object", "A Gymnasium id, or what makes the environment, perhaps from a file."
+        str | None, "ID|module:object", "The task that it trained on: a Gymnasium id, or your own class or function."
     ),
     "dataset": option(str | None, "PATH", "In place of --env: the log that it trained on."),
-    "held_out": option(str | None, "PATH", "A log like it, on which it did not train."),
+    "held_out": option(str | None, "PATH", "A log of similar episodes, on which it did not train."),
 }
 
 app = typer.Typer(help=ABOUT, add_completion=False, pretty_exceptions_enable=False, **PLAIN)
@@ -170,7 +170,7 @@ def report(folders: list[Path], out: Path | None) -> None:
 @options_of(
     vestige.check_part,
     kind=argument(str, "KIND", "attack, signal, defence, method, auditor, network or task."),
-    name=argument(str, "module:object", "Or the name of an entry point."),
+    name=argument(str, "module:object", "The part, or the name of its entry point."),
 )
 def check_part(settings: list[str] | None, **given: Any) -> None:
     """Run the contract tests on a part of your own."""
@@ -178,7 +178,7 @@ def check_part(settings: list[str] | None, **given: Any) -> None:
 
 
 @app.command()
-@options_of(vestige.save_dashboard, project=argument(str, "ENTITY/PROJECT"))
+@options_of(vestige.save_dashboard, project=argument(str, "ENTITY/PROJECT", "The project in W&B."))
 def dashboard(project: str) -> None:
     """Save Vestige's workspace to a W&B project."""
     console.print(vestige.save_dashboard(project))
@@ -202,7 +202,7 @@ def info(as_json: bool, **given: Any) -> None:
 
 
 @dataset.command()
-@options_of(vestige.collect_dataset, episodes=option(int, "N", "How many."), out=NEW_FOLDER)
+@options_of(vestige.collect_dataset, episodes=option(int, "N", "How many episodes to log."), out=NEW_FOLDER)
 def collect(**given: Any) -> None:
     """Log episodes of a shipped behaviour policy as a Minari dataset."""
     show_dataset(vestige.collect_dataset(**given))

@@ -30,7 +30,7 @@ class Recipe(Section):
     """The defaults declared here are the paper's: rl-starter-files, with value clipping and L2."""
 
     base: Literal["default", "paper"] = "paper"
-    """The recipe that supplies every key that you leave out: `default`, or `paper` for the CriticAttack paper's."""
+    """The recipe that supplies every key that you leave out. `paper` is the CriticAttack paper's."""
 
     network: str = "conv"
     """The layers that the actor and the critic share: `conv` or `one-hot` for MiniGrid, `mlp` for any task, or your own

@@ -1,0 +1,39 @@
+"""The first and the last tutorial. test_one_person.py runs the one on deletion."""
+
+import json
+from pathlib import Path
+
+import nbformat
+from manual import tutorials
+from typer.testing import CliRunner
+
+from cases import commands_in, python_in
+from vestige.cli import app
+
+SMALL = """
+from vestige.workflows import leaderboard
+leaderboard.METHODS = "unlearning-smoke"
+"""
+
+
+def test_the_agent_leaks_and_its_replacement_hardly_does(cluster, blank_figures, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(python_in("docs/tutorials/audit.md", "BCConfig"), {})
+    audit, protect = (
+        CliRunner().invoke(app, words, catch_exceptions=False) for words in commands_in("docs/tutorials/audit.md")
+    )
+    assert "Verdict: leaks" in audit.stdout
+    results = json.loads(Path("protected/results.json").read_text())
+    before, after = (max(one["auc"] for one in results[when]["attacks"].values()) for when in ("before", "after"))
+    assert (before > 0.8, after < 0.6) == (True, True)
+    assert protect.exit_code == (0 if results["gate"]["passed"] else 3)  # DP-SGD's noise has no seed
+
+
+def test_the_notebook_runs_in_a_kernel_on_a_smaller_protocol(tmp_path):
+    notebook = nbformat.read(tutorials.NOTEBOOK, 4)
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(SMALL))
+    *_, rows, scores, files = tutorials.run_notebook(notebook, tmp_path)
+    assert [line.split()[1] for line in rows.splitlines() if "rewind" in line] == ["this"]
+    assert "published" in rows
+    assert "rewind" in scores
+    assert [Path(name).suffix for name in files.split()] == [".csv", ".md", ".tex"]
