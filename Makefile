@@ -14,6 +14,9 @@ install: .venv/installed
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	@# pip would compile on one core. A few packages ship files that are not meant to compile.
 	@$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/tests/' .venv/lib platform analysis || true
+	@# A tiny study makes Numba compile the simulator and the trainer now, and not in the first real run.
+	$(BIN)/vestige run smoke --out .venv/smoke/run --store .venv/smoke/store >/dev/null 2>&1 || echo "The trial run failed: see .venv/bin/vestige run smoke"
+	rm -rf .venv/smoke
 	touch $@
 
 demo: install

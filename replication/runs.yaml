@@ -82,22 +82,22 @@ null-control-1: vestige run null-control --set seed=1
 null-control-2: vestige run null-control --set seed=2
 
 # TrajDeleter
-unlearning-demo: vestige run unlearning-demo
+unlearning-demo: vestige run unlearning-demo --set agent.steps=15000 --set unlearning.steps=600
 unlearning-benchmark: vestige run unlearning-benchmark
 unlearning-benchmark-iql: vestige run unlearning-benchmark --set agent.algorithm=iql --set references=4
-unlearning-Hopper-cql: vestige run unlearning-demo --set agent.algorithm=cql --set agent.batch_size=100 --set agent.options.n_action_samples=4
-unlearning-Hopper-bcq: vestige run unlearning-demo --set agent.algorithm=bcq --set agent.options.n_action_samples=10
-unlearning-Hopper-bear: vestige run unlearning-demo --set agent.algorithm=bear --set agent.batch_size=100 --set agent.options.n_action_samples=10 --set agent.options.n_target_samples=4 --set agent.options.initial_alpha=100
-unlearning-Hopper-plas-p: vestige run unlearning-demo --set agent.algorithm=plas-p
-unlearning-HalfCheetah-td3+bc: vestige run unlearning-demo --set task=HalfCheetah-v5 --set agent.algorithm=td3+bc
-unlearning-HalfCheetah-iql: vestige run unlearning-demo --set task=HalfCheetah-v5 --set agent.algorithm=iql
-unlearning-Walker2d-td3+bc: vestige run unlearning-demo --set task=Walker2d-v5 --set agent.algorithm=td3+bc
-unlearning-Walker2d-iql: vestige run unlearning-demo --set task=Walker2d-v5 --set agent.algorithm=iql
-longer-HalfCheetah-td3+bc: vestige run unlearning-demo --set task=HalfCheetah-v5 --set agent.algorithm=td3+bc --set methods=shrink-perturb,trajdeleter --set unlearning.steps=3000
-longer-HalfCheetah-iql: vestige run unlearning-demo --set task=HalfCheetah-v5 --set agent.algorithm=iql --set methods=shrink-perturb,trajdeleter --set unlearning.steps=3000
-longer-Walker2d-td3+bc: vestige run unlearning-demo --set task=Walker2d-v5 --set agent.algorithm=td3+bc --set methods=shrink-perturb,trajdeleter --set unlearning.steps=3000
-longer-Walker2d-iql: vestige run unlearning-demo --set task=Walker2d-v5 --set agent.algorithm=iql --set methods=shrink-perturb,trajdeleter --set unlearning.steps=3000
-unlearning-own-critic: vestige run unlearning-demo --set trajauditor.critic=own
+unlearning-Hopper-cql: vestige run unlearning-demo --set agent.steps=15000 --set unlearning.steps=600 --set agent.algorithm=cql --set agent.batch_size=100 --set agent.options.n_action_samples=4
+unlearning-Hopper-bcq: vestige run unlearning-demo --set agent.steps=15000 --set unlearning.steps=600 --set agent.algorithm=bcq --set agent.options.n_action_samples=10
+unlearning-Hopper-bear: vestige run unlearning-demo --set agent.steps=15000 --set unlearning.steps=600 --set agent.algorithm=bear --set agent.batch_size=100 --set agent.options.n_action_samples=10 --set agent.options.n_target_samples=4 --set agent.options.initial_alpha=100
+unlearning-Hopper-plas-p: vestige run unlearning-demo --set agent.steps=15000 --set unlearning.steps=600 --set agent.algorithm=plas-p
+unlearning-HalfCheetah-td3+bc: vestige run unlearning-demo --set agent.steps=15000 --set unlearning.steps=600 --set task=HalfCheetah-v5 --set agent.algorithm=td3+bc
+unlearning-HalfCheetah-iql: vestige run unlearning-demo --set agent.steps=15000 --set unlearning.steps=600 --set task=HalfCheetah-v5 --set agent.algorithm=iql
+unlearning-Walker2d-td3+bc: vestige run unlearning-demo --set agent.steps=15000 --set unlearning.steps=600 --set task=Walker2d-v5 --set agent.algorithm=td3+bc
+unlearning-Walker2d-iql: vestige run unlearning-demo --set agent.steps=15000 --set unlearning.steps=600 --set task=Walker2d-v5 --set agent.algorithm=iql
+longer-HalfCheetah-td3+bc: vestige run unlearning-demo --set agent.steps=15000 --set task=HalfCheetah-v5 --set agent.algorithm=td3+bc --set methods=shrink-perturb,trajdeleter --set unlearning.steps=3000
+longer-HalfCheetah-iql: vestige run unlearning-demo --set agent.steps=15000 --set task=HalfCheetah-v5 --set agent.algorithm=iql --set methods=shrink-perturb,trajdeleter --set unlearning.steps=3000
+longer-Walker2d-td3+bc: vestige run unlearning-demo --set agent.steps=15000 --set task=Walker2d-v5 --set agent.algorithm=td3+bc --set methods=shrink-perturb,trajdeleter --set unlearning.steps=3000
+longer-Walker2d-iql: vestige run unlearning-demo --set agent.steps=15000 --set task=Walker2d-v5 --set agent.algorithm=iql --set methods=shrink-perturb,trajdeleter --set unlearning.steps=3000
+unlearning-own-critic: vestige run unlearning-demo --set agent.steps=15000 --set unlearning.steps=600 --set trajauditor.critic=own
 sweep-unlearning-steps: vestige sweep sweep-unlearning-steps --set sweep.repetitions=1 --set sweep.confirmations=0
 poisoning: vestige run poisoning
 poisoning-mean-action: vestige run poisoning --set data.poison=mean-action --set data.forget_share=0.05

@@ -3,4 +3,4 @@
 task: MiniGrid-LavaCrossingS9N2-v0
 records: {members: 40, non_members: 40, membership: coin}
 targets: 5
-shadows: 12
+shadows: 8

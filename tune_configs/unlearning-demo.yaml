@@ -3,7 +3,7 @@ study: unlearning
 task: Hopper-v5
 step_limit: 150
 data: {episodes: 600, forget_share: 0.5}
-agent: {algorithm: td3+bc, steps: 15_000, hidden: [128, 128], learning_rate: 0.001}
-unlearning: {steps: 600}
+agent: {algorithm: td3+bc, steps: 10_000, hidden: [128, 128], learning_rate: 0.001}
+unlearning: {steps: 400}
 references: 4
 controls: [shifted-q, other-set, destroyed]  # reseeded would cost a training of its own

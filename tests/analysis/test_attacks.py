@@ -26,7 +26,15 @@ def agent(rng, member, leak):
                 for goal in goals
             ]
         )
-    return signals_of(rollouts)
+    return with_queries(signals_of(rollouts), rng.normal(3 * (member & leak)))
+
+
+def with_queries(signals, values):
+    """Each record has one state of its own, at which the critic gives that value."""
+    states = np.arange(len(values))
+    places = {"views": np.eye(len(values), dtype=int)[..., None], "record": states, "view": states}
+    asked = {"visits": np.ones(len(values)), "pulls": np.ones((len(values), 2)), "answers": np.outer(values, [1, 0])}
+    return Signals(**vars(signals), queries=places | asked)
 
 
 def study(leak, shadow_members=RECORDS // 2):
@@ -58,7 +66,7 @@ class TestEveryAttack:
         np.testing.assert_allclose(run(name, shadows, targets).values[1:2], run(name, shadows, targets[1:2]).values)
 
     def test_gives_finite_scores_for_agents_that_do_nothing(self, name):
-        idle = signals_of([[([0.5], [0], [0])]] * 4)
+        idle = with_queries(signals_of([[([0.5], [0], [0])]] * 4), np.zeros(4))
         assert np.isfinite(run(name, [Shadow(idle, np.arange(4) < 2)], [idle]).values).all()
 
     def test_says_what_it_needs_and_does(self, name):

@@ -142,7 +142,7 @@ def spoilt(name, row, value):
         (spoilt("actions", 0, 1e300), "episode 0: actions holds 1e+300 at step 0"),
         (spoilt("terminals", 2, np.nan), "terminals holds nan in row 2"),
         ({"rewards": np.zeros(38)}, "rewards has the shape (38,), but there are 39 actions"),
-        ({"rewards": np.zeros((39, 2))}, "episode 0: 5 actions, but rewards of shape (5, 2)"),
+        ({"rewards": np.zeros((39, 2))}, "episode 0: it has 5 actions, but rewards of shape (5, 2)"),
         ({"next_observations": np.zeros((39, 2))}, "next_observations has the shape (39, 2)"),
         ({"terminals": None}, "the field terminals is missing"),
         ({"actions": np.array([b"left"] * 39)}, "episode 0: actions should hold a row of numbers"),
@@ -160,7 +160,7 @@ def test_a_bad_column_is_named(tmp_path, changes, message):
         (by_d3rlpy, "observations_3", np.zeros((9, 3)), "episode 3: 4 actions need 4 or 5 observations, not 9"),
         (by_d3rlpy, "observations_3", np.zeros((4, 7)), "episode 3: observations have the shape (7,)"),
         (by_d3rlpy, "actions_11", None, "the field actions_11 is missing"),
-        (by_minari, "episode_10/rewards", np.zeros(6), "episode 10: 1 actions, but rewards of shape (6,)"),
+        (by_minari, "episode_10/rewards", np.zeros(6), "episode 10: it has 1 actions, but rewards of shape (6,)"),
         (by_minari, "episode_4", None, "cannot read episode 4"),
     ],
 )

@@ -96,6 +96,7 @@ class Counting:
     deaths: tuple[int, ...]
     key: str = "agents/counting"
     label: str = "the count"
+    stack = None
 
     def run(self, checkpoint=None):
         lives = checkpoint.facts["lives"] if checkpoint else []

@@ -64,7 +64,7 @@ def test_an_attack_may_be_defined_in_a_notebook(study, monkeypatch):
         ("my_attacks:mine", "", "has no attribute 'mine'"),
         ("my_attacks:mine", "def mine(:", "SyntaxError"),
         ("my_attacks:mine", "def mine(): pass", "must say what it needs"),
-        ("my_attacks:mine", HEAD + "attack(needs='weights')", "needs must be one of"),
+        ("my_attacks:mine", HEAD + "attack(needs='everything')", "needs must be one of"),
         (
             "my_attacks:mine",
             HEAD + "mine = attack(needs='returns')(lambda *_: 1 / 0)",

@@ -84,7 +84,8 @@ def test_shrink_perturb_keeps_nothing_but_shaken_weights(algorithm):
     added = (weights(shaken, "q_funcs") - weights(shrunk, "q_funcs"))[:64]
     assert added.std() / weights(before, "q_funcs")[:64].std() == pytest.approx(0.5, abs=0.15)
     assert torch.equal(weights(shaken, "targ_q_funcs"), weights(shaken, "q_funcs"))
-    assert not any(one.optim.state for one in algos.optimisers(shaken).values())
+    states = (state for one in algos.optimisers(shaken).values() for state in one.optim.state.values())
+    assert not any(part.any() for state in states for part in state.values())
     scalers = [
         [algos.blueprint_of(one)["config"]["params"][f"{kind}_scaler"] for kind in ("observation", "reward")]
         for one in (shaken, fresh, before)

@@ -162,7 +162,7 @@ def test_an_agent_from_outside_d3rlpy_is_retrained_sharded_and_verified(cluster)
     (table := ward(range(40))).to_csv("ward.csv", index=False)
     given = {"dataset": "ward.csv", "columns": COLUMNS, "quiet": True}
     own, first = given | {"train": "log_cases:train"}, {"owners": "Patient 3", "out": "first"}
-    with pytest.raises(UserError, match="pass --trainer"):
+    with pytest.raises(UserError, match="trained it with --trainer"):
         vestige.forget("log_cases:by_heart", **given, **first)
     with pytest.raises(UserError, match="the methods are retrain and sharded"):
         vestige.forget("log_cases:by_heart", method="relearn", **own, **first)

@@ -41,7 +41,7 @@ def config_from(*assignments, source="demo"):
         ("attacks=critic", "there is no attack 'critic'"),
         ("records.shadow_members=80", "leaves no non-members"),
         ("task=MiniGrid-FourRoms-v0", "Did you mean: `MiniGrid-FourRooms`"),
-        ("task=no_such_module:Task-v0", "cannot make"),
+        ("task=no_such_module:Task-v0", "No module named"),
         ("rollouts=10000", "over the limit"),
     ],
 )
@@ -103,14 +103,15 @@ def test_a_device_is_a_share_of_a_gpu(device, gpus):
 @pytest.mark.parametrize("preset", [name for name in presets() if not {"study", "sweep"} & {*read_settings(name)}])
 def test_every_preset_plans_its_agents_without_touching_the_store(preset, tmp_path):
     config, agents = config_from(source=preset), vestige.dry_run(preset, store=tmp_path / "store")
-    assert len(agents) == (config.targets + config.shadows) * (1 if config.defense.kind == "none" else 2)  # twins
+    twins, controls = config.defense.kind != "none", config.targets * bool(config.reconstruction.generations)
+    assert len(agents) == (config.targets + config.shadows) * (1 + twins) + controls
     assert not any(agent.stored for agent in agents)
     assert not (tmp_path / "store").exists()
 
 
 @pytest.mark.parametrize("preset", [name for name in presets() if "sweep" in read_settings(name)])
 def test_every_trial_of_a_preset_can_be_planned(preset):
-    space = Space.of(Layers.read(preset, {"sweep.repetitions": 1}))
+    space = Space.of(Layers.read(preset, {"sweep.repetitions": 2}))
     assert len(list(plans(space))) == len(space.trials()) >= 3
 
 

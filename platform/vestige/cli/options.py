@@ -30,7 +30,9 @@ OPTIONS = {
     "out": option(Path | None, "DIR", "Where the results go."),
     "store": option(str, "DIR|URI", "Where agents are kept for reuse.", envvar="VESTIGE_STORE"),
     "address": option(str | None, "RAY", "A Ray cluster. Without it, one starts on loopback.", envvar="RAY_ADDRESS"),
-    "device": option(str, "NAME", "Where to train: cpu, gpu, a share such as gpu:0.25, or auto for a GPU if Ray has one."),
+    "device": option(
+        str, "NAME", "Where to train: cpu, gpu, a share such as gpu:0.25, or auto for a GPU if Ray has one."
+    ),
     "checkpoints": option(
         Names, "FILE.d3", "An earlier checkpoint, for a method of your own. Repeat it, oldest first.", "--checkpoint"
     ),
@@ -41,8 +43,12 @@ OPTIONS = {
     "wandb": option(str | None, "[ENTITY/]PROJECT", "Mirror the public results in W&B."),
     "wandb_offline": switch("--wandb-offline", "Write W&B's files, and upload nothing."),
     "members": option(Path | None, "FILE", "A list of the seeds, files, episodes or owners that it trained on."),
-    "non_members": option(Path | None, "FILE", "A list of similar seeds or files that it never saw.  [default: fresh seeds]"),
-    "wrappers": option(Names, "module:Class", "A Gymnasium wrapper that it trained with, the innermost first. Repeatable.", "--wrapper"),
+    "non_members": option(
+        Path | None, "FILE", "A list of similar seeds or files that it never saw.  [default: fresh seeds]"
+    ),
+    "wrappers": option(
+        Names, "module:Class", "A Gymnasium wrapper that it trained with, the innermost first. Repeatable.", "--wrapper"
+    ),
     "step_limit": option(int | None, "N", "The most steps in an episode.  [default: the task's]"),
     "vecnormalize": option(Path | None, "FILE", "The VecNormalize file that a Stable-Baselines3 agent trained with."),
     "trust_pickle": switch("--trust-pickle", "Load a format that can run code. Use it only for a file that you trust."),
@@ -65,7 +71,9 @@ OPTIONS = {
     "columns": option(Names, "ROLE=NAME,...|FILE", COLUMNS, "--column", "--columns"),
     "episodes": option(Names, "LIST|FILE", "Episodes to remove, such as 3,17,40-45. Repeatable."),
     "owners": option(Names, "ID", "Remove all of this owner's episodes. Repeatable.", "--owner"),
-    "requests": option(Path | None, "FILE", "A file with an owner to remove on each line. Each gets a deletion record."),
+    "requests": option(
+        Path | None, "FILE", "A file with an owner to remove on each line. Each gets a deletion record."
+    ),
     "n_steps": option(int | None, "N", "Say that the agent trained on N-step returns."),
     "encoders": option(Names, "module:Class", "An encoder factory of your own. Repeatable.", "--encoder"),
     "exact": switch("--exact", "Take each --owner as one name, as typed."),
@@ -74,8 +82,12 @@ OPTIONS = {
     ),
     "verify": option(bool, None, "Audit the result."),
     "train_steps": option(int | None, "N", "How many updates its training took.  [default: from its optimiser]"),
-    "held_out": option(str | None, "PATH", "Similar episodes that no agent trained on. The audit then needs no references."),
-    "references": option(int | None, "N", "How many reference agents the audit trains.  [default: 4 to 20, by their cost]"),
+    "held_out": option(
+        str | None, "PATH", "Similar episodes that no agent trained on. The audit then needs no references."
+    ),
+    "references": option(
+        int | None, "N", "How many reference agents the audit trains.  [default: 4 to 20, by their cost]"
+    ),
     "env": option(str | None, "ID", "A Gymnasium id, to measure the return too."),
     "ledger": option(Path | None, "FILE", "The agent's ledger.  [default: private/ledger.json beside it]"),
     "unlearned": argument(Path, "UNLEARNED.d3", "The agent after the deletion."),
