@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import textwrap
 from pathlib import Path
 
 import nbformat
@@ -51,7 +52,9 @@ def run_block(language: str, code: str, folder: Path) -> str:
 
 
 def with_output(block: re.Match, printed: str) -> str:
-    lines = "\n".join(line.rstrip() for line in printed.splitlines()).strip("\n")
+    lines = "\n".join(
+        line.rstrip() for whole in printed.splitlines() for line in textwrap.wrap(whole, 110) or [""]
+    ).strip("\n")
     return f"```{block['language']}\n{block['code']}```" + f"\n\n```text\n{lines}\n```" * bool(block["shown"])
 
 

@@ -22,7 +22,7 @@ def drawings() -> Iterator[tuple[str, bytes]]:
             yield name, drawn(partial(sweep_figures.panels, key=run["swept"][0]), run, "svg")
     if run := results("unlearning-benchmark"):
         yield "unlearning", drawn(forgetting_against_return, run, "svg")
-    yield "learning", drawn(learning, json.loads(file_of("training").read_text()), "svg")
+    yield "learning", drawn(learning, json.loads(file_of("training").read_text()) | {"kind": "benchmark"}, "svg")
     if (plain := results("sweep-noise")) and (noisy := results("sweep-dp-sigma")):
         examples = {f"σ = {one['parameters']['defense.sigma']}": one["example"] for one in noisy["trials"]}
         yield "traces", drawn(lambda run: traces({"no defence": run["trials"][0]["example"]} | examples), plain, "svg")
