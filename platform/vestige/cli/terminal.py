@@ -197,7 +197,9 @@ def _show_attacks(results: Fields) -> None:
         table.add_row(name, attack["needs"], f"{attack['auc']:.2f}", interval, f"{attack['accuracy']:.0%}", *found)
     console.print("", table, "", sep="\n")
     if not at_low_rate:
-        console.print("The true-positive rate at 1% false positives is left out, since it takes 299 non-members.")
+        console.print(
+            "The true-positive rate at 1% false positives is left out. It takes 299 non-members, and an owner counts once."
+        )
     if episodes := results.get("by_episode"):
         best = episodes["attacks"][episodes["strongest"]]
         figure = "{:.2f} ({:.2f} to {:.2f})".format(best["auc"], *best["auc_interval"])
