@@ -198,7 +198,7 @@ def _show_attacks(results: Fields) -> None:
     console.print("", table, "", sep="\n")
     if not at_low_rate:
         console.print(
-            "The true-positive rate at 1% false positives is left out. It takes 299 non-members, and an owner counts once."
+            "The true-positive rate at 1% false positives is left out: it takes 299 non-members or held-out owners."
         )
     if episodes := results.get("by_episode"):
         best = episodes["attacks"][episodes["strongest"]]
