@@ -26,7 +26,7 @@ def agent(rng, member, leak):
                 for goal in goals
             ]
         )
-    return with_queries(signals_of(rollouts), rng.normal(3 * (member & leak)))
+    return with_queries(signals_of(rollouts), rng.spawn(1)[0].normal(3 * (member & leak)))
 
 
 def with_queries(signals, values):

@@ -26,7 +26,8 @@ def load_run(folder: Place, *, store: Place | None = None) -> "FinishedRun":
         that has the stored `weights`. Only a study has agents, and only a study or an audit has signals.
 
     Example:
-        run = load_run("runs/demo"); run.scores.join(run.labels).groupby("member").mean()
+        run = load_run("runs/demo")
+        run.scores.join(run.labels).groupby("member").mean()
     """
     from vestige.workflows.finished import open_run
 
@@ -49,7 +50,8 @@ def check_part(
         A sentence for each test that it passed.
 
     Example:
-        def test_my_defence(): vestige.check_part("defence", "mine:Defence")
+        def test_my_defence():
+            vestige.check_part("defence", "mine:Defence")
     """
     from vestige.workflows.contracts import checks
 
