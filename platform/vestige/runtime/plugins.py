@@ -8,7 +8,7 @@ import os
 import pickle
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -174,3 +174,10 @@ def check_named(parameters: Parameters, names: Iterable[str]) -> None:
     for name in parameters.keys() - {*own}:
         hint = f"Your own parts here are {', '.join(own)}" if own else "None of the parts here is your own"
         raise UserError(f"parameters.{name} is set, but no part of that name is in use. {hint}")
+
+
+def known_or_own(kind: str, name: str, known: Collection[str]) -> str:
+    """Validate a setting that names one of Vestige's parts or one of the user's."""
+    if name not in known and not is_own(kind, name):
+        raise ValueError(f"there is no {kind} {name!r}; choose from {', '.join(known)}, or module:object")
+    return name

@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from vestige.agents.advantages import Estimator
 from vestige.records.tasks import Task
-from vestige.runtime.plugins import Parameters, Plugin, is_own, short_name
+from vestige.runtime.plugins import Parameters, Plugin, known_or_own, short_name
 from vestige.runtime.settings import Count, Number, Section, Whole
 from vestige.runtime.store import keyed
 
@@ -121,9 +121,7 @@ class Recipe(Section):
     @field_validator("network")
     @classmethod
     def _known_network(cls, name: str) -> str:
-        if name not in NETWORKS and not is_own("network", name):
-            raise ValueError(f"there is no network {name!r}; choose from {', '.join(NETWORKS)}, or module:object")
-        return name
+        return known_or_own("network", name, NETWORKS)
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

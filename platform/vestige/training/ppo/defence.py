@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 from vestige.agents.agent import Arrays
 from vestige.agents.ppo.recipes import Recipe
 from vestige.records.starts import Starts
-from vestige.runtime.plugins import is_own
+from vestige.runtime.plugins import known_or_own
 from vestige.runtime.settings import Count, Number, Section
 from vestige.runtime.store import keyed
 from vestige_analysis.signals import Access
@@ -73,9 +73,7 @@ class Defense(Section):
     @field_validator("kind")
     @classmethod
     def _known(cls, kind: str) -> str:
-        if kind not in KINDS and not is_own("defence", kind):
-            raise ValueError(f"there is no defence {kind!r}; choose from {', '.join(KINDS)}, or module:object")
-        return kind
+        return known_or_own("defence", kind, KINDS)
 
 
 class Defence:
