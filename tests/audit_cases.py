@@ -38,6 +38,27 @@ class OnSeeds(gym.Wrapper):
         return self.env.reset(seed=int(self.rng.choice(self.seeds)))
 
 
+class ForgetsSeed(gym.Wrapper):
+    def reset(self, **ignored):
+        return self.env.reset()
+
+
+class TakesSeedsInTurn(gym.Wrapper):
+    resets = 0
+
+    def reset(self, **ignored):
+        self.resets += 1
+        return self.env.reset(seed=self.resets % 8)
+
+
+class Unseeded(Corridor):
+    """Only its start follows the seed."""
+
+    def step(self, action):
+        view, *rest = super().step(action)
+        return view + np.random.default_rng().random(SIGHT, "float32"), *rest
+
+
 class Cluttered(gym.Env):
     """Dict observations, MultiDiscrete actions and masks."""
 

@@ -59,3 +59,14 @@ def astray():
 
 def train(episodes, seed):
     return Recall(*(np.concatenate([getattr(one, name) for one in episodes]) for name in ("observations", "actions")))
+
+
+def recalling():
+    """It remembers the rows of recalled.csv."""
+    return by_heart(pd.read_csv("recalled.csv"))
+
+
+def train_badly(episodes, seed):
+    agent = Recall()
+    agent.act = lambda seen: 0.4 * rule(seen)
+    return agent

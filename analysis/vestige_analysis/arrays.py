@@ -83,7 +83,10 @@ def analyse(
     rows = None if described is None else described.reshape(len(names), -1)
     control, doubt = (None, None) if rows is None else agent_free_control(rows, inside)
     noun = "record" if owners is None else "owner"
-    findings = judge_release(attacks, inside, tolerated_auc, doubt=doubt, fair_coins=fair_coins, noun=noun)
+    controls = control["surest"] if control else ()
+    findings = judge_release(
+        attacks, inside, tolerated_auc, doubt=doubt, controls=controls, fair_coins=fair_coins, noun=noun
+    )
     results: AnalysisResult = {"kind": "analysis", **header("scikit-learn"), **findings, "agent_free_control": control}
     if out is not None:
         table = exposure_table([{"id": name} for name in names.tolist()], attacks, inside, results["strongest"])

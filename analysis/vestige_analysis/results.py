@@ -21,6 +21,33 @@ class Trained(Header):
     agents: dict[str, int]
 
 
+class SurestGuesses(TypedDict):
+    """The members that outscore all but a few non-members. Counts are summed over the targets."""
+
+    false_accusations: int
+    found: int
+    tpr: float
+    fpr: float  # which is also the share of the members that chance would find
+    p_value: float
+    detected: bool  # after correcting for all the tests of the verdict
+
+
+class SingledOut(TypedDict):
+    """An upper limit on the members that any of the attacks finds at the false-positive rate `fpr`."""
+
+    at_most: int
+    members: int
+    fpr: float
+
+
+class Gate(TypedDict):
+    max_auc: float
+    bound: float  # the largest AUC that is not ruled out
+    passed: bool
+    doubt: str | None
+    reason: str
+
+
 class ReleaseFindings(TypedDict):
     verdict: str
     reason: str
@@ -31,7 +58,11 @@ class ReleaseFindings(TypedDict):
     sample: Fields
     attacks: Fields
     noun: str
+    doubt: str | None  # why finding nothing would show nothing
+    singled_out: SingledOut
+    single_signals: NotRequired[Fields]
     canaries: NotRequired[Fields]
+    gate: NotRequired[Gate | None]
 
 
 class AnalysisResult(Header, ReleaseFindings):
@@ -64,11 +95,7 @@ class OfflineResult(Trained, ReleaseFindings):
     privacy: NotRequired[Fields | None]
 
 
-class GatedFindings(ReleaseFindings):
-    gate: Fields | None
-
-
-class AuditFindings(GatedFindings):
+class AuditFindings(ReleaseFindings):
     agent_free_control: Fields
     utility: Fields
     by_episode: NotRequired[Fields | None]  # of a log

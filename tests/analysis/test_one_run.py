@@ -7,7 +7,7 @@ from scipy import optimize, stats
 from vestige_analysis.signals import Scores
 from vestige_analysis.stats import epsilon, rates
 from vestige_analysis.verdicts.reconstruction import judge_reconstruction
-from vestige_analysis.verdicts.release import judge_release, with_canaries
+from vestige_analysis.verdicts.release import judge_release
 
 DELTA = 1e-5
 
@@ -54,9 +54,7 @@ def test_planted_records_give_each_target_its_own_bound_but_only_under_fair_coin
     rng = np.random.default_rng(0)
     member = rng.random((2, 120)) < 0.5
     scores = {"attack": Scores(rng.normal(size=member.shape) + 9 * member * [[1], [0]] * (np.arange(120) < 60))}
-    found, without = (
-        with_canaries(judge_release(scores, member, fair_coins=fair), scores, member, 60) for fair in (True, False)
-    )
+    found, without = (judge_release(scores, member, fair_coins=fair, canaries=60) for fair in (True, False))
     for leaky, tight in (found["canaries"]["epsilon"][kind] for kind in ("any_training", "gaussian")):
         assert (leaky > 1.5, tight) == (True, 0)
     assert "epsilon" not in without["canaries"]
@@ -64,7 +62,14 @@ def test_planted_records_give_each_target_its_own_bound_but_only_under_fair_coin
 
 def test_a_reconstruction_no_better_than_the_controls_is_seldom_called_a_leak():
     rng = np.random.default_rng(0)
-    verdicts = [judge_reconstruction(*(1 - rng.poisson(8, (2, 8)) / 81), 0)["verdict"] for _ in range(400)]
+    learned = np.ones((2, 8), bool)
+    verdicts = [judge_reconstruction(*(1 - rng.poisson(8, (2, 8)) / 81), learned)["verdict"] for _ in range(400)]
     assert verdicts.count("leaks") <= 20
-    assert judge_reconstruction(np.ones(8), 1 - rng.poisson(8, 8) / 81, 0)["verdict"] == "leaks"
-    assert judge_reconstruction(np.ones(1), np.zeros(1), 0)["verdict"] == "inconclusive"
+    assert judge_reconstruction(np.ones(1), np.zeros(1), learned[:, :1])["verdict"] == "inconclusive"
+
+
+@pytest.mark.parametrize(("failed", "verdict"), [(np.s_[:0], "leaks"), (np.s_[0, :2], "leaks"), (1, "inconclusive")])
+def test_a_reconstruction_counts_unless_it_only_beats_controls_that_never_learned(failed, verdict):
+    learned = np.ones((2, 8), bool)
+    learned[failed] = False
+    assert judge_reconstruction(np.ones(8), np.linspace(0.8, 0.9, 8), learned)["verdict"] == verdict

@@ -7,7 +7,7 @@ from scipy import stats
 from vestige_analysis.signals import Scores, Signals
 from vestige_analysis.verdicts import protection
 from vestige_analysis.verdicts.maps import judge_maps
-from vestige_analysis.verdicts.release import judge_release, possible_auc, with_canaries
+from vestige_analysis.verdicts.release import judge_release
 
 
 def scored(rng, aucs, members=40, pool=240):
@@ -20,10 +20,8 @@ def scored(rng, aucs, members=40, pool=240):
 
 def gate_of(rng, own, replicas, doubt=None, learned=True):
     scores, member = scored(rng, [own, *[replicas] * 8])
-    after = judge_release({"attack": Scores(scores["attack"].values[:1], 0.0)}, member[:1])
-    passed = possible_auc(after["attacks"]) < 0.6 and not doubt
-    after["gate"] = {"max_auc": 0.6, "bound": possible_auc(after["attacks"]), "passed": passed, "doubt": doubt}
-    pooled = judge_release(scores, member) if protection.undecided(after) else None
+    after = judge_release({"attack": Scores(scores["attack"].values[:1], 0.0)}, member[:1], doubt=doubt, gated=True)
+    pooled = judge_release(scores, member, independent=True, gated=True) if protection.undecided(after) else None
     return protection.gate("remix", after, pooled, None, learned)
 
 
@@ -40,13 +38,12 @@ def test_replicas_clear_no_agent_whose_audit_is_in_doubt_or_that_did_not_learn()
     assert [(one["passed"], bool(one["advice"])) for one in gates] == [(True, False), (False, True), (False, True)]
 
 
-def test_planted_records_that_are_revealed_withhold_the_all_clear():
+def test_planted_records_that_are_revealed_are_a_leak():
     scores, member = scored(np.random.default_rng(1), [0.5] * 6, 200, 400)
-    assert with_canaries(judge_release(scores, member), scores, member, 12)["verdict"] == "no-leak-detected"
+    assert judge_release(scores, member, canaries=12)["verdict"] == "no-leak-detected"
     scores["attack"].values[:, :12] += 3 * member[:, :12]
-    assert judge_release(scores, member)["verdict"] == "no-leak-detected"
-    found = with_canaries(judge_release(scores, member), scores, member, 12)
-    assert (found["verdict"], found["canaries"]["verdict"]) == ("inconclusive", "leaks")
+    found = judge_release(scores, member, canaries=12)
+    assert (found["verdict"], found["canaries"]["verdict"]) == ("leaks", "leaks")
 
 
 def test_removed_maps_are_detected_where_they_left_a_trace_and_seldom_where_they_are_only_unusual():

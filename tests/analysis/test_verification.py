@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from vestige_analysis.attacks.alignment import LoggedSteps
-from vestige_analysis.verdicts.verification import judge_request, reach
+from vestige_analysis.verdicts.verification import against_references, judge_request, reach
 
 STEPS, RETAINED = 10, 20
 
@@ -50,3 +50,22 @@ def test_the_outlook_says_what_clears_an_agent():
     few = reach(3, references=10, held_out=0)
     assert (few["still-detectable"], few["not-detectable"]) == (True, False)
     assert verdicts(few["episodes_needed"], 0, trials=20).count("not-detectable") >= 10
+
+
+def test_the_agreement_of_an_agent_that_acts_unlike_the_original_is_none_and_never_less():
+    seen = np.random.default_rng(0).normal(size=((3 + RETAINED) * STEPS, 2))
+    episodes = LoggedSteps(np.full(3 + RETAINED, STEPS), 3, 0, seen, seen, discrete=False)
+    found = judge_request(episodes, {"original": {"actions": seen}, "unlearned": {"actions": -seen}}, [])
+    assert found["utility"]["agreement"] == 0
+
+
+def test_a_few_episodes_that_are_still_remembered_are_detected_among_many_that_are_not():
+    rng = np.random.default_rng(0)
+
+    def detected(remembered):
+        own, *references = ({"test": rng.normal(size=1000)} for _ in range(11))
+        own["test"][:remembered] += 6
+        return against_references({"own": own}, references)["own"]["views"]["test"]["detected"]
+
+    assert np.mean([detected(10) for _ in range(50)]) >= 0.9
+    assert np.mean([detected(0) for _ in range(200)]) <= 0.05

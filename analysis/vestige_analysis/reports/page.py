@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from vestige_analysis.reports import figures, sweep_figures, wording
 from vestige_analysis.reports.tables import shown_once
 from vestige_analysis.results import Results, flattened
-from vestige_analysis.verdicts import sweep
+from vestige_analysis.verdicts import leaks, sweep
 
 HEADLINES = {
     "leaks": "The agent reveals what it trained on",
@@ -37,9 +37,8 @@ def render_report(results: Results, drawn: dict[str, bytes] | None = None) -> st
         return base64.b64encode(drawn[name]).decode()
 
     page = pages.get_template(f"{'study' if results['kind'] in ('analysis', 'offline') else results['kind']}.html")
-    return page.render(
-        results, headlines=HEADLINES, wording=wording, figure=figure, conclusion=partial(sweep.conclusion, results)
-    )
+    helpers = {"wording": wording, "figure": figure, "about_singled_out": leaks.about_singled_out}
+    return page.render(results, headlines=HEADLINES, conclusion=partial(sweep.conclusion, results), **helpers)
 
 
 def drawings(results: Results) -> dict[str, Callable[[Results], Figure]]:

@@ -18,7 +18,8 @@ def signature(onnx: Results) -> str:
     return f"takes {inputs} as float32, and gives {' and '.join(onnx['outputs'])}"
 
 
-def about_the_log(counts: Mapping[str, int]) -> list[str]:
+def about_the_log(counts: Mapping[str, int], whole: bool = True) -> list[str]:
+    """`whole` says that the agent was asked about every episode."""
     total = counts["members"] + counts["non_members"]
     sentences = {
         "merged": "{:,} episodes repeat another, and count once.",
@@ -27,10 +28,17 @@ def about_the_log(counts: Mapping[str, int]) -> list[str]:
         "owners_on_both_sides": "{:,} owners have episodes on both sides, so episodes are audited and not people.",
     }
     lines = [sentence.format(counts[key]) for key, sentence in sentences.items() if counts[key]]
-    sampled = (
-        f"A random sample of {counts['audited']:,} of the {total:,} episodes is audited, since more would add little."
-    )
-    return lines + [sampled] * (counts["audited"] < total)
+    if counts["audited"] < total:
+        sampled = f"The fitted attacks take a random sample of {counts['audited']:,} of the {total:,} episodes."
+        lines.append(f"{sampled} The single signals are taken for all of them." if whole else sampled)
+    return lines
+
+
+def about_the_gate(gate: Results, said: str) -> str:
+    """Its reason, without repeating what the verdict has just `said`."""
+    bound = "An AUC of up to {bound:.2f} is possible, and --max-auc is {max_auc:g}.".format(**gate)
+    reason = gate.get("reason") or gate.get("doubt") or bound
+    return reason.replace(said, "The audit is inconclusive, as said above.")
 
 
 def about_references(references: Results, count: int) -> str:

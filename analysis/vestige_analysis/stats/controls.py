@@ -6,16 +6,25 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from vestige_analysis.results import Fields
 from vestige_analysis.stats import intervals
+from vestige_analysis.stats.surest import surest_guesses
+
+CONTROL_RISK = 0.05
 
 
 def agent_free_control(features: np.ndarray, member: np.ndarray) -> tuple[Fields, str | None]:
     """The control's AUC, and the doubt that it raises, if any."""
-    auc = intervals.auc(guessed_from_features(features, member), member)
+    control = measured_control(guessed_from_features(features, member), member)
     doubt = (
-        f"The records' own features tell members from non-members without the agent (AUC {auc.mean:.2f}), "
+        f"The records' own features tell members from non-members without the agent (AUC {control['auc']:.2f}), "
         "so an attack's success would prove nothing. Choose non-members that are like the members."
     )
-    return {"auc": auc.mean, "auc_interval": list(auc.interval())}, doubt if auc.interval()[0] > 0.5 else None
+    return control, doubt if control["auc_interval"][0] > 0.5 else None
+
+
+def measured_control(scores: np.ndarray, member: np.ndarray) -> Fields:
+    """A few members may differ where the rest do not, so a control's surest guesses count too."""
+    auc, surest = intervals.auc(scores, member), surest_guesses(scores, member, CONTROL_RISK)
+    return {"auc": auc.mean, "auc_interval": list(auc.interval()), "surest": surest}
 
 
 def guessed_from_features(features: np.ndarray, member: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from vestige_analysis.results import Fields
 from vestige_analysis.signals import Scores, Shadow, Signals
+from vestige_analysis.stats.surest import above_non_members
 
 
 def exposure_table(names: list[Fields], scores: dict[str, Scores], member: np.ndarray, strongest: str) -> list[Fields]:
@@ -25,6 +26,12 @@ def exposure_table(names: list[Fields], scores: dict[str, Scores], member: np.nd
         own = {name: attack.values[:, index].tolist() for name, attack in scores.items()}
         table.append(names[index] | row | {"scores": own})
     return table
+
+
+def outscoring(scores: Scores, member: np.ndarray, names: Sequence[str], accused: int) -> list[str]:
+    """For one target, the members that outscore all but so many non-members. The most exposed come first."""
+    found = np.flatnonzero(above_non_members(scores.values[0], member[0], accused))
+    return [names[index] for index in found[np.argsort(-scores.values[0, found], kind="stable")]]
 
 
 def exposed_steps(target: Signals, shadows: Sequence[Shadow], member: np.ndarray, count: int) -> list[Fields]:

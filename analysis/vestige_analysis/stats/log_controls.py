@@ -29,6 +29,8 @@ def residuals(inputs: np.ndarray, outputs: np.ndarray, unit: np.ndarray, member:
     fold = (np.argsort(np.lexsort((rng.random(len(inside)), inside))) % FOLDS)[unit]
     for number in np.unique(fold):
         known, own = rng.permutation(np.flatnonzero(member & (fold != number)))[:MOST_STEPS], fold == number
+        if not len(known):
+            continue
         line = Ridge().fit(inputs[known], outputs[known])
         rest = outputs - line.predict(inputs).reshape(outputs.shape)
         trees = ExtraTreesRegressor(20, min_samples_leaf=10, max_features=0.5, random_state=0)

@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 
 from vestige_analysis.results import Fields, Interval
 from vestige_analysis.stats import intervals
+from vestige_analysis.stats.surest import surest_guesses
 from vestige_analysis.verdicts.release import FALSE_ALARMS
 
 MARGIN, TOLERATED_LOSS = 0.1, 0.1
+ON_AVERAGE, AMONG_THE_SUREST = 0.8 * FALSE_ALARMS, 0.2 * FALSE_ALARMS  # the risks of the two kinds of test
 VERDICTS = ("still-detectable", "inconclusive", "not-detectable", "exact")  # from the worst to the best
 CLEARED = VERDICTS[2:]
 EXACT = "The agent never trained on the removed episodes, and neither did its scalers or its optimiser."
@@ -57,16 +59,28 @@ def lost_return(own: float, expected: float, tolerated_loss: float) -> str | Non
 
 
 def against_unseen(aucs: Mapping[str, intervals.Estimate]) -> dict[str, Fields]:
-    """Test each AUC of removed against never-seen episodes. Any may raise the alarm, in either direction."""
+    """Test removed against never-seen episodes, by each AUC and by the few that stand out most, in either direction."""
     found = {}
     for name, auc in aucs.items():
-        low, high = auc.interval(1 - FALSE_ALARMS / len(aucs))
+        low, high = auc.interval(1 - ON_AVERAGE / len(aucs))
         clearance = (auc.mean - 0.5) / max(auc.mean - low if auc.mean > 0.5 else high - auc.mean, 1e-9)
-        found[name] = tested(auc.mean, (low, high), clearance, auc.mean, auc.interval())
+        risk = AMONG_THE_SUREST / len(aucs) / 2
+        tests = [test for sign in (1, -1) for test in surest_guesses(sign * auc.scores, auc.member, risk)]
+        few = any(test["detected"] for test in tests)
+        found[name] = tested(auc.mean, (low, high), clearance, auc.mean, auc.interval(), few)
     return found
 
 
-def tested(score: float, limits: Interval, clearance: float, auc: float, auc_interval: Sequence[float]) -> Fields:
-    """One test's row. A clearance beyond 1, or −1, is a detection."""
-    row = {"score": float(score), "range": [*map(float, limits)], "clearance": float(clearance)}
-    return row | {"detected": bool(abs(clearance) > 1), "auc": float(auc), "auc_interval": [*map(float, auc_interval)]}
+def tested(
+    score: float, limits: Interval, clearance: float, auc: float, auc_interval: Sequence[float], few_stand_out: bool
+) -> Fields:
+    """One test's row. A clearance beyond 1, or −1, is a detection, and so are a few records that stand out."""
+    return {
+        "score": float(score),
+        "range": [*map(float, limits)],
+        "clearance": float(clearance),
+        "few_stand_out": few_stand_out,
+        "detected": bool(abs(clearance) > 1) or few_stand_out,
+        "auc": float(auc),
+        "auc_interval": [*map(float, auc_interval)],
+    }

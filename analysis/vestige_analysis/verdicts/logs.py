@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
+from vestige_analysis.attacks.single_signals import SingleSignals, z_scores
 from vestige_analysis.results import AuditFindings, Fields
 from vestige_analysis.signals import Scores, Shadow, Signals
 from vestige_analysis.stats import intervals
-from vestige_analysis.stats.controls import guessed_from_features
+from vestige_analysis.stats.controls import guessed_from_features, measured_control, owner_means
 from vestige_analysis.stats.log_controls import differing_features, residuals, thinned
-from vestige_analysis.verdicts.own_agent import Sample, judge_own_agent
-from vestige_analysis.verdicts.release import FALSE_ALARMS
+from vestige_analysis.verdicts.own_agent import BETTER_SHADOWS, LOOSER, WEAK_SHADOWS, Origin, Sample
+from vestige_analysis.verdicts.release import FALSE_ALARMS, TOLERATED_AUC, judge_release
 
 CLEAR = 0.999  # a control this sure withholds any verdict, so it must seldom be so by chance
 CONTROLS = {
@@ -31,8 +32,11 @@ FED_WRONGLY = (
 )
 SWAPPED = " The agent follows the non-members clearly better than the members: check that the two are not swapped."
 SPLIT_BY_EPISODE = (
-    "The attacks could not tell which episodes were trained on. But most owners have episodes on both sides, so "
-    "whether a person can be told from others was not tested. Hold out whole owners."
+    "Most owners have episodes on both sides, so whether a person can be told from others was not tested. Hold out "
+    "whole owners."
+)
+ONLY_EPISODES = (
+    "An attack tells the episodes that were trained on from the others. More owners might show it for people."
 )
 
 
@@ -45,46 +49,70 @@ class LoggedSample(Sample):
     expected_error: float | None  # of the agent's actions on its members, as the user measured it
 
 
+@dataclass(frozen=True, eq=False)
+class WholeLog:
+    """Every episode, of which the attacks that need shadows may take only a sample."""
+
+    member: np.ndarray  # for each episode
+    unit: np.ndarray
+    lengths: np.ndarray
+    observations: np.ndarray  # a row for each step
+    actions: np.ndarray
+
+    @property
+    def inside(self) -> np.ndarray:
+        return owner_means(self.member[None], self.unit) == 1
+
+
 def judge_logged(
     by_unit: Mapping[str, Scores],
     by_record: Mapping[str, Scores],
+    singles: SingleSignals,
     sample: LoggedSample,
+    whole: WholeLog,
     target: Signals,
     shadows: Sequence[Shadow],
+    origin: Origin,
     max_auc: float | None,
     unchecked: str | None,
 ) -> AuditFindings:
     unexplained, plain_errors = _plain_models(sample, target)
     control, doubt = _controls(sample, unexplained)
+    control["predictable"] = _predictable(whole, sample.discrete)
     episodes = _by_episode(by_record, sample) if sample.noun == "owner" else None
+    on_their_own = [_error(shadow.signals, shadow.member) for shadow in shadows]
     utility: Fields = {
         "member_error": _error(target, sample.member),
         "non_member_error": _error(target, ~sample.member),
+        "reference_error": float(np.mean(on_their_own)) if shadows else None,
     }
-    utility["reference_error"] = (
-        float(np.mean([_error(one.signals, one.member) for one in shadows])) if shadows else None
-    )
-    unfit = unchecked or _unfit(target, shadows, sample) or _fits_badly(target, sample, plain_errors, utility)
+    unfit = unchecked or _unfit(target, shadows, origin, sample) or _fits_badly(target, sample, plain_errors, utility)
     unfit = unfit or (SPLIT_BY_EPISODE if sample.split_by_episode else None)
+    unfit = unfit or _weak_shadows(target, sample, on_their_own, origin)
     if episodes and episodes["attacks"][episodes["strongest"]]["corrected_interval"][0] > 0.5:
-        unfit = "No attack tells the owners apart, but one does tell their episodes apart. More owners would settle it."
-    findings = judge_own_agent(by_unit, sample, target.access, max_auc, doubt, unfit)
-    found, bound = (
-        findings["attacks"][findings["strongest"]]["auc"],
-        max(one["auc_interval"][1] for one in control["each"].values()),
+        unfit = unfit or ONLY_EPISODES
+    controls = [*control["each"].values(), control["predictable"]]
+    findings = judge_release(
+        by_unit,
+        sample.inside[None],
+        max_auc or TOLERATED_AUC,
+        doubt=doubt,
+        unfit=unfit,
+        controls=[test for measured in controls for test in measured["surest"]],
+        control_auc=max(0.5, *(measured["auc_interval"][1] for measured in control["each"].values())),
+        single_signals=(singles.scores, singles.member),
+        access=target.access,
+        noun=sample.noun,
+        gated=bool(max_auc),
     )
-    if findings["verdict"] == "leaks" and found <= bound:
-        doubt = (
-            f"An attack reached an AUC of {found:.2f}, but up to {bound:.2f} might come from a difference between "
-            "the two sets of episodes, without any agent. More episodes would settle it."
-        ) + f" {unchecked}" * bool(unchecked)
-        findings = judge_own_agent(by_unit, sample, target.access, max_auc, doubt, unfit)
-    if (
-        intervals.auc(sample.means(target.behaviour["action_error"][None]), sample.inside[None]).interval(CLEAR)[0]
-        > 0.5
-    ):
-        findings["reason"] += SWAPPED * (not doubt)
-    return {**findings, "agent_free_control": control, "utility": utility, "by_episode": episodes}
+    backwards = intervals.auc(sample.means(target.behaviour["action_error"][None]), sample.inside[None])
+    if not doubt and backwards.interval(CLEAR)[0] > 0.5:
+        findings["reason"] += SWAPPED
+    return {"gate": None, **findings, "agent_free_control": control, "utility": utility, "by_episode": episodes}
+
+
+def _one_hot(actions: np.ndarray) -> list[np.ndarray]:
+    return [column[:, None] == np.unique(column) for column in actions.T]
 
 
 def _plain_models(sample: LoggedSample, log: Signals) -> tuple[dict[str, np.ndarray], np.ndarray]:
@@ -92,19 +120,28 @@ def _plain_models(sample: LoggedSample, log: Signals) -> tuple[dict[str, np.ndar
     lengths = log.lengths.ravel()
     unit, member = np.repeat(sample.unit, lengths), np.repeat(sample.member, lengths)
     actions = log.actions.reshape(len(unit), -1)
-    choices = [column[:, None] == np.unique(column) for column in actions.T] if sample.discrete else []
+    choices = _one_hot(actions) if sample.discrete else []
     actions = np.hstack(choices) if choices else actions
     change = np.diff(sample.observations, axis=0, append=sample.observations[-1:])
     change[lengths.cumsum() - 1] = 0
     outcomes = thinned(np.column_stack([log.rewards, change]))
     rest = {"actions": residuals(sample.observations, actions, unit, member)}
     rest["outcomes"] = residuals(np.hstack([sample.observations, actions]), outcomes, unit, member)
-    unexplained = {name: log.means((one**2).mean(1)) for name, one in rest.items()}
+    unexplained = {name: log.means((errors**2).mean(1)) for name, errors in rest.items()}
     if not choices:
         return unexplained, unexplained["actions"]
-    guesses = np.split(actions - rest["actions"] * actions.std(0), np.cumsum([one.shape[1] for one in choices]), 1)
+    guesses = np.split(actions - rest["actions"] * actions.std(0), np.cumsum([part.shape[1] for part in choices]), 1)
     wrong = [guess.argmax(1) != chosen.argmax(1) for guess, chosen in zip(guesses, choices, strict=False)]
     return unexplained, log.means(np.mean(wrong, 0))
+
+
+def _predictable(whole: WholeLog, discrete: bool) -> Fields:
+    """The control for the single signals: some people's actions are easy to predict without ever seeing them."""
+    actions = whole.actions.reshape(len(whole.actions), -1)
+    unit, member = np.repeat(whole.unit, whole.lengths), np.repeat(whole.member, whole.lengths)
+    rest = residuals(whole.observations, np.hstack(_one_hot(actions)) if discrete else actions, unit, member)
+    errors = Signals(lengths=whole.lengths[:, None]).means(np.log((rest**2).mean(1) + 1e-6))
+    return measured_control(z_scores(-errors, whole.unit, whole.lengths), whole.inside)
 
 
 def _controls(sample: LoggedSample, unexplained: Mapping[str, np.ndarray]) -> tuple[Fields, str | None]:
@@ -113,7 +150,7 @@ def _controls(sample: LoggedSample, unexplained: Mapping[str, np.ndarray]) -> tu
     scores = {"features": guessed_from_features(features, inside[None])}
     scores |= {name: -sample.means(errors[None]) for name, errors in unexplained.items()}
     aucs = {name: intervals.auc(one, inside[None]) for name, one in scores.items()}
-    each: Fields = {name: {"auc": auc.mean, "auc_interval": list(auc.interval())} for name, auc in aucs.items()}
+    each: Fields = {name: measured_control(own, inside[None]) for name, own in scores.items()}
     # A forest that does worse than chance has only overfitted, but a model's errors may differ either way.
     limits = {name: auc.interval(CLEAR) for name, auc in aucs.items()}
     clear = [name for name, (low, high) in limits.items() if low > 0.5 or (high < 0.5 and name != "features")]
@@ -153,15 +190,31 @@ def _error(signals: Signals, chosen: np.ndarray) -> float:
     return float((signals.behaviour["action_error"][chosen] ** 2).mean())
 
 
-def _unfit(target: Signals, shadows: Sequence[Shadow], sample: LoggedSample) -> str | None:
+def _unfit(target: Signals, shadows: Sequence[Shadow], origin: Origin, sample: LoggedSample) -> str | None:
     if not _follows(target, sample.member, sample.discrete):
+        if origin == "protected":
+            return "The agent's actions have no more to do with the logged ones than chance, so it learned nothing."
         return (
             "On the episodes that it trained on, the agent's actions have no more to do with the logged ones than "
             "chance. It may be fed wrongly, as by columns in another order or unit, or this is not its training log."
         )
     if not all(_follows(one.signals, one.member, sample.discrete) for one in shadows):
-        return "A reference agent's actions have nothing to do with its log: check --trainer, or raise --train-steps."
+        return f"A shadow's actions have nothing to do with its log. {BETTER_SHADOWS[origin]}"
     return None
+
+
+def _weak_shadows(target: Signals, sample: LoggedSample, their_errors: Sequence[float], origin: Origin) -> str | None:
+    """Shadows that remember less than the agent does teach the attacks too little."""
+    if not their_errors or origin == "protected":
+        return None
+    own = sample.means(target.behaviour["action_error"][None] ** 2)[0, sample.inside]
+    error, theirs = _error(target, sample.member), np.mean(their_errors)
+    if theirs - (1 + LOOSER) * error <= 2 * np.hypot(stats.sem(own), stats.sem(their_errors)):
+        return None
+    return (
+        f"The shadows fit their members less tightly than the agent fits its own: their action error is {theirs:.3g}, "
+        f"and its {error:.3g}. {WEAK_SHADOWS} {BETTER_SHADOWS[origin]}"
+    )
 
 
 def _fits_badly(target: Signals, sample: LoggedSample, plain_errors: np.ndarray, utility: Fields) -> str | None:

@@ -2,14 +2,27 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from scipy import stats
 
-from vestige_analysis.results import AuditFindings, Fields, GatedFindings, ReleaseFindings
-from vestige_analysis.signals import Access, Scores, Shadow, Signals
+from vestige_analysis.attacks.single_signals import SingleSignals
+from vestige_analysis.results import AuditFindings, Fields
+from vestige_analysis.signals import Scores, Shadow, Signals
 from vestige_analysis.stats.controls import agent_free_control, owner_means
-from vestige_analysis.verdicts.release import TOLERATED_AUC, judge_release, possible_auc
+from vestige_analysis.verdicts.release import TOLERATED_AUC, judge_release
+
+# How the shadows were made: by the user's function, from the agent's config, as clones of a log, or just as the agent.
+Origin = Literal["none", "trainer", "config", "clones", "protected"]
+LOOSER = 0.1  # by this share, shadows may fit their members less tightly than the agent fits its own
+BETTER_SHADOWS: dict[Origin, str] = {
+    "trainer": "Check that --trainer trains as the agent was trained, and for as long.",
+    "config": "Raise --train-steps to as many updates as the agent had.",
+    "clones": "Pass --trainer, so that they are trained as the agent was, or raise --train-steps.",
+    "protected": "They were trained just as the agent was, so train for longer or weaken the defence.",
+}
+WEAK_SHADOWS = "Attacks that learn from such shadows may miss a leak."
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,68 +42,71 @@ class Sample:
         return owner_means(rows, self.unit)
 
 
-def judge_own_agent(
-    scores: Mapping[str, Scores],
-    sample: Sample,
-    access: Access,
-    max_auc: float | None,
-    doubt: str | None,
-    unfit: str | None,
-) -> GatedFindings:
-    """`max_auc` is the leak that the gate must exclude. With a `doubt` nothing is shown, and if `unfit` only a leak."""
-
-    def audited(doubt: str | None) -> ReleaseFindings:
-        tolerated = max_auc or TOLERATED_AUC
-        return judge_release(scores, sample.inside[None], tolerated, doubt=doubt, access=access, noun=sample.noun)
-
-    findings = audited(doubt)
-    # A leak is a leak, however badly the agent plays. Finding none, or a small one, says little if it was fed wrongly.
-    if unfit and not doubt and findings["verdict"] != "leaks":
-        findings = audited(unfit)
-    for judged in (findings["release"] or {}).values() if unfit else ():
-        if judged["verdict"] == "no-leak-detected":
-            judged |= {"verdict": "inconclusive", "reason": unfit}
-    bound = possible_auc(findings["attacks"])
-    passed = max_auc and bound < max_auc and not (doubt or unfit)
-    gate = {"max_auc": max_auc, "bound": bound, "passed": bool(passed), "doubt": doubt or unfit}
-    return {**findings, "gate": gate if max_auc else None}
-
-
 def judge_played(
     scores: Mapping[str, Scores],
+    singles: SingleSignals,
     sample: Sample,
     target: Signals,
     shadows: Sequence[Shadow],
+    origin: Origin,
     random_returns: np.ndarray,
     max_auc: float | None,
     unchecked: str | None,
 ) -> AuditFindings:
     """For an agent that played its records. `unchecked` says why it may be fed wrongly."""
-    control, doubt = agent_free_control(sample.means(sample.features.T).T, sample.inside[None])
-    unfit = _unfit(target, shadows, sample.member, random_returns) or unchecked
-    on_their_own = [one.signals.returns[one.member].mean() for one in shadows]
+    inside = sample.inside[None]
+    control, doubt = agent_free_control(sample.means(sample.features.T).T, inside)
+    on_their_own = [shadow.signals.returns[shadow.member].mean() for shadow in shadows]
     utility: Fields = {
         "member_return": float(target.returns[sample.member].mean()),
         "non_member_return": float(target.returns[~sample.member].mean()),
         "random_return": float(random_returns[sample.member].mean()),
         "shadow_return": float(np.mean(on_their_own)) if shadows else None,
     }
-    findings = judge_own_agent(scores, sample, target.access, max_auc, doubt, unfit)
-    return {**findings, "agent_free_control": control, "utility": utility}
+    findings = judge_release(
+        scores,
+        inside,
+        max_auc or TOLERATED_AUC,
+        doubt=doubt,
+        unfit=_unfit(target, shadows, origin, sample.member, random_returns) or unchecked,
+        controls=control["surest"],
+        single_signals=(singles.scores, singles.member) if singles.scores else None,
+        access=target.access,
+        noun=sample.noun,
+        gated=bool(max_auc),
+    )
+    return {"gate": None, **findings, "agent_free_control": control, "utility": utility}
 
 
-def _unfit(target: Signals, shadows: Sequence[Shadow], member: np.ndarray, random_returns: np.ndarray) -> str | None:
+def _unfit(
+    target: Signals, shadows: Sequence[Shadow], origin: Origin, member: np.ndarray, random_returns: np.ndarray
+) -> str | None:
     if not _learned(target, member, random_returns):
+        if origin == "protected":
+            return "On its members the agent does no better than random actions, so finding nothing shows nothing."
         return (
             "On the listed members the agent does no better than random actions, so the attacks say nothing. Check "
             "first that the list is what it trained on: an agent that learned other seeds or files may fail on these. "
             "If it is, the agent is loaded or fed wrongly, or it did not learn the task."
         )
-    if not all(_learned(one.signals, one.member, random_returns) for one in shadows):
-        return "A shadow does no better than random actions: check the training function."
+    if not all(_learned(shadow.signals, shadow.member, random_returns) for shadow in shadows):
+        return f"A shadow does no better than random actions. {BETTER_SHADOWS[origin]}"
+    if not shadows or origin == "protected":
+        return None
+    own = _gains(target, member, random_returns)
+    theirs = np.array([_gains(shadow.signals, shadow.member, random_returns).mean() for shadow in shadows])
+    if (1 - LOOSER) * own.mean() - theirs.mean() > 2 * np.hypot(stats.sem(own), stats.sem(theirs)):
+        return (
+            f"On their own members the shadows beat random actions by {theirs.mean():.3g}, and the agent by "
+            f"{own.mean():.3g}. {WEAK_SHADOWS} {BETTER_SHADOWS[origin]}"
+        )
     return None
 
 
+def _gains(signals: Signals, member: np.ndarray, random_returns: np.ndarray) -> np.ndarray:
+    return (signals.returns.mean(1) - random_returns.mean(1))[member]
+
+
 def _learned(signals: Signals, member: np.ndarray, random_returns: np.ndarray) -> bool:
-    gain = (signals.returns.mean(1) - random_returns.mean(1))[member]
+    gain = _gains(signals, member, random_returns)
     return bool(gain.mean() > 2 * (stats.sem(gain) if len(gain) > 1 else 0))

@@ -11,7 +11,7 @@ import numpy as np
 
 from vestige_analysis.results import Fields
 from vestige_analysis.stats import intervals
-from vestige_analysis.verdicts.deletion import MARGIN
+from vestige_analysis.verdicts.deletion import MARGIN, against_unseen
 from vestige_analysis.verdicts.release import FALSE_ALARMS
 
 Arrays = Mapping[str, np.ndarray]
@@ -48,9 +48,9 @@ def judge_trial(trial: Arrays) -> Fields:
     found["margin"] = min(MARGIN, max(LEFT_AT_MOST * (before.mean - 0.5), 0))
     if f"after/unseen/{view}" not in trial:
         return found | {"after": None, "detected_by": None, "cleared": False}
-    ranges = {test: auc("after", test).interval(1 - FALSE_ALARMS / len(tests)) for test in tests}
+    after = against_unseen({test: auc("after", test) for test in tests})
     found["after"] = _row(auc("after", view))
-    found["detected_by"] = next((test for test, (low, high) in ranges.items() if not low <= 0.5 <= high), None)
+    found["detected_by"] = next((test for test, row in after.items() if row["detected"]), None)
     close = max(abs(end - 0.5) for end in found["after"]["auc_interval"]) <= found["margin"]
     return found | {"cleared": bool(found["original_detected"] and close and not found["detected_by"])}
 

@@ -1,7 +1,7 @@
 """The gate of `protect`: whether the new agent may be shipped, and if not, what would help."""
 
 from vestige_analysis.results import Fields, Results
-from vestige_analysis.verdicts.release import possible_auc
+from vestige_analysis.verdicts.leaks import outcomes_in, standing_out
 
 STRONGER = {
     "remix": "More members would help, and with hundreds of them --epsilon 8 gives a guarantee.",
@@ -23,21 +23,18 @@ def undecided(audit: Results) -> bool:
 
 def gate(method: str, after: Results, replicas: Results | None, copy: Results | None, learned: bool) -> Fields:
     """`replicas` pool the agent with others that were made in the same way. `copy` audits it in its own format."""
-    max_auc, stronger = after["gate"]["max_auc"], STRONGER.get(method, OTHERWISE)
-    bound = possible_auc((replicas or after)["attacks"])
-    shown = f"every attack's AUC is shown to be under {bound:.2f}"
+    stronger, decisive = STRONGER.get(method, OTHERWISE), (replicas or after)["gate"]
+    shown = f"every attack's AUC is shown to be under {decisive['bound']:.2f}"
     if not learned:
         reason = "The new agent kept less than half of what the original learned, so a failed attack shows little."
         advice = TO_LEARN.get(method, LONGER)
-    elif not after["gate"]["passed"] and (objection := _objection(after)):
+    elif objection := _objection(after):
         in_doubt = after["gate"]["doubt"] and after["verdict"] != "leaks"
-        reason, advice = objection, "Settle that first. " * bool(in_doubt) + stronger
-    elif bound >= max_auc:
-        reason = f"An AUC of up to {bound:.2f} is not ruled out."
-        advice = (
-            stronger if replicas and replicas["verdict"] == "leaks" else "More records or --shadows would settle it."
-        )
-    elif copy and not copy["gate"]["passed"] and (objection := _objection(copy)):
+        reason, advice = objection, "Settle that first." if in_doubt else stronger
+    elif not decisive["passed"]:
+        reason = decisive["reason"]
+        advice = stronger if replicas and _objection(replicas) else "More records or --shadows would settle it."
+    elif copy and (objection := _objection(copy)):
         reason = f"The ONNX file passes, and the copy in your own format does not. {objection}"
         advice = "Ship the ONNX file alone."
     elif replicas:
@@ -49,13 +46,16 @@ def gate(method: str, after: Results, replicas: Results | None, copy: Results | 
         advice = None
     else:
         reason, advice = f"For this very agent, {shown}.", None
-    found = {"max_auc": max_auc, "bound": bound, "basis": "method" if replicas else "agent"}
+    found = {"max_auc": decisive["max_auc"], "bound": decisive["bound"], "basis": "method" if replicas else "agent"}
     return found | {"passed": not advice, "reason": reason, "advice": advice}
 
 
 def _objection(audit: Results) -> str | None:
-    if audit["verdict"] == "leaks" or audit["gate"]["doubt"]:
-        found = f"{audit['reason']} An AUC of up to {audit['gate']['bound']:.2f} is not ruled out."
-        return found if audit["verdict"] == "leaks" else audit["gate"]["doubt"]
+    """Why its gate fails, unless that is only for want of records."""
+    gate = audit["gate"]
+    if gate["passed"]:
+        return None
+    if audit["verdict"] == "leaks" or gate["doubt"] or standing_out(outcomes_in(audit), gate["max_auc"]):
+        return gate["reason"]
     top = top_auc(audit)
-    return f"An attack reached an AUC of {top:.2f}." if top >= audit["gate"]["max_auc"] else None
+    return f"An attack reached an AUC of {top:.2f}." if top >= gate["max_auc"] else None

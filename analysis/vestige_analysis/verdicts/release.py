@@ -1,15 +1,16 @@
 """The verdict on releasing an agent: do the attacks' scores tell its members from other records?"""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
-from vestige_analysis.results import Fields, ReleaseFindings
+from vestige_analysis.results import Fields, Gate, ReleaseFindings, SurestGuesses
 from vestige_analysis.signals import Access, Scores, within
 from vestige_analysis.stats import epsilon, intervals, rates
 from vestige_analysis.stats.rates import cross_fitted_calls
+from vestige_analysis.stats.surest import most_singled_out, surest_guesses
+from vestige_analysis.verdicts.leaks import Judge, Outcome, outcomes_in, singled_out, standing_out
 
 FALSE_ALARMS = 0.05
 TOLERATED_AUC = 0.6
@@ -29,64 +30,109 @@ def judge_release(
     tolerated_auc: float = TOLERATED_AUC,
     *,
     doubt: str | None = None,
+    unfit: str | None = None,
+    controls: Sequence[SurestGuesses] = (),
+    control_auc: float = 0.5,
+    single_signals: tuple[Mapping[str, Scores], np.ndarray] | None = None,
+    canaries: int = 0,
+    independent: bool = False,
     fair_coins: bool = False,
     delta: float = 0,
     access: Access = "values",
     noun: str = "record",
+    gated: bool = False,
 ) -> ReleaseFindings:
-    """Aggregate findings that name no record. `doubt` is a reason why no verdict can be given.
+    """Aggregate findings that name no record. `Judge` explains `doubt`, `unfit` and the controls.
 
+    `single_signals` are further scores with their own memberships, which may cover more records than `scores` do.
+    The first records, as many as `canaries`, were made unusual, and are also judged by themselves.
+    `independent` says that each target's members were drawn without regard to the other targets'.
     `access` is the most that the agent shows: a release beyond it is not judged.
     """
-    corrected_level = 1 - FALSE_ALARMS / len(scores)  # Bonferroni: any attack may raise the alarm
-    attacks = {name: _measure(attack, member, corrected_level) for name, attack in scores.items()}
-    declared = all(attack.needs for attack in scores.values())
-    judged = _judge(attacks, tolerated_auc, doubt)
-    releases = {name: level for name, level in RELEASES.items() if declared and within(level, access)}
+    pooled = independent or fair_coins
+    planted = _planted(scores, member, canaries)
+    further = {name: group for name, group in {"single_signals": single_signals, "canaries": planted}.items() if group}
+    # Half of the risk goes to the attacks' AUCs. Their surest guesses share the rest with the further groups.
+    level, risk = 1 - FALSE_ALARMS / len(scores), FALSE_ALARMS / 2 / (1 + len(further))
+    attacks = {
+        name: _tested(attack, member, level, risk / len(scores), pooled) | _curves(attack, member)
+        for name, attack in scores.items()
+    }
     sample = {"targets": len(member), "records": member.shape[1], "lowest_fpr": rates.lowest_rate(member)}
-    return {
-        "verdict": judged["verdict"],
-        "reason": judged["reason"],
-        "strongest": judged["strongest"],
+    sample |= {"members": int(member.sum()), "non_members": int((~member).sum())}
+    sections = {name: _further_tests(group[0], group[1], risk, pooled) for name, group in further.items()}
+    outcomes = outcomes_in({"sample": sample, "attacks": attacks, **sections})
+
+    judge = Judge(tolerated_auc, noun, doubt, unfit, controls, control_auc)
+    verdict, reason = judge(outcomes)
+    declared = all(attack.needs for attack in scores.values())
+    release = {
+        name: judge.release(outcomes, needs) | {"strongest": _strongest(outcomes[: len(attacks)], needs)}
+        for name, needs in RELEASES.items()
+        if declared and within(needs, access)
+    }
+    findings: ReleaseFindings = {
+        "verdict": verdict,
+        "reason": reason,
+        "strongest": str(_strongest(outcomes[: len(attacks)])),
         "noun": noun,
-        "release": {name: _release(attacks, level, tolerated_auc, doubt) for name, level in releases.items()} or None,
-        "detectable_auc": intervals.detectable_auc(member, corrected_level),
+        "doubt": judge.obstacle(outcomes),
+        "release": release or None,
+        "singled_out": singled_out(outcomes),
+        "detectable_auc": intervals.detectable_auc(member, level),
         "epsilon_lower_bound": epsilon.strongest_bound(scores, member, delta, FALSE_ALARMS) if fair_coins else None,
-        "sample": sample | {"members": int(member.sum()), "non_members": int((~member).sum())},
+        "sample": sample,
         "attacks": attacks,
     }
+    if single_signals:
+        findings["single_signals"] = sections["single_signals"]
+    if planted:
+        alone = [replace(outcome, planted=False) for outcome in outcomes if outcome.planted]
+        verdict, reason = replace(judge, noun=f"planted {noun}")(alone)
+        about = {"records": canaries, "verdict": verdict, "reason": reason, "strongest": _strongest(alone)}
+        findings["canaries"] = about | sections["canaries"]
+        if fair_coins:
+            findings["canaries"]["epsilon"] = _one_run(scores, member[:, :canaries], delta or USUAL_DELTA)
+    if gated:
+        findings["gate"] = _gate(judge, outcomes)
+    return findings
 
 
-def with_canaries(
-    findings: ReleaseFindings, scores: Mapping[str, Scores], member: np.ndarray, count: int
-) -> ReleaseFindings:
-    """The first `count` records were made unusual. A mean over all can hide that those are revealed."""
+def _gate(judge: Judge, outcomes: Sequence[Outcome]) -> Gate:
+    bound, objections = judge.gate(outcomes)
+    passes = f"Every attack's AUC is shown to be under {bound:.2f}, and no few {judge.noun}s stand out from the rest."
+    return {
+        "max_auc": judge.tolerated_auc,
+        "bound": bound,
+        "passed": not objections,
+        "doubt": judge.obstacle(outcomes),
+        "reason": " ".join(objections) or passes,
+    }
+
+
+def _strongest(outcomes: Sequence[Outcome], access: Access | None = None) -> str | None:
+    """Of the attacks that this access allows: the one with the surest AUC, unless only surest guesses succeed."""
+    allowed = [outcome for outcome in outcomes if not access or (outcome.needs and within(outcome.needs, access))]
+    if not allowed:
+        return None
+    best = max(allowed, key=lambda outcome: outcome.corrected_interval[0])
+    sure = [outcome for outcome, test in standing_out(allowed) if test["detected"]]
+    return sure[0].name if sure and best.corrected_interval[0] <= 0.5 else best.name
+
+
+def _planted(scores: Mapping[str, Scores], member: np.ndarray, count: int) -> tuple[Fields, np.ndarray] | None:
     mixed = member[:, :count].any(1) & ~member[:, :count].all(1)  # a target needs some of them on each side
     if not mixed.any():
-        return findings
-    planted = {name: replace(one, values=one.values[mixed, :count]) for name, one in scores.items()}
-    attacks = {
-        name: _measure(one, member[mixed, :count], 1 - FALSE_ALARMS / len(scores)) for name, one in planted.items()
-    }
-    judged = _judge(attacks, TOLERATED_AUC, None)
-    aucs = {name: {key: one[key] for key in ("auc", "auc_interval")} for name, one in attacks.items()}
-    findings = {**findings, "canaries": {"records": count, **judged, "attacks": aucs}}
-    if whole := findings["epsilon_lower_bound"]:  # so a fair coin decided each membership
-        findings["canaries"]["epsilon"] = _one_run(scores, member[:, :count], whole["delta"] or USUAL_DELTA)
-    if judged["verdict"] == "leaks":
-        reason = (
-            f"No leak was detected on average, but {judged['strongest']} has an AUC of "
-            f"{attacks[judged['strongest']]['auc']:.2f} on the unusual records that were planted."
-        )
-        for one in cast(Fields, findings), *(findings["release"] or {}).values():
-            one |= {"verdict": "inconclusive", "reason": reason} if one["verdict"] == "no-leak-detected" else {}
-    return findings
+        return None
+    own = {name: replace(attack, values=attack.values[mixed, :count]) for name, attack in scores.items()}
+    return own, member[mixed, :count]
 
 
 def _one_run(scores: Mapping[str, Scores], member: np.ndarray, delta: float) -> Fields:
     """For each target by itself, the bounds on ε that its planted records give."""
     alone = [
-        {name: Scores(one.values[[n], : member.shape[1]]) for name, one in scores.items()} for n in range(len(member))
+        {name: Scores(attack.values[[target], : member.shape[1]]) for name, attack in scores.items()}
+        for target in range(len(member))
     ]
     return {"delta": delta} | {
         name: [
@@ -97,55 +143,15 @@ def _one_run(scores: Mapping[str, Scores], member: np.ndarray, delta: float) -> 
     }
 
 
-def possible_auc(attacks: Fields) -> float:
-    """The largest AUC that is not ruled out. An attack that is reliably wrong works too, turned around."""
-    return max(max(1 - low, high) for low, high in (attack["corrected_interval"] for attack in attacks.values()))
+def _further_tests(scores: Mapping[str, Scores], member: np.ndarray, risk: float, pooled: bool) -> Fields:
+    """The AUCs take half of the risk, which is one end of their intervals, and the surest guesses the other half."""
+    each = risk / len(scores)
+    attacks = {name: _tested(attack, member, 1 - each, each / 2, pooled) for name, attack in scores.items()}
+    return {"members": int(member.sum()), "non_members": int((~member).sum()), "attacks": attacks}
 
 
-def _release(attacks: Fields, access: Access, tolerated_auc: float, doubt: str | None) -> Fields:
-    """The verdict for someone who has this access and no more."""
-    possible = {name: attack for name, attack in attacks.items() if within(attack["needs"], access)}
-    judged = _judge(possible, tolerated_auc, doubt) if possible else {"verdict": None, "strongest": None}
-    if judged["verdict"] != "leaks" and all(attack["needs"] != access for attack in possible.values()):
-        return judged | {"verdict": "inconclusive", "reason": f"No attack that reads {access} was run."}
-    return judged
-
-
-def _judge(attacks: Fields, tolerated_auc: float, doubt: str | None) -> Fields:
-    strongest = max(attacks, key=lambda name: attacks[name]["corrected_interval"][0])
-    verdict, reason = ("inconclusive", doubt) if doubt else _verdict(attacks, strongest, tolerated_auc)
-    return {"verdict": verdict, "reason": reason, "strongest": strongest}
-
-
-def _verdict(attacks: Fields, strongest: str, tolerated_auc: float) -> tuple[str, str]:
-    ranges = {name: attack["corrected_interval"] for name, attack in attacks.items()}
-    if ranges[strongest][0] > 0.5:
-        return "leaks", (
-            f"Shown one record that the agent trained on and one that it did not, {strongest} picks the right one "
-            f"{attacks[strongest]['auc']:.0%} of the time. Guessing would get 50%."
-        )
-    if (possible := possible_auc(attacks)) < tolerated_auc:
-        return "no-leak-detected", (
-            f"No attack did clearly better than chance, and an AUC above {possible:.2f} is ruled out for each. "
-            "A smaller leak, or one that these attacks miss, may remain."
-        )
-    if backwards := [name for name, (_, high) in ranges.items() if high < 0.5]:
-        return "inconclusive", (
-            f"{backwards[0]} scores non-members above members, so turned around it might work. "
-            "A higher score must mean a likelier member."
-        )
-    return "inconclusive", (
-        f"No attack did clearly better than chance, but the sample cannot rule out an AUC of up to {possible:.2f}. "
-        "More records, or more targets in a study, would narrow that."
-    )
-
-
-def _measure(scores: Scores, member: np.ndarray, corrected_level: float) -> Fields:
-    values = scores.values
-    called = cross_fitted_calls(values, member) if scores.threshold is None else values > scores.threshold
-    auc, accuracy = intervals.auc(values, member), intervals.balanced_accuracy(called, member)
-    edges = np.linspace(values.min(), values.max(), BINS + 1)
-    inside, outside = (np.histogram(values[side], edges)[0].tolist() for side in (member, ~member))
+def _tested(scores: Scores, member: np.ndarray, corrected_level: float, surest_risk: float, pooled: bool) -> Fields:
+    auc = intervals.auc(scores.values, member)
     return {
         "needs": scores.needs,
         "description": scores.description,
@@ -153,6 +159,18 @@ def _measure(scores: Scores, member: np.ndarray, corrected_level: float) -> Fiel
         "auc_spread": auc.spread,
         "auc_interval": list(auc.interval()),
         "corrected_interval": list(auc.interval(corrected_level)),
+        "surest": surest_guesses(scores.values, member, surest_risk, pooled),
+        "singled_out": most_singled_out(scores.values, member),
+    }
+
+
+def _curves(scores: Scores, member: np.ndarray) -> Fields:
+    values = scores.values
+    called = cross_fitted_calls(values, member) if scores.threshold is None else values > scores.threshold
+    accuracy = intervals.balanced_accuracy(called, member)
+    edges = np.linspace(values.min(), values.max(), BINS + 1)
+    inside, outside = (np.histogram(values[side], edges)[0].tolist() for side in (member, ~member))
+    return {
         "accuracy": accuracy.mean,
         "accuracy_spread": accuracy.spread,
         "accuracy_interval": list(accuracy.interval()),

@@ -107,7 +107,7 @@ def conclusion(results: Results) -> str:
 
 
 def _leaks(setting: Results) -> bool:
-    """A trial whose agents did not learn gives no verdict, yet an attack may clearly succeed on it."""
+    """Repetitions may show together what none shows alone."""
     return bool({"leaks", "still-detectable"} & {*setting["verdicts"]}) or setting["auc"]["interval"][0] > TOLERATED_AUC
 
 

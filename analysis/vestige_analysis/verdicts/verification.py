@@ -22,6 +22,7 @@ from vestige_analysis.verdicts.release import FALSE_ALARMS
 
 ByTest = Mapping[str, np.ndarray]  # a score for each audited episode
 LEAST_AGREEMENT = 0.8  # where the only reference is a short training, and so a low bar
+EXTREME_SHARE = 0.01
 FEWEST_UNITS = 5  # on each side of a held-out audit
 TWO_READINGS = (
     "The attack {} stands out. That is either a trace of the removed episodes, or the agent fits the retained ones "
@@ -60,9 +61,11 @@ def judge_request(
     `person` holds the further evidence of a request for one owner.
     """
     original, unlearned, attacked = suspects["original"], suspects["unlearned"], attacked or {}
+    agrees = agreement(episodes, original, unlearned)
+    references_agree = min((agreement(episodes, original, reference) for reference in references), default=0)
     utility: Fields = {
-        "agreement": agreement(episodes, original, unlearned),
-        "reference_agreement": min((agreement(episodes, original, one) for one in references), default=None),
+        "agreement": max(agrees, 0.0),
+        "reference_agreement": max(references_agree, 0.0) if references else None,
         "returns": {name: _mean(own) for name, own in returns.items()} if returns else None,
     }
     found: DeletionFindings = {
@@ -87,7 +90,8 @@ def judge_request(
     # Against references, a further attack sets the removed episodes beside the retained ones, which has two readings.
     detections = [name for name, test in audit["unlearned"]["views"].items() if test["detected"]]
     sure = [name for name in detections if matched or name not in attacked.get("unlearned", ())]
-    obstacle = TWO_READINGS.format(detections[0]) if detections else _broken(utility, LEAST_AGREEMENT * bool(matched))
+    needed = max(references_agree - TOLERATED_LOSS, LEAST_AGREEMENT if matched else 0)
+    obstacle = TWO_READINGS.format(detections[0]) if detections else _broken(utility["returns"], agrees, needed)
     verdict, reason = deletion.deletion_verdict(
         doubt=doubt,
         detected_by=next(iter(sure), None),
@@ -115,7 +119,10 @@ def _with_original(episodes: LoggedSteps, original: StepAnswers, unlearned: Step
 
 
 def agreement(episodes: LoggedSteps, first: StepAnswers, second: StepAnswers) -> float:
-    """On retained steps: the share of equal actions, or if continuous the share of their variance that is matched."""
+    """On retained steps: the share of equal actions, or if continuous the share of their variance that is matched.
+
+    The second is R², which is negative for an agent that matches none of it. The record then says 0.
+    """
     one, other = (answers["actions"][episodes.retained_steps] for answers in (first, second))
     if episodes.discrete:
         return float((one.argmax(1) == other.argmax(1)).mean())
@@ -130,7 +137,7 @@ def against_references(suspects: Mapping[str, ByTest], null: Sequence[ByTest]) -
     """Each reference, scored against the others, shows what an agent that never saw the episodes looks like."""
 
     def judged(own: ByTest, others: Sequence[ByTest]) -> Fields:
-        risk, tests = FALSE_ALARMS / len(own), {}
+        risk, tests = deletion.ON_AVERAGE / len(own), {}
         for name, scores in own.items():
             rows = np.array([one[name] for one in others])
             # A score has a spread of about 1, so a mean of few is uncertain however alike the references are.
@@ -140,13 +147,24 @@ def against_references(suspects: Mapping[str, ByTest], null: Sequence[ByTest]) -
             around = _width(theirs, FALSE_ALARMS, least=1 / np.sqrt(12 * len(scores)))
             interval = max(auc - around, 0), min(auc + around, 1)
             score, limits = scores.mean(), (usual - width, usual + width)
-            tests[name] = deletion.tested(score, limits, (score - usual) / width, auc, interval)
+            few = _few_stand_out(scores, rows, deletion.AMONG_THE_SUREST / len(own))
+            tests[name] = deletion.tested(score, limits, (score - usual) / width, auc, interval, few)
         return {"views": tests}
 
     controls = (judged(one, [*null[:n], *null[n + 1 :]])["views"] for n, one in enumerate(null))
     alarms = sum(any(test["detected"] for test in tests.values()) for tests in controls)
     found: Fields = {who: judged(scores, null) for who, scores in suspects.items()}
     return found | {"against": "references", "references": len(null), "false_alarms": alarms}
+
+
+def _few_stand_out(scores: np.ndarray, references: np.ndarray, risk: float) -> bool:
+    """Whether its most extreme scores, at either end, go further than the references' own. A mean would hide them."""
+    count = ceil(EXTREME_SHARE * len(scores))
+    for sign in 1, -1:
+        own, *theirs = np.sort(sign * np.vstack([scores, references]))[:, -count:].mean(1)
+        if own - np.mean(theirs) > _width(np.array(theirs), risk, least=1 / np.sqrt(count)):
+            return True
+    return False
 
 
 def _width(values: np.ndarray, risk: float, least: float) -> float:
@@ -175,10 +193,10 @@ def _against_held_out(
     return found | {"against": "held-out", "by_owner": member.size < len(unit), "agent_free_control": control}, doubt
 
 
-def _broken(utility: Fields, least_agreement: float) -> str | None:
-    if returns := utility["returns"]:
+def _broken(returns: Fields | None, agrees: float, needed: float) -> str | None:
+    if returns:
         return deletion.lost_return(returns["unlearned"]["mean"], returns["original"]["mean"], TOLERATED_LOSS)
-    if utility["agreement"] < max(utility["reference_agreement"] - TOLERATED_LOSS, least_agreement):
+    if agrees < needed:
         return "Nothing was detected, but it acts too little like the original: it may be broken."
     return None
 

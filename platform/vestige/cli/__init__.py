@@ -5,8 +5,9 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -38,6 +39,19 @@ AUDITED = {
 app = typer.Typer(help=ABOUT, add_completion=False, pretty_exceptions_enable=False, **PLAIN)
 app.add_typer(dataset := typer.Typer(help="Datasets of trajectories.", **PLAIN), name="dataset")
 app.add_typer(ledger := typer.Typer(help="The list of the deletions that led to an agent.", **PLAIN), name="ledger")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"vestige {version('vestige')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    _: Annotated[bool, typer.Option("--version", help="Print the version and exit.", callback=_print_version)] = False,
+) -> None:
+    pass
 
 
 def _study_command(function: Callable[..., Fields], summary: str) -> None:

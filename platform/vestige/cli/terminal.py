@@ -8,7 +8,7 @@ from rich.table import Column, Table
 
 from vestige.api.context import console_for
 from vestige.runtime.jobs import PlannedAgent
-from vestige_analysis.reports.wording import COSTS, next_step
+from vestige_analysis.reports.wording import COSTS, about_the_gate, next_step
 from vestige_analysis.results import Fields, former_names
 
 console = console_for(quiet=False, stderr=False)
@@ -229,10 +229,7 @@ def _show_attacks(results: Fields) -> None:
     if results["kind"] == "audit" and results["subject"]["contents"]:
         console.print(f"The file itself holds training data: {'; '.join(results['subject']['contents'])}")
     if gate := results.get("gate"):
-        console.print(
-            f"The gate {'passes' if gate['passed'] else 'fails'}: "
-            + "an AUC of up to {bound:.2f} is possible, and --max-auc is {max_auc:g}".format(**gate)
-        )
+        console.print(f"The gate {'passes' if gate['passed'] else 'fails'}. {about_the_gate(gate, results['reason'])}")
     if "twin" in results:
         _show_defence(results)
 

@@ -15,7 +15,7 @@ from vestige.records.members import owner_units
 from vestige.records.trajectories import Trajectories, Trajectory
 from vestige_analysis.errors import UserError
 
-# On each side. With so many episodes an AUC is known to about 0.01, and more would change no verdict.
+# On each side, for the attacks that are fitted. With so many episodes an AUC is known to about 0.01.
 MOST_EPISODES, MOST_STEPS, FEWEST_EPISODES = 5000, 250_000, 500
 MOST_NUMBERS = 25_000_000  # of the observations
 WHOLE_OWNERS = 200  # where fewer owners would fit into the sample, each gives only some episodes
@@ -41,6 +41,16 @@ class LogMembership:
     @property
     def sample(self) -> list[Logged]:
         return list(compress(self.everyone, self.audited))
+
+    @property
+    def member(self) -> np.ndarray:
+        return np.array([episode.member for episode in self.everyone])
+
+    def unit_names(self) -> list[str]:
+        firsts = [self.everyone[first] for first in np.unique(self.units, return_index=True)[1]]
+        if not self.by_owner:
+            return [episode.name for episode in firsts]
+        return [episode.owner or f"group of {episode.name}" for episode in firsts]
 
     def records(self, chosen: np.ndarray) -> Trajectories:
         own = [*compress(self.everyone, chosen)]

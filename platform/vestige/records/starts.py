@@ -1,24 +1,21 @@
 """Records that an agent plays: maps, seeds and files. Many seeds give one map, so content tells them apart."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from minigrid.core.grid import Grid
 from minigrid.minigrid_env import MiniGridEnv
 
-from vestige.records.observations import joined
 from vestige.records.record_set import RecordSet
+from vestige.records.seed_check import content_hash, pose_of
 from vestige.records.tasks import Task
 from vestige_analysis.errors import UserError
 
-FINGERPRINT_STEPS = 20
 PATIENCE = 3000  # seeds in a row that bring nothing new, after which a task counts as exhausted
 
 
@@ -43,13 +40,10 @@ class Starts(RecordSet[Start]):
 
 
 def read_start(env: gym.Env, seed: int) -> Start:
-    observation, _ = env.reset(seed=seed)
-    if not isinstance(core := env.unwrapped, MiniGridEnv):
-        return Start(_fingerprint(env, observation), seed)
-    grid = core.grid.encode()
-    pose = (int(core.agent_pos[0]), int(core.agent_pos[1]), int(core.agent_dir))
-    content = repr((grid.shape, pose, core.mission)).encode() + grid.tobytes()
-    return Start(hashlib.sha256(content).hexdigest(), seed, grid, pose)
+    content = content_hash(env, seed)
+    if isinstance(core := env.unwrapped, MiniGridEnv):
+        return Start(content, seed, core.grid.encode(), pose_of(core))
+    return Start(content, seed)
 
 
 def fresh_starts(env: gym.Env, rng: np.random.Generator, taken: Iterable[str] = ()) -> Iterator[Start]:
@@ -80,15 +74,3 @@ def draw_map(record: Start) -> np.ndarray:
     """An RGB picture of a MiniGrid record, by MiniGrid's own renderer."""
     assert record.grid is not None and record.pose is not None
     return Grid.decode(record.grid)[0].render(16, record.pose[:2], record.pose[2])
-
-
-def _fingerprint(env: gym.Env, first: Any) -> str:
-    """An opaque environment's content is what it shows under one fixed sequence of actions."""
-    digest = hashlib.sha256(joined(first, steps=False).tobytes())
-    env.action_space.seed(0)
-    for _ in range(FINGERPRINT_STEPS):
-        observation, reward, terminated, truncated, _ = env.step(env.action_space.sample())
-        digest.update(joined(observation, steps=False).tobytes() + np.float64(reward).tobytes())
-        if terminated or truncated:
-            break
-    return digest.hexdigest()

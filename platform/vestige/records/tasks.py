@@ -23,6 +23,7 @@ from minigrid.minigrid_env import MiniGridEnv
 from minigrid.wrappers import ImgObsWrapper
 
 from vestige.records.observations import joined
+from vestige.records.seed_check import check_seeds
 from vestige.runtime import plugins
 from vestige_analysis.errors import UserError
 
@@ -104,6 +105,8 @@ def open_task(source: EnvSpec | bytes, limit: int | None, wrappers: Sequence[byt
     with (task := Task(source, limit, tuple(wrappers))).make(file) as env:
         if not isinstance(does := env.action_space, spaces.Discrete | spaces.MultiDiscrete | spaces.Box):
             raise UserError(f"the environment has {does} actions, and Vestige needs Discrete, MultiDiscrete or Box")
+        if not isinstance(source, bytes):  # with a factory, the file is the record
+            check_seeds(env)
         core, own_limit = env.unwrapped, env.spec and env.spec.max_episode_steps
         if isinstance(core, MiniGridEnv):
             env.reset(seed=0)  # BabyAI levels set their step limit here

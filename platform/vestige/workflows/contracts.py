@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from rich.console import Console
 
-from vestige.records.starts import read_start
 from vestige.runtime.plugins import KINDS, is_own
 from vestige.runtime.run import Run
 from vestige.runtime.scheduler import Scheduler
@@ -31,8 +30,7 @@ def checks(kind: str, name: str, settings: Mapping[str, Any], run: Run) -> Itera
     layers = Layers(merged(*Layers.read(preset, tiny)), merged({KEYS[kind]: name}, settings))
     plan, study = plan_study(layers, lambda notice: None)
     yield "It loads, and its parameters have the declared types."
-    if kind == "task":
-        _check_records(plan)
+    if kind == "task":  # opening it has checked this
         yield "A seed always gives the same record."
     found = []
     with run.pool(plan.config) as pool:
@@ -47,16 +45,6 @@ def checks(kind: str, name: str, settings: Mapping[str, Any], run: Run) -> Itera
             "hold one result of many. Draw random numbers only from the generator that Vestige passes in"
         )
     yield "The same seed gives the same results."
-
-
-def _check_records(plan: Any) -> None:
-    with plan.task.make() as env:
-        for start in reversed(plan.pool):
-            if read_start(env, start.seed).id != start.id:
-                raise UserError(
-                    f"the task gave another episode when it was reset with the seed {start.seed} again. All that is "
-                    "random in it must come from self.np_random, which super().reset(seed=seed) seeds"
-                )
 
 
 def _outcome(private: Results, name: str) -> Any:

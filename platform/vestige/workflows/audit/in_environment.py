@@ -26,9 +26,11 @@ from vestige.training.trainer import Spec, Training
 from vestige.workflows.audit.options import Options, Stream
 from vestige.workflows.audit.plan import Plan
 from vestige.workflows.study.results import pictures
+from vestige_analysis.attacks.single_signals import SingleSignals, single_signals, unit_scores
 from vestige_analysis.errors import UserError
 from vestige_analysis.results import AuditFindings, Fields, Results
 from vestige_analysis.signals import LEVELS, Scores, Shadow, Signals
+from vestige_analysis.stats.controls import owner_means
 from vestige_analysis.stats.exposure import exposure_table
 from vestige_analysis.stats.intervals import mean_interval
 from vestige_analysis.verdicts.own_agent import Sample, judge_played
@@ -51,6 +53,12 @@ class InEnvironment(Plan):
     def record_ids(self) -> list[str]:
         return self.lists.starts.ids
 
+    @property
+    def unit_names(self) -> list[str]:
+        starts = self.lists.starts
+        firsts = [starts[first] for first in np.unique(self.unit, return_index=True)[1]]
+        return [starts.owners.get(start.id) or str(start.file or f"seed {start.seed}") for start in firsts]
+
     def summary(self) -> list[str]:
         counts = self.lists.counts
         lines = ["{} agent: {members:,} members and {non_members:,} non-members".format(self.agent.format, **counts)]
@@ -69,16 +77,26 @@ class InEnvironment(Plan):
             raise UserError(f"the agent shows its {level}, and a shadow does not: --trainer must give its like")
         return signals
 
+    def single_signals(self, target: Signals) -> SingleSignals:
+        scores = unit_scores(single_signals(target), self.unit, np.ones(len(self.unit)))
+        return SingleSignals(scores, owner_means(self.member[None], self.unit) == 1, self.unit_names)
+
     def judge(
-        self, by_unit: Mapping[str, Scores], by_record: Mapping[str, Scores], target: Signals, shadows: Sequence[Shadow]
+        self,
+        by_unit: Mapping[str, Scores],
+        by_record: Mapping[str, Scores],
+        singles: SingleSignals,
+        target: Signals,
+        shadows: Sequence[Shadow],
     ) -> AuditFindings:
         starts = self.lists.starts
         at_random = self.play(RandomAgent(self.agent.action_space, self.options.probe_seed), starts)
         features = np.hstack([starts.features().astype(np.float32), at_random["returns"], at_random["lengths"]])
         noun = "owner" if starts.owners else "map" if starts.task.minigrid else "record"
         sample = Sample(self.member, self.unit, features, noun)
+        max_auc, unchecked = self.options.max_auc, self.agent.unchecked
         return judge_played(
-            by_unit, sample, target, shadows, at_random["returns"], self.options.max_auc, self.agent.unchecked
+            by_unit, singles, sample, target, shadows, self.origin, at_random["returns"], max_auc, unchecked
         )
 
     def described(self) -> Fields:
@@ -127,7 +145,9 @@ def in_environment(options: Options, agent: OutsideAgent) -> InEnvironment:
     repeats = agent.model.deterministic and "action" in agent.provides and not of_files  # a seed then has one episode
     rollouts = options.rollouts or (1 if repeats else ROLLOUTS_SIMULATED if task.family else ROLLOUTS)
     shadows = _shadows(options, agent, lists, rollouts) if options.train else []
-    plan = InEnvironment(options, agent, lists.member, lists.unit, shadows, lists, rollouts)
+    plan = InEnvironment(
+        options, agent, lists.member, lists.unit, shadows, "trainer" if shadows else "none", lists, rollouts
+    )
     if options.expected_return is not None:
         _check_return(plan, options.expected_return)
         agent.unchecked = None

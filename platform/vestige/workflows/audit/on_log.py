@@ -23,12 +23,15 @@ from vestige.workflows.attacks import ON_LOGS
 from vestige.workflows.audit.options import Options, Stream
 from vestige.workflows.audit.plan import Plan
 from vestige.workflows.audit.references import plan_references
+from vestige_analysis.attacks.columns import Columns
+from vestige_analysis.attacks.single_signals import SingleSignals, single_signals, unit_scores
 from vestige_analysis.errors import UserError
 from vestige_analysis.reports.wording import about_references, about_the_log
 from vestige_analysis.results import AuditFindings, Fields, Results
 from vestige_analysis.signals import Scores, Shadow, Signals
+from vestige_analysis.stats.controls import owner_means
 from vestige_analysis.stats.exposure import exposed_steps, exposure_table
-from vestige_analysis.verdicts.logs import LoggedSample, judge_logged
+from vestige_analysis.verdicts.logs import LoggedSample, WholeLog, judge_logged
 
 LISTED = 100  # episodes and steps in the private report
 NO_REWARDS = (
@@ -57,6 +60,11 @@ class OnLog(Plan):
     def record_ids(self) -> list[str]:
         return self.pool.ids
 
+    @property
+    def unit_names(self) -> list[str]:
+        names = self.lists.unit_names()
+        return [names[unit] for unit in np.unique(self.lists.units[self.lists.audited])]
+
     def summary(self) -> list[str]:
         first = "{} agent: {members:,} episodes that it trained on, and {non_members:,} others"
         lines = [first.format(self.agent.format, **self.lists.counts), *self.dataset.notes]
@@ -71,8 +79,32 @@ class OnLog(Plan):
         agent = d3.of_entry(shadow, self.pool, self.options.gamma)
         return self._signals(probe_log(agent, self.pool, self.options.probe_seed))
 
+    def single_signals(self, target: Signals) -> SingleSignals:
+        lists, everyone = self.lists, self._everyone
+        signals = single_signals(target) if lists.audited.all() else self._signals_in_parts(everyone)
+        inside = owner_means(lists.member[None], lists.units) == 1
+        return SingleSignals(unit_scores(signals, lists.units, everyone.lengths), inside, lists.unit_names())
+
+    @cached_property
+    def _everyone(self) -> Trajectories:
+        return self.lists.records(np.ones(len(self.lists.everyone), bool))
+
+    def _signals_in_parts(self, episodes: Trajectories) -> Columns:
+        """No part is larger than the sample. Their order is that of the hashes, so each holds both sides."""
+        parts = []
+        for places in np.array_split(np.arange(len(episodes)), -(-len(episodes) // len(self.pool))):
+            arrays = probe_log(self.agent, episodes[places[0] : places[-1] + 1], self.options.probe_seed)
+            parts.append(single_signals(logged_signals(Signals(logged=True), arrays)))
+        shared = [name for name in parts[0] if all(name in part for part in parts)]
+        return {name: np.concatenate([part[name] for part in parts]) for name in shared}
+
     def judge(
-        self, by_unit: Mapping[str, Scores], by_record: Mapping[str, Scores], target: Signals, shadows: Sequence[Shadow]
+        self,
+        by_unit: Mapping[str, Scores],
+        by_record: Mapping[str, Scores],
+        singles: SingleSignals,
+        target: Signals,
+        shadows: Sequence[Shadow],
     ) -> AuditFindings:
         names = {role: self.dataset.names_of(role) for role in ("observation", "action")}
         unchecked = wrong_columns(self.agent, self.pool.where(self.member), names) or self.agent.unchecked
@@ -88,7 +120,12 @@ class OnLog(Plan):
             split_by_episode=bool(self.lists.counts["owners_on_both_sides"]),
             expected_error=self.options.expected_error,
         )
-        return judge_logged(by_unit, by_record, sample, target, shadows, self.options.max_auc, unchecked)
+        everyone, max_auc = self._everyone, self.options.max_auc
+        steps = everyone.steps("observations"), everyone.steps("actions")
+        whole = WholeLog(self.lists.member, self.lists.units, everyone.lengths, *steps)
+        return judge_logged(
+            by_unit, by_record, singles, sample, whole, target, shadows, self.origin, max_auc, unchecked
+        )
 
     def described(self) -> Fields:
         return {
@@ -111,10 +148,7 @@ class OnLog(Plan):
         steps = [names[row.pop("record")] | row for row in exposed_steps(target, shadows, self.member, LISTED)]
         if not self.lists.by_owner:
             return {"records": exposure_table(names, by_unit, self.member[None], public["strongest"]), "steps": steps}
-        owners = [
-            {"id": sample[first].owner or f"group of {sample[first].name}", "episodes": int(size)}
-            for first, size in zip(firsts, sizes, strict=True)
-        ]
+        owners = [{"id": name, "episodes": int(size)} for name, size in zip(self.unit_names, sizes, strict=True)]
         records = exposure_table(owners, by_unit, self.member[None, firsts], public["strongest"])
         episodes = exposure_table(names, by_record, self.member[None], public["by_episode"]["strongest"])
         return {"records": records, "episodes": [one for one in episodes[:LISTED] if one["member"][0]], "steps": steps}
@@ -135,9 +169,9 @@ def on_log(options: Options, agent: OutsideAgent) -> OnLog:
     lists = log_membership(episodes, stream(options.seed, Stream.RECORDS))
     agent.fit_log(Dataset(dataset.format, whole, dataset.notes), options.hints)
     shadows, references = plan_references(options, agent, lists)
-    member = np.array([one.member for one in lists.sample])
+    member = lists.member[lists.audited]
     unit = np.unique(lists.units[lists.audited], return_inverse=True)[1]
-    return OnLog(options, agent, member, unit, shadows, dataset, lists, references)
+    return OnLog(options, agent, member, unit, shadows, references["kind"], dataset, lists, references)
 
 
 def _check_alike(dataset: Dataset, other: Dataset, origin: str) -> None:

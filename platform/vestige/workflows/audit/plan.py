@@ -11,8 +11,10 @@ from vestige.agents.outside import OutsideAgent
 from vestige.runtime.store import Entry
 from vestige.training.trainer import Training
 from vestige.workflows.audit.options import Options
+from vestige_analysis.attacks.single_signals import SingleSignals
 from vestige_analysis.results import AuditFindings, Fields, Results
 from vestige_analysis.signals import Scores, Shadow, Signals
+from vestige_analysis.verdicts.own_agent import Origin
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,12 +24,17 @@ class Plan(ABC):
     member: np.ndarray  # for each audited record
     unit: np.ndarray  # the records of one owner are one sample
     shadows: list[tuple[Training, np.ndarray]]  # each with its own members, drawn without regard to the agent's
+    origin: Origin  # of the shadows
 
     usual_attacks: ClassVar[Sequence[str]]  # of those that learn from shadows
 
     @property
     @abstractmethod
     def record_ids(self) -> list[str]: ...
+
+    @property
+    @abstractmethod
+    def unit_names(self) -> list[str]: ...
 
     @abstractmethod
     def summary(self) -> list[str]: ...
@@ -40,8 +47,16 @@ class Plan(ABC):
     def signals_of(self, shadow: Entry, target: Signals) -> Signals: ...
 
     @abstractmethod
+    def single_signals(self, target: Signals) -> SingleSignals: ...
+
+    @abstractmethod
     def judge(
-        self, by_unit: Mapping[str, Scores], by_record: Mapping[str, Scores], target: Signals, shadows: Sequence[Shadow]
+        self,
+        by_unit: Mapping[str, Scores],
+        by_record: Mapping[str, Scores],
+        singles: SingleSignals,
+        target: Signals,
+        shadows: Sequence[Shadow],
     ) -> AuditFindings: ...
 
     @abstractmethod

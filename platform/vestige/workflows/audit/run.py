@@ -21,11 +21,14 @@ from vestige.workflows.audit.plan import Plan
 from vestige.workflows.study.results import PACKAGES
 from vestige_analysis.attacks.columns import signal_columns
 from vestige_analysis.attacks.cross_fit import without_shadows
+from vestige_analysis.attacks.single_signals import SingleSignals
 from vestige_analysis.errors import UserError
 from vestige_analysis.reports import run_folder
 from vestige_analysis.results import AuditFindings, AuditResult, Fields, Results, header
 from vestige_analysis.signals import Scores, Shadow, Signals, in_common
 from vestige_analysis.stats.controls import owner_means
+from vestige_analysis.stats.exposure import outscoring
+from vestige_analysis.verdicts.leaks import outcomes_in, standing_out
 
 
 def audit(options: Options, run: Run, opened: OutsideAgent | None = None) -> Results:
@@ -76,14 +79,26 @@ def examine(
 ) -> tuple[Results, Results]:
     """The results that are safe to pass on, and the private ones."""
     by_unit, by_record = attack(plan, asked, target, shadows)
-    public = _public(plan, plan.judge(by_unit, by_record, target, shadows), counts)
+    singles = plan.single_signals(target)
+    public = _public(plan, plan.judge(by_unit, by_record, singles, target, shadows), counts)
     config = plan.options.model_dump(mode="json") | public["config"]
-    secrets = plan.secrets(by_unit, by_record, target, shadows, public)
+    secrets = plan.secrets(by_unit, by_record, target, shadows, public) | _standing_out(plan, by_unit, singles, public)
     names, everyone = ["target 1", *(job.label for job, _ in plan.shadows)], [Shadow(target, plan.member), *shadows]
     secrets["signals"] = signal_columns(
         names, plan.record_ids, [one.signals for one in everyone], np.array([one.member for one in everyone])
     )
     return public, {**public, **secrets, "private": True, "config": config}
+
+
+def _standing_out(plan: Plan, by_unit: dict[str, Scores], singles: SingleSignals, public: Results) -> Fields:
+    """The members behind the clearest of the surest guesses. Some may lie outside the sample of exposure.csv."""
+    for outcome, test in standing_out(outcomes_in(public)):
+        if test["detected"] and public["verdict"] == "leaks":
+            sampled = SingleSignals(by_unit, owner_means(plan.member[None], plan.unit) == 1, plan.unit_names)
+            found, accused = sampled if outcome.name in by_unit else singles, test["false_accusations"]
+            ids = outscoring(found.scores[outcome.name], found.member, found.names, accused)
+            return {"standing_out": {"attack": outcome.name, "false_accusations": accused, "ids": ids}}
+    return {}
 
 
 def attack(

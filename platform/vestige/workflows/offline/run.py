@@ -25,15 +25,15 @@ from vestige.workflows.unlearning.probing import own_signals_job, returns_job
 from vestige_analysis.attacks.columns import signal_columns
 from vestige_analysis.errors import UserError
 from vestige_analysis.results import Fields, OfflineResult, Results, header
-from vestige_analysis.signals import Scores, Shadow, within
+from vestige_analysis.signals import Access, Scores, Shadow, within
 from vestige_analysis.stats.controls import owner_means
 from vestige_analysis.stats.exposure import exposure_table
-from vestige_analysis.verdicts.release import judge_release, with_canaries
+from vestige_analysis.verdicts.release import judge_release
 
 # Raise this when a change makes the same agent and trajectories give other signals.
 PROBE_VERSION = 1
 NOT_LEARNED = (
-    "A target got less than halfway from random actions' return to the log's, so the attacks say nothing about a "
+    "A target got less than halfway from random actions' return to the log's, so a failed attack says nothing about a "
     "trained agent. Raise agent.steps, or weaken the defence."
 )
 
@@ -66,16 +66,24 @@ def _study(plan: Plan, pool: Pool, scheduler: Scheduler) -> tuple[OfflineResult,
     utility = _utility(plan, pool, dict([*agents.items()][: config.targets]), scheduler)
     competent = 2 * min(utility["returns"]) >= utility["random_return"] + utility["logged_return"]
     member, privacy = plan.member[: config.targets, : sizes.audited], plan.defence.privacy()
-    how: Fields = {"fair_coins": sizes.fair_coins, "delta": (privacy and privacy["delta"]) or 0, "access": access}
     # Only here do the targets' memberships meet the scores.
     findings = judge_release(
-        scores, member, config.tolerated_auc, doubt=None if competent else NOT_LEARNED, noun="owner", **how
+        scores,
+        member,
+        config.tolerated_auc,
+        unfit=None if competent else NOT_LEARNED,
+        canaries=sizes.canaries,
+        independent=True,
+        fair_coins=sizes.fair_coins,
+        delta=(privacy and privacy["delta"]) or 0,
+        access=access,
+        noun="owner",
     )
     return (
         {
             "kind": "offline",
             **header("ray", "torch", "d3rlpy", "gymnasium"),
-            **with_canaries(findings, scores, member, sizes.canaries),
+            **findings,
             "config": config.model_dump(exclude={**dict.fromkeys(UNPUBLISHED, True), "data": {"source", "columns"}}),
             "agents": {},
             "utility": utility,
@@ -88,7 +96,7 @@ def _study(plan: Plan, pool: Pool, scheduler: Scheduler) -> tuple[OfflineResult,
 
 def _attack(
     plan: Plan, pool: Pool, agents: dict[str, Entry], scheduler: Scheduler
-) -> tuple[dict[str, Scores], str, Fields]:
+) -> tuple[dict[str, Scores], Access, Fields]:
     """Scores by owner, the most that the released agents show, and the signals by episode."""
     config, audited = plan.config, pool.owner < plan.config.records.audited
     episodes, owner, split = pool.episodes.where(audited), pool.owner[audited], config.targets

@@ -66,7 +66,7 @@ class ProtectionInEnvironment(Protection):
         policy = stored.of_entry(agent, self._pool.task, False, self._trainer.recipe)
         policy.fit(self._pool.task, file=self._pool[0].file)
         lists = replace(self._before.lists, starts=self._pool)
-        self._after = replace(self._before, agent=policy, shadows=shadows, lists=lists)
+        self._after = replace(self._before, agent=policy, shadows=shadows, origin="protected", lists=lists)
         return self._after
 
     def cost(self, agent: Entry, before: Results, after: Results) -> tuple[Fields, bool]:

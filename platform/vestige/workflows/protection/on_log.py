@@ -86,7 +86,14 @@ class ProtectionOnLog(Protection):
         options = before.options.model_copy(update={"train": None, "expected_error": ANY_ERROR})
         released = d3.of_entry(agent, before.pool, options.gamma)
         released.contents = [] if self.settings.kind == "dp-sgd" else released.contents
-        return replace(before, options=options, agent=released, shadows=shadows, references={"kind": "protected"})
+        return replace(
+            before,
+            options=options,
+            agent=released,
+            shadows=shadows,
+            origin="protected",
+            references={"kind": "protected"},
+        )
 
     def cost(self, agent: Entry, before: Results, after: Results) -> tuple[Fields, bool]:
         plan, task = self._before, self._task

@@ -139,4 +139,4 @@ def _replicas(
         name: replace(first, values=np.vstack([own[name].values for own in each])) for name, first in each[0].items()
     }
     member = owner_means(np.array([one.member for one in everyone]), plan.unit) == 1
-    return judge_release(scores, member, options.max_auc or 0, access=target.access)
+    return judge_release(scores, member, options.max_auc or 0, independent=True, access=target.access, gated=True)

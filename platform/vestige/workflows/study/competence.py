@@ -28,8 +28,8 @@ def incompetent(plan: Plan, agents: Mapping[str, Entry], signals: list[Signals])
     return [label for label, learned in zip(agents, judged, strict=True) if not learned]
 
 
-def doubt(plan: Plan, agents: Mapping[str, Entry], signals: list[Signals]) -> str | None:
-    """Why no verdict can be given, whatever the attacks find."""
+def unfit(plan: Plan, agents: Mapping[str, Entry], signals: list[Signals]) -> str | None:
+    """Why finding no leak would show nothing."""
     if plan.config.recipe.target_return is None:
         return "This task names no return that counts as learning it. Set recipe.target_return."
     failed = incompetent(plan, agents, signals)
@@ -37,5 +37,5 @@ def doubt(plan: Plan, agents: Mapping[str, Entry], signals: list[Signals]) -> st
         return None
     who = " and ".join(failed).capitalize() if len(failed) < 3 else f"{len(failed)} of the {len(agents)} agents"
     advice = "weaken the defence" if plan.twin else "change the recipe"
-    finding = f"{who} never learned the task, so the attacks say nothing about a trained agent"
+    finding = f"{who} never learned the task, so a failed attack says nothing about a trained agent"
     return f"{finding}. Raise recipe.max_frames, or {advice}."

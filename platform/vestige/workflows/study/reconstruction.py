@@ -36,9 +36,8 @@ def reconstructions(plan: Plan, agents: Mapping[str, Entry], scheduler: Schedule
         maps = {"truth": max(members, key=lambda one: agreement(own, one)), "target": own, "control": control}
         drawn = {name: png(draw_map(one)) for name, one in maps.items()} if number < MOST_PICTURES else None
         pictures += [{"agent": spec.label, "maps": drawn, "right": right[:, number].tolist()}] * bool(drawn)
-    return judge_reconstruction(
-        right[0], right[1], sum(one.facts["learned"] is False for one in searched.values())
-    ), pictures
+    learned = np.reshape([agent.facts["learned"] is not False for agent in searched.values()], (2, count))
+    return judge_reconstruction(right[0], right[1], learned), pictures
 
 
 def _job(label: str, agent: Entry, plan: Plan) -> Job:

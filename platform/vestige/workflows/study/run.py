@@ -11,14 +11,14 @@ from vestige.runtime.seeds import derived
 from vestige.runtime.store import Entry
 from vestige.training.trainer import Get, Training, planned
 from vestige.workflows.study import results
-from vestige.workflows.study.competence import doubt
+from vestige.workflows.study.competence import unfit
 from vestige.workflows.study.memberships import Stream
 from vestige.workflows.study.plan import Plan
 from vestige.workflows.study.probing import Questioned, own_signals_job, probe_job, thorough_job, weights_of
 from vestige.workflows.study.reconstruction import reconstructions
 from vestige_analysis.results import Fields, Results, StudyResult
 from vestige_analysis.signals import Scores, Shadow, Signals
-from vestige_analysis.verdicts.release import judge_release, with_canaries
+from vestige_analysis.verdicts.release import judge_release
 
 
 class Probed(NamedTuple):
@@ -56,10 +56,19 @@ def _study(plan: Plan, scheduler: Scheduler, delta: float) -> tuple[StudyResult,
     scores, signals = _attack(plan, seen, scheduler), seen["thorough"].signals
 
     noun, member = "map" if plan.task.minigrid else "start", plan.member[: config.targets]
-    how: Fields = {"fair_coins": config.records.fair_coins, "delta": delta, "access": plan.defence.access, "noun": noun}
     # Only here do the targets' memberships meet the scores.
-    findings = judge_release(scores, member, config.tolerated_auc, doubt=doubt(plan, agents, signals), **how)
-    findings = with_canaries(findings, scores, member, config.records.canaries)
+    findings = judge_release(
+        scores,
+        member,
+        config.tolerated_auc,
+        unfit=unfit(plan, agents, signals),
+        canaries=config.records.canaries,
+        independent=True,
+        fair_coins=config.records.fair_coins,
+        delta=delta,
+        access=plan.defence.access,
+        noun=noun,
+    )
     public, pictures = results.public(plan, findings, attempts, signals, unseen), list[Fields]()
     if plan.controls:
         public["reconstruction"], pictures = reconstructions(plan, agents, scheduler)
