@@ -7,7 +7,7 @@ from vestige.records import lists
 
 
 def seeds(text):
-    rows = lists.parse(text, "the list", "seed", ["seed"], lists.NUMBERS.fullmatch)
+    rows = lists.parse(text, "the list", lists.Items("seed", ["seed"], lists.NUMBERS.fullmatch))
     return [(seed, owner) for item, owner in rows for seed in lists.numbers(item)]
 
 

@@ -18,6 +18,7 @@ from log_cases import COLUMNS, SEEN, ward
 from vestige import UserError
 from vestige.records.logs import open_dataset
 from vestige.records.logs.columns import parse_mapping
+from vestige.records.logs.dataset import Dataset
 from vestige.records.logs.episode_lists import named_episodes
 
 TABLE = ward(range(3), steps=4)
@@ -116,7 +117,11 @@ def test_a_spreadsheet_is_told_to_be_saved_as_csv():
 
 def test_a_range_keeps_the_zeros_of_the_ids():
     known = dict.fromkeys(["001", "002", "003", "004"], "")
-    assert named_episodes("001-003", "--episodes", known, [], typed=True) == {"001", "002", "003"}
+    assert named_episodes("001-003", "--episodes", known, Dataset("log", logged(1)), typed=True) == {
+        "001",
+        "002",
+        "003",
+    }
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), *[st.floats(-1e6, 1e6, width=32)] * 3), min_size=1, max_size=12))

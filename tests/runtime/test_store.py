@@ -2,9 +2,11 @@ import json
 
 import numpy as np
 import pytest
+from fsspec.implementations.local import LocalFileSystem
 
 from vestige import UserError
 from vestige.runtime.store import Entry, Store, content_key
+from vestige_analysis.errors import Failure
 
 KEY = content_key("agents", 1, seed=1)
 ENTRY = Entry({"weights": np.arange(6, dtype=np.float32).reshape(2, 3).T, "empty": np.zeros((0, 2))}, {"learned": True})
@@ -60,3 +62,12 @@ def test_an_unusable_location_is_named(tmp_path):
         Store(tmp_path / "file" / "below").prepare()
     with pytest.raises(UserError, match="cannot open the store"):
         Store("nonsense://place")
+
+
+def test_an_entry_that_the_file_system_kept_in_silence_is_not_called_deleted(tmp_path, monkeypatch):
+    """s3fs returns as usual when a bucket refuses to delete single keys."""
+    store = Store(tmp_path)
+    store.put("agents/one", Entry({}, {}))
+    monkeypatch.setattr(LocalFileSystem, "rm", lambda *arguments, **options: None)
+    with pytest.raises(Failure, match="it is still there"):
+        store.remove("agents/one")

@@ -119,9 +119,9 @@ def test_a_ledger_speaks_only_for_its_own_agent_and_a_repeat_gets_its_own_verdic
 @pytest.mark.parametrize(
     ("arguments", "named"),
     [
-        (["--owner", "Lee, Ann"], "2 ('Ann', 'Lee'). That is more than were named"),
+        (["--owner", "Lee,Ann"], "2 ('Ann', 'Lee')"),
         (["--owner", "lee,  kim"], "1 ('Lee, Kim')"),
-        (["--owner", "aB3x"], "2 ('Ab3X', 'aB3x'). That is more than were named"),
+        (["--owner", "aB3x", "--owner", "Ab3X"], "2 ('Ab3X', 'aB3x')"),
         (["--owner", "aB3x", "--owner", "Lee", "--exact"], "2 ('Lee', 'aB3x')\n"),
     ],
 )
@@ -140,7 +140,7 @@ def test_exact_takes_a_name_as_typed_and_leaves_its_namesake_to_a_later_request(
     assert set(pd.read_csv("first/private/retained.csv").owner) == set(OWNERS) - {"aB3x"}
     assert forget("first", "aB3x", "never", exact=True)["status"] == "already removed"
     assert forget("first", "Ann", "never", dataset="log.csv", dry_run=True)["planned"][0].records == 12
-    assert forget("first", ["ab3x", "Lee, Ann"], "second")["request"]["episodes"] == 6
+    assert forget("first", ["Ab3X", "Lee,Ann"], "second")["request"]["episodes"] == 6
     assert json.loads(Path("second/private/results.json").read_text())["owners"] == ["Ab3X", "Ann", "Lee"]
     assert "<li>Ab3X</li>" in Path("second/private/report.html").read_text()
 
@@ -238,7 +238,7 @@ def test_ledger_check_finds_each_kind_of_break(cluster, blank_figures):
     assert [row["number"] for row in forget("first", (), "second", requests="two.txt")["requests"]] == [2, 3]
     assert Path("second/records/3/private/report.html").exists()
     Path("unknown.txt").write_text("other\nLee Ann\n")
-    with pytest.raises(UserError, match="only a part of a name"):
+    with pytest.raises(UserError, match="line 2: 'Lee Ann' is not the name of an owner"):
         forget("agent.d3", (), "never", requests="unknown.txt")
     found, place = vestige.check_ledger("second"), Path("second/private/ledger.json")
     assert (found["problems"], found["requests"][0]["verdict"], found["requests"][0]["standing"]) == (

@@ -18,16 +18,22 @@ from vestige_analysis.reports.table_files import WRITERS, as_csv
 from vestige_analysis.results import FORMAT, Fields, Results, upgraded
 
 RESULTS, REPORT, CONFIG, EXPOSURE, PRIVATE = "results.json", "report.html", "config.json", "exposure.csv", "private"
-TRIALS, EXPORT, SIGNALS = "trials.csv", "export", "signals.npz"
+TRIALS, EXPORT, SIGNALS, LEDGER = "trials.csv", "export", "signals.npz", "ledger.json"
+PRIVATE_FILES = [Path(PRIVATE, name) for name in (RESULTS, REPORT, CONFIG, EXPOSURE, SIGNALS)]
+OTHER_FILES = [Path(REPORT), Path(TRIALS), Path(EXPORT), *PRIVATE_FILES]
 
 
 def prepare(folder: Path) -> None:
     """Fail before the work if the folder cannot be written, or holds someone else's files of our names."""
     try:
+        if (folder / PRIVATE / LEDGER).exists():
+            raise UserError(f"{folder} holds the record of a deletion: choose another --out")
         if (folder / RESULTS).exists():
             read_results(folder / RESULTS)
-        elif taken := [folder / name for name in (REPORT, TRIALS, EXPORT) if (folder / name).exists()]:
-            raise UserError(f"{taken[0]} is not from Vestige and would be overwritten: choose another --out")
+        elif taken := [folder / name for name in OTHER_FILES if (folder / name).exists()]:
+            raise UserError(
+                f"{taken[0]} is not part of a run of Vestige, and would be overwritten: choose another --out"
+            )
         (folder / PRIVATE).mkdir(parents=True, exist_ok=True)
         (folder / PRIVATE).chmod(0o700)
     except OSError as error:
@@ -50,12 +56,11 @@ def write_run(folder: Path, public: Results, private: Results) -> Path | None:
     if "config" in private:
         files[Path(PRIVATE, CONFIG)] = _json(private["config"])
     kept = None
-    new = json.loads(files[Path(RESULTS)])
-    if (folder / RESULTS).exists() and _findings(read_results(folder / RESULTS)) != _findings(new):
+    if _would_lose_something(folder, files):
         places = (folder / PRIVATE / f"earlier-{number}" for number in itertools.count(1))
         kept = next(place for place in places if not place.exists())
         (kept / PRIVATE).mkdir(parents=True)
-        for name in {*files, Path(PRIVATE, CONFIG), Path(PRIVATE, EXPOSURE), Path(PRIVATE, SIGNALS), Path(EXPORT)}:
+        for name in {*files, *PRIVATE_FILES, Path(EXPORT)}:
             if (folder / name).exists():
                 (folder / name).rename(kept / name)
     for name, text in files.items():
@@ -102,6 +107,16 @@ def read_results(path: Path) -> Fields:
     if not (results := upgraded(results))["kind"]:
         raise UserError(f"{path} is incomplete or damaged: it is none of the kinds of result that Vestige writes")
     return results
+
+
+def _would_lose_something(folder: Path, files: dict[Path, str | bytes]) -> bool:
+    """Other findings, or a file that the user may have edited."""
+    if not (folder / RESULTS).exists():
+        return False
+    editable = [name for name in (Path(PRIVATE, CONFIG), Path(PRIVATE, EXPOSURE)) if name in files]
+    if any((folder / name).exists() and (folder / name).read_bytes() != str(files[name]).encode() for name in editable):
+        return True
+    return _findings(read_results(folder / RESULTS)) != _findings(json.loads(files[Path(RESULTS)]))
 
 
 def _findings(results: Results) -> Results:

@@ -11,6 +11,12 @@ OUTCOMES = {
     "still-detectable": "Tests show that the removal failed. The request is not met until the agent is retrained.",
     "inconclusive": "Tests could not show whether a trace remains in the new agent. Retraining it would settle that.",
 }
+BY_FUNCTION = "The new agent was trained by the operator's own function, which was not given them."
+REMAINS = {
+    "equal_retained": "Episodes that equal someone else's, which stays in the data: {:,}.",
+    "near_misses": "Owners who were kept, though their name is nearly that of one who was removed: {:,}.",
+    "name_remains": "Cells of others' rows that still hold a removed name, in columns that no agent reads: {:,}.",
+}
 OLD_AGENT = (
     "The earlier agent and its copies still hold the data, and must be withdrawn. "
     "If it is public, whoever compares it with the new one can tell who left."
@@ -30,6 +36,9 @@ def statement(results: Results) -> str:
         else "Vestige examined the removal of {}"
     )
     sentences = [f"On {request['date']}, {done.format(what + whose)}.", OUTCOMES[verdict]]
+    if verdict == "exact" and not results["training"]["steps"]:
+        sentences[-1] = BY_FUNCTION
+    sentences += [text.format(request[key]) for key, text in REMAINS.items() if request[key]]
     if person := results.get("person"):
         before, after, trial = person["before"]["percentile"], person["after"]["percentile"], person["trial"]
         sentences.append(

@@ -12,6 +12,10 @@ ON_AVERAGE, AMONG_THE_SUREST = 0.8 * FALSE_ALARMS, 0.2 * FALSE_ALARMS  # the ris
 VERDICTS = ("still-detectable", "inconclusive", "not-detectable", "exact")  # from the worst to the best
 CLEARED = VERDICTS[2:]
 EXACT = "The agent never trained on the removed episodes, and neither did its scalers or its optimiser."
+EXACT_BY_FUNCTION = (
+    "Your training function made this agent, and was given only what is retained. Vestige cannot see whether the "
+    "function also uses something that was fitted earlier, such as a scaler or first weights."
+)
 
 
 def deletion_verdict(

@@ -11,6 +11,7 @@ from vestige_analysis.results import AuditFindings, Fields
 from vestige_analysis.signals import Scores, Shadow, Signals
 from vestige_analysis.stats import intervals
 from vestige_analysis.stats.controls import guessed_from_features, measured_control, owner_means
+from vestige_analysis.stats.fit import clearly_worse, follows
 from vestige_analysis.stats.log_controls import differing_features, residuals, thinned
 from vestige_analysis.verdicts.own_agent import BETTER_SHADOWS, LOOSER, WEAK_SHADOWS, Origin, Sample
 from vestige_analysis.verdicts.release import FALSE_ALARMS, TOLERATED_AUC, judge_release
@@ -25,7 +26,6 @@ ADVICE = (
     "So an attack's success would prove nothing. Hold out episodes from the same time and place as the training "
     "data, at best at random."
 )
-SLACK, LEAST_ERROR = 0.05, 0.01  # an action error may pass the usual one by this share, and then by this much
 FED_WRONGLY = (
     "So it may be fed wrongly, which would hide a leak: check the columns' order, units and normalisation. If it "
     "leaves the log on purpose, measure that error in your own code, and pass it as --expected-error."
@@ -227,17 +227,9 @@ def _fits_badly(target: Signals, sample: LoggedSample, plain_errors: np.ndarray,
         usual, said = np.full(len(errors), references), f"and the reference agents' have {references:.3g} on theirs"
     else:
         said = f"and a plain model that never saw them has {usual.mean():.3g}"
-    excess = errors - (1 + SLACK) * usual - LEAST_ERROR
-    return f"{found}, {said}. {FED_WRONGLY}" if excess.mean() > 2 * stats.sem(excess) else None
+    return f"{found}, {said}. {FED_WRONGLY}" if clearly_worse(errors, usual) else None
 
 
 def _follows(signals: Signals, member: np.ndarray, discrete: bool) -> bool:
-    """Whether its actions are closer to the logged ones than to those of other steps."""
     own = np.repeat(member, signals.lengths.ravel())
-    chosen, logged = signals.chosen[own], signals.actions.reshape(len(own), -1)[own]
-    shuffled = np.random.default_rng(0).permutation(logged)
-    if discrete:
-        gain = ((chosen.round() == logged).astype(float) - (chosen.round() == shuffled)).mean(1)
-    else:
-        gain = ((chosen - chosen.mean(0)) * (logged - shuffled) / (logged.var(0) + 1e-12)).mean(1)
-    return bool(gain.mean() > 3 * stats.sem(gain))
+    return follows(signals.chosen[own], signals.actions.reshape(len(own), -1)[own], discrete)

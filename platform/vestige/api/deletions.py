@@ -20,12 +20,12 @@ FOR_LOGS = (
     "columns",
     "episodes",
     "requests",
-    "exact",
     "settings",
     "checkpoints",
     "train_steps",
     "n_steps",
     "encoders",
+    "expected_error",
     "held_out",
     "attacks",
 )
@@ -50,6 +50,7 @@ def forget(
     settings: Mapping[str, Any] | None = None,
     checkpoints: Sequence[Place] = (),
     verify: bool = True,
+    expected_error: float | None = None,
     train_steps: int | None = None,
     frame_stack: int | None = None,
     n_steps: int | None = None,
@@ -75,7 +76,8 @@ def forget(
         agent: A .d3 file, or a sharded agent's folder.
         dataset: What it trained on. `columns` gives a table's columns their roles, as for `dataset_info`.
         episodes: Ids to remove, such as "3,17,40-45", or a file of them.
-        owners: People to remove. A name matches in any letter case, and commas part names, unless `exact` is set.
+        owners: People to remove. A name matches in any letter case.
+        exact: Take each name as it is typed, also where another differs from it only in letter case.
         requests: In their place, a file with an owner on each line. Each gets a record under `out`/records.
         env, members, seeds: In place of a dataset, for an agent that plays: its task, the list of the seeds that it
             trained on, and those of the maps to remove.
@@ -85,6 +87,7 @@ def forget(
         train: For an agent from outside d3rlpy, the `module:function` that trains its like.
         settings: The method's: the keys of a study's `unlearning` section, and `parameters` of your own parts.
         checkpoints: Earlier .d3 files of the agent, oldest first, for a method of your own that reads them.
+        expected_error: The agent's action error on its log, if it follows that log too poorly to be recognised.
         verify: Whether to audit a result that is not exact. `attacks` names further attacks for that audit.
 
     The other arguments are the options of `vestige forget`, whose `--help` explains them.

@@ -1,19 +1,23 @@
-"""Lists of seeds, files or episodes, as people type them or save them from a spreadsheet."""
+"""Lists of seeds, files, episodes or owners, as people type them or save them from a spreadsheet.
+
+Every name in a list is read or refused. Only titles and comments are passed over.
+"""
 
 import csv
 import os
 import re
-import unicodedata
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from vestige.records.delimited import SEPARATORS, read_rows, separator_in
+from vestige.records.names import is_surname_first, same_name
 from vestige_analysis.errors import UserError
 
-MAX_BYTES, MAX_ITEMS = 50_000_000, 1_000_000
+MAX_BYTES, MAX_ITEMS, TITLE_LINES = 50_000_000, 1_000_000, 10
 OWNER_COLUMNS = ("owner", "owners", "owner_id", "customer", "customer_id", "user", "user_id")
 FILTER_COLUMNS = ("member", "split", "is_member")
-SEPARATORS = "\t;,|"
 NUMBERS = re.compile(r"(\d{1,39})(?:\.0+)?(?:[-–](\d{1,39}))?")
 EXPECTED = {
     "seed": "a seed, which is a whole number such as 17 or a range such as 40-45",
@@ -21,11 +25,7 @@ EXPECTED = {
     "owner": "the name of an owner in the dataset",
     "episode": "the id of an episode in the dataset",
 }
-COMMENT = re.compile(r"#(?!\d|N/A|[A-Z/0]+[!?])")  # #17 may be an item, and #REF! is a spreadsheet's error
-
-
-Lines = list[tuple[int, str]]  # each with its number
-IsItem = Callable[[str], object]
+NO_COMMENT = re.compile(r"#(\d|N/A|[A-Z/0]+[!?])")  # #17 may be an item, and #REF! is a spreadsheet's error
 
 
 class Row(NamedTuple):
@@ -33,24 +33,26 @@ class Row(NamedTuple):
     owner: str | None = None
 
 
+class Line(NamedTuple):
+    number: int
+    text: str
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Items:
+    """What a list holds."""
+
+    noun: str
+    headers: Collection[str]  # any of which may stand above them
+    accepts: Callable[[str], object]
+    names: Collection[str] = ()  # as `same_name` gives them, where items are names and so may look like anything
+    one_to_a_cell: bool = False  # otherwise `3 7 8` is three of them
+    titled: bool = True  # whether words above a list without a header are a title, and cannot be a mistyped item
+
+
 def column_name(cell: str) -> str:
     return re.sub(r"\W+", "_", cell.lower()).strip("_")
-
-
-def same_name(name: str) -> str:
-    """An owner is the same in any letter case, spacing or Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold()).split())
-
-
-def plain_name(name: str) -> str:
-    """By which episodes are grouped. 7.0 is how a spreadsheet may save 7."""
-    return re.sub(r"^(\d+)\.0+$", r"\1", same_name(name))
-
-
-def loose_name(name: str) -> str:
-    """Equal for names that may or may not be one person's: leading zeros, accents and punctuation are dropped."""
-    letters = unicodedata.normalize("NFKD", re.sub(r"(?<!\d)0+(?=\d)", "", plain_name(name)))
-    return "".join(filter(str.isalnum, letters)) or name
 
 
 def is_file(path: Path) -> bool:
@@ -68,25 +70,25 @@ def read_text(path: Path) -> str:
         raise UserError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from None
 
 
-def parse(
-    text: str, origin: str, noun: str, columns: Collection[str], is_item: IsItem, wordy: bool = False
-) -> list[Row]:
-    """A table under a header that names one of `columns`; or else items, or an item and its owner, on each line.
-
-    If items can be `wordy`, a title without a header may be a mistyped one, and is refused.
-    """
-    numbered = enumerate((line.strip(" ") for line in text.splitlines()), 1)
-    lines = [(number, line) for number, line in numbered if line.strip(SEPARATORS + ' "') and not COMMENT.match(line)]
+def parse(text: str, origin: str, items: Items) -> list[Row]:
+    """A table under a header; or else items, or an item and its owner, on each line."""
     try:
-        rows = _table(lines, columns, is_item)
-        rows = _bare(lines, is_item, wordy) if rows is None else rows
+        lines, separator = _lines(text, items)
+        rows = _table(lines, items)
+        rows = _bare(lines, separator, items) if rows is None else rows
     except csv.Error as error:
         raise UserError(f"{origin} cannot be read as a list with one item on each line: {error}") from None
     except UserError as error:
-        raise UserError(f"{origin}, {error}".replace("EXPECTED", EXPECTED[noun]).replace("ITEM", noun)) from None
+        raise UserError(f"{origin}, {error}") from None
     if not rows:
-        raise UserError(f"{origin} names no {noun}. List at least one")
+        raise UserError(f"{origin} names no {items.noun}. List at least one")
     return rows
+
+
+def header_words(text: str) -> set[str]:
+    """Whatever may be the name of a column."""
+    lines = text.splitlines()[:TITLE_LINES]
+    return {column_name(cell) for row in read_rows(lines, separator_in(lines)) for cell in row}
 
 
 def numbers(item: str) -> range:
@@ -99,64 +101,110 @@ def numbers(item: str) -> range:
     return range(first, last + 1)
 
 
-def cells_of(line: str, separator: str | None = None) -> list[str]:
-    separator = separator or next((one for one in SEPARATORS if one in line), ",")
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+def _lines(text: str, items: Items) -> tuple[list[Line], str]:
+    numbered = enumerate((line.strip(" ") for line in text.splitlines()), 1)
+    kept = {number: line for number, line in numbered if line.strip(SEPARATORS + ' "') and not _is_comment(line, items)}
+    separator = separator_in([*kept.values()])
+    return [Line(number, line, _cells(number, line, separator)) for number, line in kept.items()], separator
 
 
-def _unknown(number: int, cell: str) -> str:
-    return f"line {number}: {cell[:80]!r} is not EXPECTED. Correct it, or start the line with '# ' if it is a comment"
+def _cells(number: int, line: str, separator: str) -> list[str]:
+    """Each line is read by itself, so that a stray quote cannot swallow the names below it."""
+    cells = next(read_rows([line + "\n"], separator))
+    if cells and cells[-1].endswith("\n"):
+        raise UserError(f"line {number}: a quote is not closed. Close it, and keep each cell on one line")
+    return [cell.strip() for cell in cells]
 
 
-def _table(lines: Lines, columns: Collection[str], is_item: IsItem) -> list[Row] | None:
-    for place, (number, header) in enumerate(lines[:10]):
-        names = [column_name(cell) for cell in cells_of(header)]
-        if any(map(is_item, cells_of(header))):
+def _is_comment(line: str, items: Items) -> bool:
+    """`# ` starts one. Without the space, #A1234 may be a name, rightly typed or not."""
+    if not line.startswith("#"):
+        return False
+    cells = [cell.strip(' "') for cell in re.split(f"[{SEPARATORS}]", line)]
+    if same_name(cells[0]) in items.names:
+        return False
+    if re.match(r"#+(\s|$)", line):
+        return True
+    may_be_a_name = items.names and (" " not in cells[0] or any(name.startswith("#") for name in items.names))
+    return not (may_be_a_name or NO_COMMENT.match(line) or any(map(items.accepts, cells)))
+
+
+def _unknown(line: Line, cell: str, items: Items) -> UserError:
+    return UserError(
+        f"line {line.number}: {cell[:80]!r} is not {EXPECTED[items.noun]}. Correct it, or start the line with '# ' "
+        "if it is a comment"
+    )
+
+
+def _table(lines: list[Line], items: Items) -> list[Row] | None:
+    for place, line in enumerate(lines[:TITLE_LINES]):
+        if any(map(items.accepts, line.cells)):
             return None
-        if not (found := [names.index(name) for name in columns if name in names]):
+        header = [*map(column_name, line.cells)]
+        if not (found := [header.index(name) for name in items.headers if name in header]):
             continue
-        if mixed := [name for name in names if name in FILTER_COLUMNS]:
+        if mixed := [name for name in header if name in FILTER_COLUMNS]:
             raise UserError(
-                f"line {number}: the column {mixed[0]} may mark rows to leave out: keep the others, and drop it"
+                f"line {line.number}: the column {mixed[0]} may mark rows to leave out: keep the others, and drop it"
             )
-        separator = next((one for one in SEPARATORS if one in header), "\n")
-        owner, rows = next((names.index(name) for name in OWNER_COLUMNS if name in names), None), []
-        for number, line in lines[place + 1 :]:
-            cells = (
-                [line.strip(SEPARATORS + '"')] if separator == "\n" else cells_of(line, separator) + [""] * len(names)
-            )
-            if not is_item(cells[found[0]]):
-                raise UserError(_unknown(number, cells[found[0]]))
-            if owner is not None and not cells[owner]:
-                raise UserError(
-                    f"line {number}: the owner is missing. In a list with an owner column, every line needs one"
-                )
-            rows.append(Row(cells[found[0]], None if owner is None else cells[owner]))
-        return rows
+        return [_row(below, header, found[0], items) for below in lines[place + 1 :]]
     return None
 
 
-def _bare(lines: Lines, is_item: IsItem, wordy: bool) -> list[Row]:
+def _row(line: Line, header: list[str], column: int, items: Items) -> Row:
+    cells = line.cells + [""] * len(header)
+    if any(cells[len(header) :]):
+        if len(header) > 1:
+            raise UserError(
+                f"line {line.number} has more cells than the header. Put quotes around a cell that contains the "
+                "separator"
+            )
+        cells = [line.text.strip(SEPARATORS)]
+    if not items.accepts(cells[column]):
+        raise _unknown(line, cells[column], items)
+    owner = next((cells[header.index(name)] for name in OWNER_COLUMNS if name in header), None)
+    if owner == "":
+        raise UserError(
+            f"line {line.number}: the owner is missing. In a list with an owner column, every line needs one"
+        )
+    return Row(cells[column], owner)
+
+
+def _bare(lines: list[Line], separator: str, items: Items) -> list[Row]:
     rows: list[Row] = []
     widths = []
-    for number, line in lines:
-        cells = [line] if is_item(line) else [cell for cell in cells_of(line.strip("[]")) if cell]
-        if not cells or all(map(is_item, cells)):
+    for line in lines:
+        if (same_name(line.text) in items.names) if items.names else items.accepts(line.text):
+            cells = [line.text]
+        elif items.noun == "owner" and is_surname_first(line.text) and '"' not in line.text:
+            raise _unknown(line, line.text, items)
+        else:
+            cells = [*filter(None, _cells(line.number, line.text.strip("[]"), separator))]
+        if all(map(items.accepts, cells)):
             rows += map(Row, cells)
-        elif all(map(is_item, words := [word for cell in cells for word in re.sub(r" *- *", "-", cell).split()])):
+        elif words := _several(cells, line, items):
             rows += map(Row, cells := words)
-        elif len(cells) == 2 and is_item(cells[0]) and len(lines) > 1:
+        elif items.noun != "owner" and len(cells) == 2 and items.accepts(cells[0]) and len(lines) > 1:
             rows.append(Row(*cells))
-        elif rows or wordy or column_name(line) in OWNER_COLUMNS or not _is_title(line):
-            raise UserError(_unknown(number, next(cell for cell in cells if not is_item(cell))))
+        elif rows or not items.titled or column_name(line.text) in OWNER_COLUMNS or not _is_title(line.text):
+            raise _unknown(line, next(cell for cell in cells if not items.accepts(cell)), items)
         else:
             continue
         widths.append(len(cells))
     owned = sum(row.owner is not None for row in rows)
-    indexed = len(lines) > 1 and lines[0][1][0] in SEPARATORS  # as pandas heads a column of row numbers
+    indexed = len(lines) > 1 and lines[0].text[0] in SEPARATORS  # as pandas heads a column of row numbers
     if 0 < owned < len(rows) or indexed or (not owned and len(widths) > 1 and set(widths) == {2}):
-        raise UserError("it is unclear which columns hold ITEMs: add a header, or put one ITEM on each line")
+        raise UserError(
+            f"it is unclear which columns hold {items.noun}s: add a header, or put one {items.noun} on each line"
+        )
     return rows
+
+
+def _several(cells: list[str], line: Line, items: Items) -> list[str]:
+    """The items in cells such as `3 7 8`. An unknown `Ann Lee` is not Ann and Lee, and quotes keep a name whole."""
+    words = re.findall(rf"[^\s{SEPARATORS}]+", re.sub(r" *- *", "-", " ".join(cells)))
+    whole = items.names and ('"' in line.text or not all(re.search(r"\d", word) for word in words))
+    return words if not (items.one_to_a_cell or whole) and all(map(items.accepts, words)) else []
 
 
 def _is_title(line: str) -> bool:

@@ -12,6 +12,7 @@ from vestige.records import lists
 from vestige.records.logs.dataset import Dataset
 from vestige.records.logs.episode_lists import headers_of, named_episodes, spelled_out
 from vestige.records.members import owner_units
+from vestige.records.names import cased_name, letter_cases, plain_name, same_name
 from vestige.records.trajectories import Trajectories, Trajectory
 from vestige_analysis.errors import UserError
 
@@ -54,7 +55,7 @@ class LogMembership:
 
     def records(self, chosen: np.ndarray) -> Trajectories:
         own = [*compress(self.everyone, chosen)]
-        owners = {one.trajectory.id: lists.plain_name(one.owner) for one in own if one.owner}
+        owners = {one.trajectory.id: plain_name(one.owner) for one in own if one.owner}
         return Trajectories([one.trajectory for one in own], owners)
 
 
@@ -65,8 +66,8 @@ def logged_in(dataset: Dataset, member: Sequence[bool]) -> list[Logged]:
 
 def listed_members(dataset: Dataset, path: Path) -> list[bool]:
     """The file lists episodes or owners. If its names could be either, its header must say which."""
-    text, whose = lists.read_text(path), [*map(lists.plain_name, dataset.owners or [""] * len(dataset.ids))]
-    words = {lists.column_name(cell) for line in text.splitlines()[:10] for cell in lists.cells_of(line)}
+    text, whose = lists.read_text(path), [*map(plain_name, dataset.owners or [""] * len(dataset.ids))]
+    words = lists.header_words(text)
     readers = {"episode": _episodes} | ({"owner": _owners} if dataset.owners else {})
     headed = [read for role, read in readers.items() if words & {*headers_of(dataset, role)} - {"id", "ids"}]
     readings, errors = [], []
@@ -97,9 +98,7 @@ def log_membership(episodes: list[Logged], rng: np.random.Generator) -> LogMembe
     counts = {"shared": shared, "merged": len(usable) - len(distinct) - shared, "fresh": 0}
     everyone, counts["of_members"], counts["owners_on_both_sides"] = _apart([distinct[id] for id in sorted(distinct)])
     member = np.array([one.member for one in everyone])
-    sides = [
-        [one.owner and lists.plain_name(one.owner) for one in compress(everyone, side)] for side in (member, ~member)
-    ]
+    sides = [[one.owner and plain_name(one.owner) for one in compress(everyone, side)] for side in (member, ~member)]
     names = None if counts["owners_on_both_sides"] else owner_units(*sides)
     places = np.argsort(np.argsort(~member, kind="stable"))  # `names` has the members first
     first: dict[object, int] = {}
@@ -122,7 +121,7 @@ def _apart(everyone: list[Logged]) -> tuple[list[Logged], int, int]:
     If most owners have episodes on both sides, the log was split by episode. Then all are kept, and the last number
     counts those owners.
     """
-    whose = [one.owner and lists.plain_name(one.owner) for one in everyone]
+    whose = [one.owner and plain_name(one.owner) for one in everyone]
     inside, outside = (
         {name for name, one in zip(whose, everyone, strict=True) if name and one.member == side}
         for side in (True, False)
@@ -153,7 +152,7 @@ def _sample(everyone: list[Logged], member: np.ndarray, units: np.ndarray, rng: 
 
 def _episodes(text: str, origin: str, dataset: Dataset, whose: list[str]) -> list[bool]:
     known = dict(zip(dataset.ids, whose, strict=True))
-    named = named_episodes(text, origin, known, headers_of(dataset, "episode"), typed=False)
+    named = named_episodes(text, origin, known, dataset, typed=False)
     return [name in named for name in dataset.ids]
 
 
@@ -161,10 +160,20 @@ def _owners(text: str, origin: str, dataset: Dataset, whose: list[str]) -> list[
     known, headers = {*whose}, [*headers_of(dataset, "owner"), "id", "ids"]
 
     def is_owner(cell: str) -> object:
-        return lists.plain_name(cell) in known or lists.NUMBERS.fullmatch(cell)
+        return plain_name(cell) in known or lists.NUMBERS.fullmatch(cell)
 
-    rows = lists.parse(text, origin, "owner", headers, is_owner, wordy=any(" " in name for name in known))
-    named = {name for item, _ in rows for name in spelled_out(lists.plain_name(item), known)}
-    for name in sorted(named - known):
-        raise UserError(f"the dataset has no owner {name}. Write each name as it stands in the dataset's owner column")
-    return [name in named for name in whose]
+    names = {*map(same_name, dataset.owners or ())}
+    rows = lists.parse(text, origin, lists.Items("owner", headers, is_owner, names, titled=" " not in "".join(known)))
+    named = {name for item, _ in rows for name in spelled_out(plain_name(item), known)}
+    if unknown := named - known:
+        raise UserError(
+            f"the dataset has no owner {min(unknown)}. Write each name as it stands in the dataset's owner column"
+        )
+    # Where the list has aB3x, Ab3X may be someone else. Such an owner's episodes end up on neither side.
+    written = {cased_name(item) for item, _ in rows}
+    cases = letter_cases(dataset.owners or ()).values()
+    others = {name for spellings in cases if spellings & written for name in spellings - written}
+    return [
+        name in named and cased_name(owner) not in others
+        for name, owner in zip(whose, dataset.owners or (), strict=True)
+    ]

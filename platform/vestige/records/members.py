@@ -14,6 +14,7 @@ import numpy as np
 from minigrid.minigrid_env import MiniGridEnv
 
 from vestige.records import lists
+from vestige.records.names import plain_name
 from vestige.records.observations import joined
 from vestige.records.starts import Start, Starts, fresh_starts, read_start
 from vestige.records.tasks import Task
@@ -44,7 +45,7 @@ def membership(task: Task, members: Listed, non_members: Listed, rng: np.random.
         for found, listed in zip((inside, outside), rows, strict=True):
             for name, owner in listed:
                 one = _described(env, read_start(env, int(name))) if env else _of_file(task, Path(name))
-                found.setdefault(one.id, (one, owner))
+                found.setdefault(one.id, (one, owner and plain_name(owner)))
         counts = {"merged": sum(map(len, rows)) - len(inside) - len(outside), "shared": len(inside.keys() & outside)}
         outside = {key: value for key, value in outside.items() if key not in inside}
         if env and not non_members:
@@ -75,17 +76,17 @@ def read_list(path: Path, of_files: bool) -> Listed:
 
     text = lists.read_text(path)
     if of_files:
-        rows = lists.parse(text, str(path), "file", FILE_COLUMNS, located)
+        rows = lists.parse(text, str(path), lists.Items("file", FILE_COLUMNS, located))
         names: Iterator[tuple[str, str | None]] = ((str(located(item)), owner) for item, owner in rows)
     else:
         names = seeds_in(text, str(path))
     if len(found := list(islice(names, MAX_RECORDS + 1))) > MAX_RECORDS:
-        raise UserError(f"{path} names over {MAX_RECORDS:,} records, the limit: audit a random sample of them")
-    return [(name, owner and lists.plain_name(owner)) for name, owner in found]
+        raise UserError(f"{path} names over {MAX_RECORDS:,} records, which is the most that a list may hold")
+    return found
 
 
 def seeds_in(text: str, origin: str) -> Iterator[tuple[str, str | None]]:
-    rows = lists.parse(text, origin, "seed", SEED_COLUMNS, lists.NUMBERS.fullmatch)
+    rows = lists.parse(text, origin, lists.Items("seed", SEED_COLUMNS, lists.NUMBERS.fullmatch))
     return ((str(seed), owner) for item, owner in rows for seed in lists.numbers(item))
 
 

@@ -1,6 +1,9 @@
 """An unfinished job's state in the store. Two places take turns, so a kill while one is written leaves the other."""
 
+from contextlib import suppress
+
 from vestige.runtime.store import Entry, Store
+from vestige_analysis.errors import Failure
 
 NUMBER = "checkpoint"
 
@@ -17,5 +20,7 @@ class Checkpoints:
         self._store.put(self._places[number % 2], self.latest)
 
     def discard(self) -> None:
+        """A store that forbids deleting must not fail a finished job. `purge` finds what is left."""
         for place in self._places if self.latest else ():
-            self._store.remove(place)
+            with suppress(Failure):
+                self._store.remove(place)

@@ -169,8 +169,16 @@ class Store:
         return not self._local
 
     def remove(self, key: str) -> None:
-        with suppress(FileNotFoundError):
-            self._fs.rm(f"{self._root}/{key}", recursive=True)
+        """s3fs passes over a file that the bucket refuses to delete, so this looks again."""
+        try:
+            with suppress(FileNotFoundError):
+                self._fs.rm(f"{self._root}/{key}", recursive=True)
+            self._fs.invalidate_cache()
+            left = self._fs.find(f"{self._root}/{key}")
+        except Exception as error:
+            raise Failure(f"cannot delete {self.location}/{key}: {_cause(error)}") from None
+        if left:
+            raise Failure(f"cannot delete {self.location}/{key}: it is still there. Check your permission to delete")
 
     def light(self, key: str, entry: Entry) -> Entry:
         """A stored entry, with an agent's weights left in the store until they are needed."""

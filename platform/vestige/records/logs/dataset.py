@@ -1,14 +1,16 @@
 """A file's trajectories, in its order, and what they have in common."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from vestige.records.lists import plain_name
+from vestige.records.logs.mentions import Mentions
+from vestige.records.names import plain_name
 from vestige.records.trajectories import Trajectories, Trajectory
 from vestige_analysis.errors import UserError
 
@@ -32,6 +34,7 @@ class Dataset:
     own_ids: list[str] | None = None  # where the file names its episodes
     owners: list[str] | None = None
     write_part: Callable[[Path, list[bool]], None] | None = None  # a table saves chosen episodes as it holds them
+    mentions: Callable[[list[bool], list[str]], Mentions] | None = None  # of names, in chosen episodes' unread columns
     columns: dict[str, list[str]] = field(default_factory=dict)  # by role, where the format has columns
     rewarded: bool = True  # if not, the rewards are all 0
 
@@ -67,8 +70,17 @@ class Dataset:
     @cached_property
     def usable(self) -> Trajectories:
         """The distinct episodes that have a step to learn from."""
-        owners = {one.id: plain_name(name) for one, name in zip(self.trajectories, self.owners or (), strict=False)}
-        return Trajectories([one for one in self.distinct if one.transitions], owners)
+        return self.usable_among([True] * len(self.trajectories))
+
+    def usable_among(self, chosen: Sequence[bool]) -> Trajectories:
+        """Of equal episodes, the last one's owner is taken."""
+        episodes, whose = [*compress(self.trajectories, chosen)], compress(self.owners or (), chosen)
+        distinct: dict[str, Trajectory] = {}
+        for episode in episodes:
+            if episode.transitions:
+                distinct.setdefault(episode.id, episode)
+        owners = {episode.id: plain_name(name) for episode, name in zip(episodes, whose, strict=False)}
+        return Trajectories([*distinct.values()], owners)
 
     def names_of(self, role: str) -> list[str]:
         """For each number of the observation or the action: its column, or else its place."""

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from vestige.records import lists
 from vestige.records.logs.dataset import Dataset
+from vestige.records.names import plain_name, same_name
 from vestige_analysis.errors import UserError
 
 COLUMNS = ("episode", "episodes", "episode_id", "episode_ids", "trajectory", "trajectory_id", "id", "ids")
@@ -17,18 +18,23 @@ def headers_of(dataset: Dataset, role: str) -> list[str]:
     ]
 
 
-def named_episodes(text: str, origin: str, known: Mapping[str, str], headers: list[str], typed: bool) -> set[str]:
+def named_episodes(text: str, origin: str, known: Mapping[str, str], dataset: Dataset, typed: bool) -> set[str]:
     """`known` gives each id's owner, if it has one."""
-    wordy = typed or any(" " in name or ":" in name for name in known)
-    rows = lists.parse(text, origin, "episode", headers, lambda id: id in known or lists.NUMBERS.fullmatch(id), wordy)
-    named: set[str] = set()
-    for item, owner in rows:
-        if owner and typed:
+    items = lists.Items(
+        "episode",
+        headers_of(dataset, "episode"),
+        lambda cell: cell in known or lists.NUMBERS.fullmatch(cell),
+        {same_name(name) for name in known if not name.isdigit()},
+        titled=not (typed or any(" " in name or ":" in name for name in known)),
+    )
+    headed, named = lists.header_words(text) & {*lists.OWNER_COLUMNS}, set[str]()
+    for item, owner in lists.parse(text, origin, items):
+        if owner and (typed or not (dataset.owners or headed)):  # then it can only be a second episode
             raise UserError(f"{origin}: the dataset has no episode {owner!r}")
         for name in spelled_out(item, known):
             if name not in known:
                 raise UserError(f"the dataset has no episode {name}. Its ids are like {', '.join(sorted(known)[:3])}")
-            if owner and known[name] != lists.plain_name(owner) and known[name]:
+            if owner and known[name] != plain_name(owner) and known[name]:
                 raise UserError(f"{origin} gives episode {name} to {owner}, and the dataset to someone else")
             named.add(name)
     return named

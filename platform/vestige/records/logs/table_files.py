@@ -1,9 +1,8 @@
 """Open a CSV or Parquet file, and save a part of it that holds exactly what the file did."""
 
-import csv
 import gzip
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import islice
@@ -13,14 +12,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute, parquet
-from pyarrow import csv as arrow_csv
 
-from vestige.records.lists import SEPARATORS
+from vestige.records.delimited import read_rows, separator_in
 from vestige.records.logs.columns import usual_role
 from vestige.records.logs.dataset import check_size
 from vestige_analysis.errors import UserError
 
-MAX_CSV_BYTES, TITLE_LINES = 2_000_000_000, 20
+MAX_CSV_BYTES, TITLE_LINES, ROWS_AT_ONCE = 2_000_000_000, 20, 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +62,11 @@ def open_csv(path: Path) -> Table:
         if file.read(1):
             raise UserError(f"it is over {MAX_CSV_BYTES:,} bytes, the limit for CSV: save it as Parquet")
     with opened("rt", encoding="utf-8-sig") as file:
-        titles, header, dialect = _header(list(islice(file, TITLE_LINES)))
-    cells = _cells(opened, titles + 1, len(header), dialect).rename_columns([name.strip() for name in header])
+        first = [line.rstrip("\n") for line in islice(file, TITLE_LINES)]
+        separator = separator_in(first)
+        titles, header = _header([next(read_rows([line], separator)) for line in first])
+        file.seek(0)
+        cells = _cells(islice(file, titles + 1, None), separator, header, titles + 1)
     rows, count = np.arange(len(cells)), len(cells)
     if _blank(cells.column(0)).any():
         rows = np.flatnonzero(~reduce(np.logical_and, map(_blank, cells.columns)))
@@ -77,57 +78,40 @@ def open_csv(path: Path) -> Table:
 
     def save(removed: np.ndarray, place: Path) -> None:
         """The kept lines are copied, so that quotes, spaces and line ends stay as they were."""
-        csv.field_size_limit(MAX_CSV_BYTES)
         with opened("rt", encoding="utf-8", newline="") as file, place.open("w", encoding="utf-8", newline="") as out:
             out.writelines(islice(file, titles + 1))
             (lines, parsed), gone, copied = itertools.tee(file), set(rows[removed].tolist()), 0
-            for row, _ in zip(range(count), reader := csv.reader(parsed, **dialect), strict=True):
+            for row, _ in zip(range(count), reader := read_rows(parsed, separator), strict=True):
                 own, copied = list(islice(lines, reader.line_num - copied)), reader.line_num
                 out.writelines(() if row in gone else own)
 
     return Table("csv", cells, line, save)
 
 
-def _header(lines: list[str]) -> tuple[int, list[str], dict[str, Any]]:
+def _header(rows: list[list[str]]) -> tuple[int, list[str]]:
     """Below any titles: the first line that has the usual names, or else the first that is about as wide as any."""
-    dialects: list[Any] = [{"delimiter": max(SEPARATORS, key=line.count), "skipinitialspace": True} for line in lines]
-    rows = [next(csv.reader([line], **dialect), []) for line, dialect in zip(lines, dialects, strict=True)]
     widths, roles = [sum(map(bool, row)) for row in rows], [{*map(usual_role, row)} for row in rows]
     usual = [n for n, own in enumerate(roles) if {"episode", "observation"} <= own or {"action", "reward"} <= own]
     for number in usual + [n for n, width in enumerate(widths) if width >= max(3, max(widths) - 1)]:
-        return number, rows[number], dialects[number]
+        return number, [name.strip() for name in rows[number]]
     raise UserError("it has no header that names at least three columns: the episode, an observation and an action")
 
 
-def _cells(opened: Any, skipped: int, width: int, dialect: dict[str, Any]) -> pa.Table:
-    """Arrow's reader is the fast one. Only Python's takes rows that stop short, and a space before a quote."""
-    names = [*map(str, range(width))]
-    reading = arrow_csv.ReadOptions(column_names=names, skip_rows=skipped)
-    parsing = arrow_csv.ParseOptions(delimiter=dialect["delimiter"], newlines_in_values=True, ignore_empty_lines=False)
-    as_text = arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
-    try:
-        with opened("rb") as file:
-            cells = arrow_csv.read_csv(file, reading, parsing, as_text)
-        if not any(compute.any(compute.starts_with(column, " ")).as_py() for column in cells.columns):
-            return cells
-    except pa.ArrowInvalid:
-        pass
-    with opened("rt", encoding="utf-8-sig") as file:
-        csv.field_size_limit(MAX_CSV_BYTES)
-        list(islice(file, skipped))
-        reader, parts = csv.reader(file, **dialect), []
+def _cells(lines: Iterable[str], separator: str, header: list[str], skipped: int) -> pa.Table:
+    reader, parts, width = read_rows(lines, separator), [], len(header)
 
-        def padded(row: list[str]) -> list[str]:
-            if len(row) > width:
-                raise UserError(
-                    f"line {skipped + reader.line_num} has more cells than the header. Put quotes around a cell "
-                    "that contains the separator"
-                )
-            return row + [""] * (width - len(row))
+    def padded(row: list[str]) -> list[str]:
+        if len(row) > width:
+            raise UserError(
+                f"line {skipped + reader.line_num} has more cells than the header. Put quotes around a cell that "
+                "contains the separator"
+            )
+        return row + [""] * (width - len(row))
 
-        while rows := [*map(padded, islice(reader, 10_000))]:
-            parts.append(pa.record_batch([*map(pa.array, zip(*rows, strict=True))], names))
-    return pa.Table.from_batches(parts, pa.schema(dict.fromkeys(names, pa.string())))
+    while rows := [row if len(row) == width else padded(row) for row in islice(reader, ROWS_AT_ONCE)]:
+        parts.append(pa.array(rows, pa.list_(pa.string(), width)))
+    table = pa.chunked_array(parts, pa.list_(pa.string(), width))
+    return pa.table([compute.list_element(table, place) for place in range(width)], header).combine_chunks()
 
 
 def _blank(column: pa.ChunkedArray) -> np.ndarray:

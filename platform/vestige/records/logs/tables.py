@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 from pyarrow import ArrowException
 
-from vestige.records.lists import plain_name
 from vestige.records.logs import cells, lerobot
 from vestige.records.logs.columns import Columns, assign
 from vestige.records.logs.dataset import Dataset
+from vestige.records.logs.mentions import Mentions, mentions
 from vestige.records.logs.table_files import Table, open_csv, open_parquet
+from vestige.records.names import plain_name
 from vestige.records.trajectories import Trajectory
 from vestige_analysis.errors import UserError
 
@@ -79,6 +80,11 @@ def _dataset(table: Table, columns: Columns, notes: list[str]) -> Dataset:
     def write_part(place: Path, chosen: list[bool]) -> None:
         table.save(~np.array(chosen)[episode], place)
 
+    def mentions_in(chosen: list[bool], names: list[str]) -> Mentions:
+        used = {name for names in columns.values() for name in names}
+        unread = [place for place, name in enumerate(table.cells.column_names) if name and name not in used]
+        return mentions(table.cells.select(unread), np.array(chosen)[episode], names)
+
     owners = _owners(table, columns["owner"][0], order, starts) if "owner" in columns else None
     return Dataset(
         table.format,
@@ -87,6 +93,7 @@ def _dataset(table: Table, columns: Columns, notes: list[str]) -> Dataset:
         own_ids=ids,
         owners=owners,
         write_part=write_part,
+        mentions=mentions_in,
         columns=columns,
         rewarded="reward" in columns,
     )

@@ -16,7 +16,6 @@ from vestige.workflows.deletion.references import (
 )
 from vestige.workflows.deletion.removal import Removal
 from vestige.workflows.deletion.request import DeletionRequest
-from vestige.workflows.deletion.selection import near_misses
 from vestige_analysis.results import Fields
 from vestige_analysis.verdicts import person
 from vestige_analysis.verdicts.verification import reach
@@ -87,12 +86,14 @@ def about_the_request(request: DeletionRequest) -> Iterator[str]:
     yield f"Episodes: {sum(selection.chosen):,} to remove, {sum(request.kept):,} to keep{new}"
     if selection.copies:
         yield f"Of those, {selection.copies:,} were not named, but equal one that was."
+    if request.equal_retained:
+        yield f"Of those, {len(request.equal_retained):,} equal an episode of another owner, which stays."
     if selection.spellings:
-        more = len(selection.spellings) > len(request.options.owners or request.listed)
-        advice = ". That is more than were named: --exact takes each --owner as one name, as typed." * more
-        yield f"Owners selected: {len(selection.spellings):,} ({', '.join(map(repr, selection.spellings))}){advice}"
-    if alike := near_misses(selection.spellings, request.dataset.owners or []):
+        yield f"Owners selected: {len(selection.spellings):,} ({', '.join(map(repr, selection.spellings))})"
+    if alike := request.near_misses:
         yield f"Not selected, though the name is nearly the same: {_named(alike)}. If it is the same person, add it."
+    for column, count in request.name_remains_in.items():
+        yield f"The column {column}, which no agent reads, holds a removed name in {count:,} rows of other owners."
     yield from who_came_back(request)
     yield from request.dataset.notes
     if selection.earlier:

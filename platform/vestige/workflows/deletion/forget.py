@@ -11,7 +11,7 @@ from vestige.runtime.store import Store
 from vestige.training.trainer import Training, planned
 from vestige.unlearning import METHODS, RENAMED
 from vestige.unlearning.trainer import Unlearner
-from vestige.workflows.deletion import evidence, record, stand_ins
+from vestige.workflows.deletion import evidence, own_log, record, stand_ins
 from vestige.workflows.deletion.d3rlpy_recipe import D3rlpyRecipe
 from vestige.workflows.deletion.forecast import (
     CHEAP_SECONDS,
@@ -29,7 +29,7 @@ from vestige.workflows.unlearning.config import Unlearning
 from vestige_analysis.errors import Failure, UserError
 from vestige_analysis.reports import run_folder
 from vestige_analysis.results import DeletionResult, Fields, Results
-from vestige_analysis.verdicts.deletion import EXACT, VERDICTS
+from vestige_analysis.verdicts.deletion import EXACT, EXACT_BY_FUNCTION, VERDICTS
 from vestige_analysis.verdicts.person import judge_trial
 
 
@@ -46,10 +46,13 @@ def forget(request: DeletionRequest, method: str | None, settings: Unlearning, a
     if run.dry_run:
         return _planned(removal.jobs.values(), run, forecast)
     with record.drafted(out) as draft, run.scheduler() as scheduler:
+        own_log.check_before_training(request, scheduler)
         made = scheduler.complete_each("Removing" if request.removed else "Training", removal.jobs)
         removal.write(draft, request, made)
         retained = record.write_retained(draft, request)
         unlearned = request.recipe.open(draft, ours=True)  # the audit is of the file itself
+        if removal.method == "retrain":
+            own_log.check_against(request, unlearned)
         each, hashes = _judged(request, unlearned, forecast, scheduler), {"retained": file_hash(retained)}
         for public in each:
             public["hashes"] |= hashes
@@ -74,8 +77,6 @@ def update(request: DeletionRequest, run: Run) -> Results:
 def verify(request: DeletionRequest, source: Path, run: Run) -> Results:
     if not request.removed:
         raise UserError("these episodes were removed before the original was made: verify the request that did so")
-    if (run.out / LEDGER).exists():
-        raise UserError(f"{run.out} holds the record of a deletion: choose another --out")
     verdict, entry = _recorded(request, unlearned := request.recipe.open(source))
     if verdict != "exact" and request.original.ensemble:
         raise UserError("a sharded agent is verified by its ledger, and none beside it covers these episodes")
@@ -130,10 +131,11 @@ def _judged(request: DeletionRequest, made: Saved, forecast: Forecast, scheduler
     trial = stand_ins.run_trial(request, forecast.trial, references, scheduler) if forecast.trial else None
     counts, results = scheduler.counts(Training), []
     counts["cached"] += len(stored)
+    claim = EXACT_BY_FUNCTION if request.options.train else EXACT
     shared = record.shared_fields(request, made, forecast, counts)
     for place, found in enumerate(evidence.examine_each(request, made, references, trial)):
         if (exact := forecast.exact) or forecast.unaudited:
-            found["verdict"], found["reason"] = ("exact", EXACT) if exact else ("inconclusive", str(forecast.unaudited))
+            found["verdict"], found["reason"] = ("exact", claim) if exact else ("inconclusive", str(forecast.unaudited))
         results.append(record.results(request.each[place], place, shared, forecast, found))
     return results
 

@@ -28,6 +28,7 @@ class Options(Section):
     train: str | None = None
     trust_pickle: bool = False
     outputs: dict[str, str]
+    expected_error: float | None = Field(None, ge=0)
     held_out: str | None = None
     references: Count | None = Field(None, ge=3, le=1000)
     env: str | None = None

@@ -34,7 +34,7 @@ def purge(ledger: Ledger, stores: list[str], delete: bool) -> dict[str, list[str
     yours = {path for path in present_inputs if not (path.is_file() and file_hash(path) in current)}
     yours |= {path for path, digest in present.items() if digest != written[path]}
 
-    removed, entries, versioned = ledger.removed("records"), [], []
+    removed, entries, versioned = ledger.gone, [], []
     for location in dict.fromkeys([*stores, *(request["store"] for request in ledger.requests)]):
         store = Store(location)
         versioned += [location] * store.may_keep_versions()

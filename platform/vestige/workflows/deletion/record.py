@@ -9,13 +9,13 @@ from typing import Any
 
 from vestige.agents.saved import Saved, file_hash
 from vestige.records.logs import hdf5, minari_format
+from vestige.records.names import same_name
 from vestige.records.trajectories import Trajectories
 from vestige.runtime.new_folders import whole_or_nothing
 from vestige.workflows.deletion.forecast import Forecast
 from vestige.workflows.deletion.ledger import CLEAN, LEDGER, Ledger
 from vestige.workflows.deletion.removal import Removal
 from vestige.workflows.deletion.request import DeletionRequest
-from vestige.workflows.deletion.selection import near_misses
 from vestige.workflows.deletion.stand_ins import log_of
 from vestige_analysis.reports import run_folder
 from vestige_analysis.reports.run_folder import PRIVATE
@@ -48,7 +48,8 @@ def results(
     request: DeletionRequest, place: int, shared: Any, forecast: Forecast, found: DeletionFindings
 ) -> DeletionResult:
     """`place` counts from 0 in a file of requests."""
-    owners = {*map(request.forgotten.owners.get, request.forgotten.ids)} - {None}
+    whose = {*compress(request.dataset.owners or (), request.selection.chosen)}
+    owners = whose if request.options.exact else {*map(same_name, whose)}
     about = {
         "date": today(),
         "number": len(request.ledger.requests) + 1 + place,
@@ -59,6 +60,9 @@ def results(
         "retained": sum(request.kept),
         "removed_before": len(request.ledger.removed("episodes")),
         "copies": request.selection.copies,
+        "equal_retained": len(request.equal_retained),
+        "near_misses": len(request.near_misses),
+        "name_remains": sum(request.name_remains_in.values()),
         "added": len(request.added),
         "came_back": sum(request.returned),
     }
@@ -76,7 +80,9 @@ def secrets(request: DeletionRequest) -> Fields:
         "private": True,
         "arguments": request.options.model_dump(mode="json"),
         "owners": spellings,
-        "near_misses": near_misses(spellings, [*compress(owners, request.kept)]),
+        "near_misses": request.near_misses,
+        "equal_retained": request.equal_retained,
+        "name_remains_in": request.name_remains_in,
         "removed": [{"episode": name, "owner": owner, "sha256": one.id} for name, owner, one in each],
         "came_back": request.came_back,
     }
@@ -111,6 +117,7 @@ def entry_for(request: DeletionRequest, public: Results, removal: Removal) -> Fi
         "episodes": [row["episode"] for row in removed],
         "records": [row["sha256"] for row in removed],
         "exact_owners" if request.options.exact else "owners": request.selection.owners,
+        "spellings": request.selection.spellings,
         "original": public["hashes"]["original"],
         "agent": public["hashes"]["unlearned"],
         "inputs": [*map(str, request.original.files), log_file(request)],

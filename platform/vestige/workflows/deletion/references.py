@@ -65,7 +65,7 @@ def paired_references(request: DeletionRequest, store: Store, pace: float, pairs
 
     found = _stored(request, store, "half", serves)
     saw = {number: {*entry.facts["saw"]} for number, key in found.items() if (entry := store.get(key))}
-    whose = request.dataset.usable.owners
+    whose = {**request.forgotten.owners, **retained.owners}
     # One that saw an episode of its other half, as after a change of names, would pass a member off as a stranger.
     stored = {
         number: found[number]

@@ -71,11 +71,12 @@ def plan_removal(request: DeletionRequest, written: str, settings: Unlearning) -
         shards = changed_shards(request) if request.original.ensemble else new_shards(request, settings.shards)
         return Removal(name, shards.jobs, shards)
     if name == "retrain":
-        return Removal(name, recipe.trainer().jobs({STEM: Spec(name, request.retained, seed)}))
+        return Removal(name, retraining(request))
     if not isinstance(recipe, D3rlpyRecipe):
         raise UserError(f"{name} works on d3rlpy's networks. With --trainer, the methods are retrain and sharded")
     if not request.forgotten:
-        raise UserError("the named episodes hold no whole step, so nothing trained on them: use --method retrain")
+        cause = "equal other owners' episodes, which stay" if request.equal_retained else "hold no whole step"
+        raise UserError(f"the named episodes {cause}, so there is nothing to unlearn: use --method retrain")
     trainer, agent = unlearner(recipe, name, settings, request.options.parameters), recipe.original.first.agent
     agent.set_grad_step(
         recipe.length["steps"]
@@ -88,6 +89,11 @@ def plan_removal(request: DeletionRequest, written: str, settings: Unlearning) -
     earlier = [algos.pack(open_saved(file).first.agent) for file in files]
     spec = Spec(name, request.retained, seed, (), algos.pack(agent, saw=sorted(saw)), request.forgotten, earlier)
     return Removal(name, trainer.jobs({STEM: spec}), unlearner=trainer)
+
+
+def retraining(request: DeletionRequest, most_steps: int | None = None) -> dict[str, Training]:
+    spec = Spec("retrain", request.retained, derived(request.options.seed, METHOD_STREAM))
+    return request.recipe.trainer(most_steps=most_steps).jobs({STEM: spec})
 
 
 def unlearner(recipe: D3rlpyRecipe, name: str, settings: Unlearning, parameters: Parameters | None = None) -> Unlearner:

@@ -1,14 +1,16 @@
 """A request, checked against its agent, dataset and ledger before any work starts."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
 
 from vestige.agents.saved import Saved, is_outside
-from vestige.records.lists import loose_name
 from vestige.records.logs import open_dataset
 from vestige.records.logs.dataset import Dataset
+from vestige.records.logs.mentions import Mentions
+from vestige.records.names import loose_name
 from vestige.records.tasks import Task, offline_task
 from vestige.records.trajectories import Trajectories, Trajectory
 from vestige.workflows.attacks import NamedAttack, find_attacks
@@ -17,7 +19,7 @@ from vestige.workflows.deletion.ledger import Ledger, place_beside, read_ledger
 from vestige.workflows.deletion.options import Options
 from vestige.workflows.deletion.own_recipe import OwnRecipe
 from vestige.workflows.deletion.recipe import Recipe
-from vestige.workflows.deletion.selection import Selection, owners_in_file, select
+from vestige.workflows.deletion.selection import Owners, Selection, named_owners, near_misses, select
 from vestige_analysis.errors import UserError
 
 
@@ -35,6 +37,7 @@ class DeletionRequest:
     held_out: Dataset | None
     task: Task | None
     attacks: list[NamedAttack]
+    mentions: Mentions  # of the removed owners, in the rows that are kept
 
     @property
     def original(self) -> Saved:
@@ -42,16 +45,34 @@ class DeletionRequest:
 
     @cached_property
     def forgotten(self) -> Trajectories:
-        return self._usable(self.selection.chosen)
+        """An episode that equals a retained one is not among them: the new agent learns the same from that one."""
+        episodes, retained = self.dataset.usable_among(self.selection.chosen), {*self.retained.ids}
+        return episodes.where(name not in retained for name in episodes.ids)
 
     @cached_property
     def retained(self) -> Trajectories:
-        return self._usable(self.kept)
+        return self.dataset.usable_among(self.kept)
 
     @cached_property
     def removed(self) -> list[Trajectory]:
-        """The forgotten episodes, with their copies and those that hold no whole step."""
+        """All that the request takes out of the dataset, with copies and with those that hold no whole step."""
         return list(compress(self.dataset.trajectories, self.selection.chosen))
+
+    @cached_property
+    def equal_retained(self) -> list[str]:
+        """The ids of the removed episodes that equal another owner's, which stays."""
+        kept = {episode.id for episode in compress(self.dataset.trajectories, self.kept)}
+        names = compress(self.dataset.ids, self.selection.chosen)
+        return [name for name, episode in zip(names, self.removed, strict=True) if episode.id in kept]
+
+    @cached_property
+    def near_misses(self) -> list[str]:
+        return near_misses(self.selection.spellings, [*compress(self.dataset.owners or (), self.kept)])
+
+    @cached_property
+    def name_remains_in(self) -> dict[str, int]:
+        """By unread column, the retained cells that hold the name of an owner whom this request removes."""
+        return dict(sum((Counter(self.mentions.get(name)) for name in self.selection.spellings), Counter()))
 
     @cached_property
     def added(self) -> set[str]:
@@ -70,10 +91,6 @@ class DeletionRequest:
         """One for each record. They share the removal, and so what is retained."""
         return [replace(self, selection=one, listed=[]) for one in self.listed if any(one.chosen)] or [self]
 
-    def _usable(self, chosen: list[bool]) -> Trajectories:
-        distinct = {one.id: one for one in compress(self.dataset.trajectories, chosen) if one.transitions}
-        return Trajectories(list(distinct.values()), self.dataset.usable.owners)
-
 
 def open_request(options: Options) -> DeletionRequest:
     """A request that names nothing only takes in new episodes, or trains shards."""
@@ -81,9 +98,12 @@ def open_request(options: Options) -> DeletionRequest:
     ledger, log = ledger_of(recipe.original, options.ledger), open_dataset(options.dataset, mapping=options.columns)
     dataset = recipe.fed(log, options.dataset)
     ledger.check_ids(dataset)
-    returned, in_file = ledger.returned(dataset), owners_in_file(options, dataset, ledger)
-    selection = select(dataset, options.episodes, options.owners or in_file, options.exact, ledger, returned)
-    listed = [select(dataset, [], [name], options.exact, ledger, returned) for name in in_file]
+    returned, owners = ledger.returned(dataset), Owners(dataset, ledger, options.exact)
+    names = named_owners(options, dataset, owners)
+    selection = select(dataset, options.episodes, owners.find(names), options.exact, ledger, returned)
+    listed = [
+        select(dataset, [], owners.find([name]), options.exact, ledger, returned) for name in names if options.requests
+    ]
     kept = [not (chosen or back) for chosen, back in zip(selection.chosen, returned, strict=True)]
     held_out = None
     if options.held_out:
@@ -92,7 +112,8 @@ def open_request(options: Options) -> DeletionRequest:
         offline_task(options.env) if options.env else None,
         find_attacks(options.attacks, options.parameters),
     )
-    parts = ledger, selection, returned, kept, listed, held_out, task, attacks
+    mentions = log.mentions(kept, selection.spellings) if log.mentions else {}
+    parts = ledger, selection, returned, kept, listed, held_out, task, attacks, mentions
     request = DeletionRequest(options, recipe, log, dataset, *parts)
     recipe.mind_the_bounds(ledger, [one for one, stays in zip(dataset.trajectories, kept, strict=True) if not stays])
     for owner in sorted(ledger.still_held(dataset) - {*selection.spellings}):
@@ -136,17 +157,23 @@ def _check(request: DeletionRequest) -> None:
 def check_newcomers(request: DeletionRequest) -> None:
     """Another export may spell a removed 7 as 007, or rename them. To keep or drop those episodes is a guess."""
     ledger, dataset = request.ledger, request.dataset
-    if not (removed := {*map(loose_name, ledger.removed("owners") | ledger.removed("exact_owners"))}):
-        return
-    if request.added and not dataset.owners:
+    removed = {*map(loose_name, ledger.removed("owners") | ledger.removed("exact_owners"))}
+    if removed and request.added and not dataset.owners:
         raise UserError(
             "the dataset has new episodes and no owners, so those who were removed cannot be kept out: "
             "name their column with --column owner=NAME"
         )
-    each = [*compress(zip(dataset.owners or (), dataset.ids, strict=False), request.kept)]
-    newcomers = {owner for owner, _ in each} - {owner for owner, name in each if name in ledger.ids}
-    for owner in () if request.options.exact else sorted(newcomers):
-        if loose_name(owner) in removed or owner in request.came_back["owners"]:
+    if request.options.exact or not (dataset.owners and ledger.requests):
+        return
+    rows, gone = (
+        [*compress(zip(dataset.owners, dataset.ids, dataset.trajectories, strict=True), request.kept)],
+        ledger.gone,
+    )
+    newcomers = {owner for owner, _, _ in rows} - {owner for owner, name, _ in rows if name in ledger.ids}
+    with_episodes = {owner for owner, _, episode in rows if episode.id in gone}
+    with_episodes |= {*request.came_back["owners"]} if removed else set()
+    for owner in sorted(newcomers):
+        if loose_name(owner) in removed or owner in with_episodes:
             sign = "whose name is nearly that" if loose_name(owner) in removed else "who has episodes"
             raise UserError(
                 f"the dataset has a new owner {owner!r}, {sign} of one who was removed. If it is the same person, "

@@ -42,12 +42,13 @@ class Trial:
 
 def is_for_one_person(request: DeletionRequest) -> bool:
     """Whether each record is about all the episodes of one owner, in a log that has enough others."""
-    whose = request.retained.owners
-    staying, leaving = (
-        {*map(whose.get, request.retained.ids)},
-        [{*map(whose.get, one.forgotten.ids)} for one in request.each],
-    )
-    single = all(len(owners) == 1 and owners.isdisjoint(staying) for owners in leaving)
+
+    def owners_of(episodes: Trajectories) -> set[str | None]:
+        return {*map(episodes.owners.get, episodes.ids)}
+
+    staying, leaving = owners_of(request.retained), [owners_of(own.forgotten) for own in request.each]
+    gone = owners_of(request.forgotten) - staying
+    single = all(len(owners) == 1 and owners <= gone for owners in leaving)
     return single and not request.held_out and len(staying) >= FEWEST_OWNERS
 
 

@@ -1,5 +1,6 @@
 """A request to remove maps, checked against the list of members and the agent's ledger."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from vestige.agents.formats import open_agent
 from vestige.agents.saved import Saved, locate
 from vestige.records import lists
 from vestige.records.members import Listed, lists_seeds, read_list, seeds_in
+from vestige.records.names import check_letter_case, plain_name
 from vestige.records.starts import Starts, read_start
 from vestige.records.tasks import portable
 from vestige.runtime.settings import Count, Section
@@ -26,6 +28,7 @@ class Options(Section):
 
     seeds: list[str]
     owners: list[str]
+    exact: bool
     method: str | None
     verify: bool
     train: str | None
@@ -68,28 +71,60 @@ def open_request(options: Options, arguments: AuditOptions) -> MapRequest:
     named = [seed for given in options.seeds for seed, _ in _listed(given)]
     with task.make() as env:  # many seeds give one map, and all of those go
         maps = {seed: read_start(env, int(seed)).id for seed in {*named, *dict(rows)}}
-    before, members = ledger.removed("records"), {maps[seed] for seed, _ in rows}
-    for seed in [seed for seed in named if maps[seed] not in members | before]:
+    before, members = ledger.gone, {maps[seed] for seed, _ in rows}
+    if unknown := [seed for seed in named if maps[seed] not in members | ledger.removed("records")]:
         raise UserError(
-            f"the seed {seed} gives none of the maps that {listed} lists, so there is nothing to remove for it. "
+            f"the seed {unknown[0]} gives none of the maps that {listed} lists, so there is nothing to remove for it. "
             "Check the seed"
         )
-    owners = {*map(lists.plain_name, options.owners)}
-    for owner in sorted(owners - {owner for _, owner in rows} - ledger.removed("owners")):
-        raise UserError(f"{listed} has no owner {owner}. Write the name as it stands in the list's owner column")
-    wanted = {maps[seed] for seed in named} | {maps[seed] for seed, owner in rows if owner in owners}
-    earlier = {n for n, one in enumerate(ledger.requests) if wanted & {*one["records"]} or owners & {*one["owners"]}}
-    wanted, starts = wanted - before, audit.lists.starts
-    ids, stranger = np.array(starts.ids), ~audit.member
-    chosen = ~np.isin(ids, [*before]) & (audit.member | (stranger.cumsum() <= STRANGERS))
-    removed = np.isin(ids[chosen], [*wanted])
-    if not (retained := audit.member[chosen] & ~removed).any():
+    gone, kept, earlier = _divided(options, rows, named, maps, ledger, listed)
+    if not kept:
         raise UserError("the request removes every map, and would leave nothing to train on. Delete the agent instead")
-    gone, kept = ([row for row in rows if maps[row[0]] in side] for side in (wanted, members - wanted - before))
+    starts, stranger = audit.lists.starts, ~audit.member & ~np.isin(audit.lists.starts.ids, [*before])
+    leaves, stays = (np.isin(starts.ids, [maps[seed] for seed, _ in side]) for side in (gone, kept))
+    chosen = leaves | stays | (stranger & (stranger.cumsum() <= STRANGERS))
+    removed, retained = (leaves & ~stays)[chosen], stays[chosen]
     pool = replace(starts.where(chosen), owners={}, task=portable(task) if options.train else task)
     return MapRequest(
         options, audit, original, ledger, pool, removed, retained, gone, kept, len(rows) - len(gone + kept), earlier
     )
+
+
+def _divided(
+    options: Options, rows: Listed, named: list[str], maps: dict[str, str], ledger: Ledger, listed: Path
+) -> tuple[Listed, Listed, set[int]]:
+    """The rows that go and those that stay, and the requests that had removed some of what this one names.
+
+    Another seed of a named map goes with it, unless that seed is another owner's.
+    """
+    form: Callable[[str], str] = str if options.exact else plain_name
+    present, exactly = {owner for _, owner in rows if owner}, ledger.removed("exact_owners")
+    if not options.exact:
+        check_letter_case(options.owners, present, exactly)
+    owners, loosely, seeds = {*map(form, options.owners)}, ledger.removed("owners"), {*named}
+    for name in sorted(owners - {*map(form, present | exactly)}):
+        if plain_name(name) not in loosely:
+            raise UserError(f"{listed} has no owner {name}. Write the name as it stands in the list's owner column")
+    removed_seeds, before = ledger.removed("episodes"), ledger.gone
+    theirs = {(maps[seed], owner) for seed, owner in rows if seed in seeds}
+    unlisted = {maps[seed] for seed in seeds - dict(rows).keys()}
+    gone, kept = Listed(), Listed()
+    for seed, owner in rows:
+        left = owner in exactly or plain_name(owner or "") in loosely
+        if maps[seed] in before or (seed in removed_seeds and (left or seed not in ledger.ids)):
+            continue
+        asked = form(owner or "") in owners or (maps[seed], owner) in theirs or maps[seed] in unlisted
+        (gone if asked else kept).append((seed, owner))
+    wanted = {maps[seed] for seed in seeds}
+    earlier = {
+        number
+        for number, request in enumerate(ledger.requests)
+        if wanted & {*request["records"]}
+        or seeds & {*request["episodes"]}
+        or {*map(plain_name, owners)} & {*request["owners"]}
+        or owners & {*map(form, request["exact_owners"])}
+    }
+    return gone, kept, earlier
 
 
 def _listed(given: str) -> Listed:

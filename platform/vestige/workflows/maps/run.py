@@ -6,7 +6,7 @@ from pathlib import Path
 from vestige.agents.formats import open_agent
 from vestige.agents.saved import Saved, file_hash
 from vestige.probes.played import signals_in
-from vestige.records.lists import plain_name
+from vestige.records.names import plain_name
 from vestige.runtime.new_folders import check_empty
 from vestige.runtime.run import Run
 from vestige.runtime.seeds import derived
@@ -20,7 +20,7 @@ from vestige_analysis.errors import UserError
 from vestige_analysis.reports import run_folder
 from vestige_analysis.reports.tables import as_csv
 from vestige_analysis.results import Fields, MapDeletionResult, Results, header
-from vestige_analysis.verdicts.deletion import TOLERATED_LOSS, VERDICTS, lost_return
+from vestige_analysis.verdicts.deletion import EXACT_BY_FUNCTION, TOLERATED_LOSS, VERDICTS, lost_return
 from vestige_analysis.verdicts.maps import judge_maps
 
 METHODS, REFERENCES, ATTEMPTS = ("retrain", "relearn"), 6, 3
@@ -34,8 +34,10 @@ def forget(request: MapRequest, run: Run) -> Results:
     if (method := (options.method or METHODS[0]).lower()) not in METHODS:
         raise UserError(f"--method {method}: maps are removed by {' or '.join(METHODS)}")
     exact, earlier = method == "retrain", min(map(ledger.standing, request.earlier), key=VERDICTS.index, default=None)
-    if not request.removed.any() and (earlier == "exact" or not (exact and options.method)):
+    if not request.gone and (earlier == "exact" or not (exact and options.method)):
         return {"status": "already removed", "verdict": earlier}
+    if not (exact or request.removed.any()):
+        raise UserError("other owners have the same maps, so there is nothing to unlearn: use --method retrain")
     check_empty(out)
     maker, retained = (OwnMaker if options.train else StoredMaker)(request, exact), request.pool.where(request.retained)
 
@@ -64,7 +66,8 @@ def forget(request: MapRequest, run: Run) -> Results:
         agent.fit(request.pool.task, request.audit.agent.hints_for_its_like(request.audit.options.hints))
         on_pool = replace(request.audit, lists=replace(request.audit.lists, starts=request.pool))
         suspects = {"original": on_pool.probe(), "unlearned": replace(on_pool, agent=agent).probe()}
-        verdict, reason, audit = ("exact", EXACT, None) if exact else ("inconclusive", UNAUDITED, None)
+        claim = EXACT_BY_FUNCTION if options.train else EXACT
+        verdict, reason, audit = ("exact", claim, None) if exact else ("inconclusive", UNAUDITED, None)
         if references:
             null = [
                 signals_in(one.arrays) for one in scheduler.complete_each("Training references", references).values()
@@ -113,8 +116,8 @@ def _entry(request: MapRequest, public: Results, store: str) -> Fields:
         CLEAN: True,
         "episodes": [seed for seed, _ in request.gone],
         "records": request.pool.where(request.removed).ids,
-        "owners": [*map(plain_name, request.options.owners)],
-        "exact_owners": [],
+        "owners": [] if request.options.exact else [*map(plain_name, request.options.owners)],
+        "exact_owners": request.options.owners if request.options.exact else [],
         "original": public["hashes"]["original"],
         "agent": public["hashes"]["unlearned"],
         "inputs": [*map(str, request.original.files), str(Path(str(request.audit.options.members)).absolute())],

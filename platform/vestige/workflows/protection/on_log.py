@@ -17,8 +17,8 @@ from vestige.defences.offline import CrossFit, offline_defence
 from vestige.defences.offline.dp_owner import ENCODERS
 from vestige.probes.fqe import estimated_value
 from vestige.probes.rollouts import roll_out
-from vestige.records.lists import plain_name
 from vestige.records.log_members import listed_members
+from vestige.records.names import plain_name
 from vestige.records.starts import Start, Starts
 from vestige.records.tasks import Task
 from vestige.records.trajectories import Trajectories

@@ -1,0 +1,81 @@
+"""Stop a request whose dataset the agent never trained on. Its record would vouch for the wrong data.
+
+An agent may follow its own log poorly, if it has hardly trained or leaves the log on purpose. So it is held against a
+reference, which is an agent that has just been trained on this dataset in the same way.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from gymnasium import spaces
+
+from vestige.probes.log_signals import action_errors
+from vestige.probes.logged import ask_log
+from vestige.runtime.scheduler import Scheduler
+from vestige.workflows.deletion.recipe import Made
+from vestige.workflows.deletion.references import CALIBRATOR_STEPS
+from vestige.workflows.deletion.removal import retraining
+from vestige.workflows.deletion.request import DeletionRequest
+from vestige_analysis.errors import UserError
+from vestige_analysis.stats.fit import clearly_worse, follows
+
+STEPS = 5000  # of the log, at which the agents are asked
+# Gaps in the share that is explained. The narrow one is for an agent that is no better than chance.
+WIDE_GAP, NARROW_GAP = 0.25, 0.1
+FEWEST_UPDATES = 200  # before which an agent's error is mostly that of its first, random weights
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    errors: np.ndarray  # at each step
+    explained: float  # the share of a constant action's error that the agent avoids, which is R² if continuous
+    follows: bool
+
+
+def check_before_training(request: DeletionRequest, scheduler: Scheduler) -> None:
+    """A short reference is trained only for an agent that shows no sign of the log."""
+    if not _is_in_doubt(request):
+        return
+    original, short = _fit(request, request.original), 0 < request.recipe.length["steps"] <= CALIBRATOR_STEPS
+    if not (original.follows and (original.explained > 0 or not short)) and not _is_expected(request, original):
+        (reference,) = scheduler.complete_each("Checking the dataset", retraining(request, CALIBRATOR_STEPS)).values()
+        check_against(request, reference)
+
+
+def check_against(request: DeletionRequest, reference: Made) -> None:
+    if not _is_in_doubt(request) or _is_expected(request, original := _fit(request, request.original)):
+        return
+    theirs = _fit(request, reference)
+    gap = theirs.explained - max(original.explained, 0)
+    unlike = gap > max(theirs.explained / 2, NARROW_GAP if not original.follows else WIDE_GAP)
+    settled = not (request.recipe.choices or 0 < request.recipe.length["steps"] < FEWEST_UPDATES)
+    if settled and not original.follows and theirs.explained > -NARROW_GAP:  # it learned actions that are not here
+        unlike |= theirs.explained - original.explained > WIDE_GAP
+    if unlike and clearly_worse(original.errors, theirs.errors):
+        raise UserError(
+            f"the agent does not seem to have trained on {request.options.dataset}: its actions have an error of "
+            f"{original.errors.mean():.3g} there, and those of an agent that was just trained on it "
+            f"{theirs.errors.mean():.3g}. Name the log that it trained on, with its columns in the order and units of "
+            "training. If this is that log, measure the agent's error in your own code, and pass it as --expected-error"
+        )
+
+
+def _is_in_doubt(request: DeletionRequest) -> bool:
+    """A ledger or an ensemble lists what the agent trained on."""
+    return not (request.ledger.requests or request.original.ensemble)
+
+
+def _is_expected(request: DeletionRequest, fit: Fit) -> bool:
+    expected = request.options.expected_error
+    return expected is not None and not clearly_worse(fit.errors, expected)
+
+
+def _fit(request: DeletionRequest, agent: Made) -> Fit:
+    episodes = request.retained[:: -(-request.retained.lengths.sum() // STEPS)]
+    logged, choices = episodes.steps("actions"), request.recipe.choices
+    chosen = ask_log(request.recipe.acting(agent), episodes, episodes.steps("observations"))["actions"]
+    chosen, space = chosen.reshape(logged.shape), spaces.Discrete(choices) if choices else spaces.Box(-1, 1)
+    constant = np.bincount(logged.ravel().astype(int)).argmax() if choices else logged.mean(0)
+    errors, plain = (action_errors(own, logged, space) for own in (chosen, np.full_like(logged, constant)))
+    explained = 1 - errors.mean() / plain.mean() if plain.any() else 0
+    return Fit(errors, float(explained), follows(chosen, logged, bool(choices)))
