@@ -271,7 +271,7 @@ def test_the_folder_of_a_private_agent_cannot_be_worked_out_from_its_members(def
     for folder in tmp_path / "one", tmp_path / "other":
         (store := Store(folder)).prepare()
         store.put(job.key, Entry({}, {"mine": True}))
-        assert Store(folder).get(job.key).facts == {"mine": True}
+        assert Store(folder).get(job.key).facts["mine"]
         names += [place.name for place in folder.glob("agents/*")]
     assert len({*names, job.key.rpartition("/")[2]}) == 3
 

@@ -13,12 +13,14 @@ from vestige.agents.d3rlpy import algos
 from vestige.agents.d3rlpy.clones import clone_of
 from vestige.agents.d3rlpy.transitions import Transitions
 from vestige.agents.formats import as_agent
+from vestige.agents.formats.d3 import of_entry
 from vestige.defences.cross_fit import left_out
 from vestige.defences.offline import DEFENCES, CrossFit, dp_owner, owner_gradients
 from vestige.defences.offline.private_scalers import RELEASES, histograms, private_scales
 from vestige.probes.fqe import estimated_value
 from vestige.records.logs.dataset import Dataset
 from vestige.records.trajectories import Trajectories, Trajectory
+from vestige.runtime.store import UNGUESSABLE, Store
 from vestige.training.d3rlpy.trainer import OfflineTrainer
 from vestige.training.ppo.defence import Defense
 from vestige.training.trainer import Spec
@@ -94,6 +96,48 @@ def test_the_sum_is_that_of_each_owners_own_clipped_gradient(name):
                 own = torch.cat([one.ravel() for one in torch.autograd.grad(loss(data[rows]).mean(), weights)])
                 slow += own * min(1, clip / own.norm())
             torch.testing.assert_close(total, slow, rtol=1e-3, atol=1e-6)
+
+
+@pytest.mark.parametrize("size", [1e3, 1e5, 1e8])
+def test_rows_that_cancel_do_not_slip_past_the_clip(size):
+    """One state is repeated, with large rewards of either sign."""
+    agent, rng = algos.create(blueprint("iql"), 0), np.random.default_rng(0)
+    algos.fit_scalers(agent, log := logged())
+    data, critics, norms = Transitions(agent, log), owner_gradients.parts_of(agent, 64)[1], []
+    for row in range(40):
+        batch = data[np.full(64, row)]
+        batch.rewards[:, 0] = torch.tensor(rng.permutation([size, -size] * 32))
+        norms.append(torch.cat([one.ravel() for one in owner_gradients.clipped_sum(critics, batch, 64, 0.1)]).norm())
+    assert 0 < max(norms) <= 0.1 * (1 + 1e-5)
+
+
+def test_the_number_of_actions_is_declared_or_paid_for_and_one_owner_does_not_change_it():
+    def uncounted(**settings):
+        settings = Defense(kind="dp-sgd", **DEFENCES["dp-sgd"].defaults | {"rounds": 2, "repeatable": True} | settings)
+        return DEFENCES["dp-sgd"](OfflineTrainer(blueprint("discrete-bc") | {"action_size": 0}, 10), settings, 100)
+
+    usual = [replace(one, actions=np.float32(np.arange(len(one)) % 3)[:, None]) for one in logged(100, discrete=True)]
+    rare = [replace(usual[0], actions=usual[0].actions + 2), *usual[1:]]
+    entries = [trained(uncounted(), owned(log, 1)) for log in (usual, rare)]
+    assert [entry.facts["d3rlpy"]["action_size"] for entry in entries] == [3, 3]
+    assert of_entry(entries[1], owned(rare)).answer(rare[0].observations)["probabilities"][0, 3:].tolist() == [0, 0]
+    assert trained(uncounted(actions=7), owned(usual, 1)).facts["d3rlpy"]["action_size"] == 7
+    assert [own._schedule.before[0][2] for own in (uncounted(), uncounted(actions=7))] == [RELEASES + 1, RELEASES]
+
+
+def test_a_shareable_folder_differs_between_neighbouring_logs_only_through_the_mechanism(tmp_path, monkeypatch):
+    """With a mechanism that ignores the data, the two folders must be equal byte for byte."""
+    scales = private_scales(np.ones((5, 4)), np.arange(5), 1, np.random.default_rng(0))
+    monkeypatch.setattr(dp_owner, "private_scales", lambda *given: scales)
+    monkeypatch.setattr(dp_owner, "uniform", lambda count, seeded: np.ones(count))  # so that nobody is sampled
+    own, store, folders = defence("dp-sgd", "discrete-bc"), Store(tmp_path), []
+    store.prepare()
+    for log in owned(logged(12, discrete=True)), owned(logged(12, discrete=True)[:9]):
+        store.put(key := UNGUESSABLE + own.key(Spec("", log, 0)), entry := trained(own, log))
+        folder = tmp_path / store.shareable(key, store.get(key))
+        folders.append({file.name: file.read_bytes() for file in folder.iterdir()})
+        assert store.get(key).facts["saw"] == entry.facts["saw"] == sorted(log.ids)
+    assert folders[0] == folders[1]
 
 
 def test_an_owner_whose_numbers_overflow_adds_nothing():

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 import vestige
 from log_cases import COLUMNS, SEEN, ward
+from offline_cases import logged
 from vestige import UserError
 from vestige.records.logs import open_dataset
 from vestige.records.logs.columns import parse_mapping
@@ -117,11 +118,8 @@ def test_a_spreadsheet_is_told_to_be_saved_as_csv():
 
 def test_a_range_keeps_the_zeros_of_the_ids():
     known = dict.fromkeys(["001", "002", "003", "004"], "")
-    assert named_episodes("001-003", "--episodes", known, Dataset("log", logged(1)), typed=True) == {
-        "001",
-        "002",
-        "003",
-    }
+    named = named_episodes("001-003", "--episodes", known, Dataset("log", logged(1)), typed=True)
+    assert named == {"001", "002", "003"}
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), *[st.floats(-1e6, 1e6, width=32)] * 3), min_size=1, max_size=12))

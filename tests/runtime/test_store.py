@@ -5,7 +5,7 @@ import pytest
 from fsspec.implementations.local import LocalFileSystem
 
 from vestige import UserError
-from vestige.runtime.store import Entry, Store, content_key
+from vestige.runtime.store import UNGUESSABLE, Entry, Store, content_key
 from vestige_analysis.errors import Failure
 
 KEY = content_key("agents", 1, seed=1)
@@ -71,3 +71,16 @@ def test_an_entry_that_the_file_system_kept_in_silence_is_not_called_deleted(tmp
     monkeypatch.setattr(LocalFileSystem, "rm", lambda *arguments, **options: None)
     with pytest.raises(Failure, match="it is still there"):
         store.remove("agents/one")
+
+
+def test_an_agent_with_a_guarantee_that_was_stored_whole_is_divided_before_it_is_shared(tmp_path):
+    store, key = Store(tmp_path), UNGUESSABLE + KEY
+    store.prepare()
+    whole = Entry({"weights": np.ones(2), "curve": np.ones(3)}, {"task": "Maze", "seed": 5, "saw": ["a"]})
+    store.put(store.folder_of(key), whole)
+    folder = store.shareable(key, store.get(key))
+    shared = Store(tmp_path / "agents").get(folder.removeprefix("agents/"))
+    assert ([*shared.arrays], shared.facts) == (["weights"], {"task": "Maze", "shareable": True})
+    assert (store.get(key).arrays.keys(), store.get(folder).facts["seed"]) == (whole.arrays.keys(), 5)
+    (naming,) = [name for name, facts in store.facts() if "saw" in facts]
+    assert store.folders_of(naming) == [folder, naming]

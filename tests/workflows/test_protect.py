@@ -24,6 +24,7 @@ from vestige.agents.formats import as_agent, open_agent
 from vestige.cli import app
 from vestige.records.starts import draw_starts
 from vestige.records.tasks import open_task
+from vestige.runtime.store import Store
 from vestige.training import own_format
 from vestige.workflows.audit import run as audit
 
@@ -41,7 +42,7 @@ def _in_a_folder_of_its_own(tmp_path, monkeypatch, blank_figures):
 
 
 def protect(agent, out="out", **options):
-    return vestige.protect(agent, out=out, **{"store": "store", "shadows": 2, "quiet": True} | options)
+    return vestige.protect(agent, out=out, **{"store": "store", "shadows": 2, "seed": 0, "quiet": True} | options)
 
 
 def in_corridor(agent, settings=(), **options):
@@ -55,8 +56,12 @@ def on_ward(agent, patients=40, **options):
     return protect(agent, dataset="train.csv", held_out="other.csv", columns=COLUMNS, gamma=0.5, **options)
 
 
+def written(kind):
+    return f"out/{json.loads(Path('out/results.json').read_text())['outputs'][kind]}"
+
+
 def served(rows):
-    return onnxruntime.InferenceSession("out/agent.onnx").run(None, {"observation": np.float32(rows)})
+    return onnxruntime.InferenceSession(written("onnx")).run(None, {"observation": np.float32(rows)})
 
 
 @pytest.fixture
@@ -79,7 +84,7 @@ def test_a_leaking_agent_gets_one_whose_files_act_as_what_was_audited(monkeypatc
     assert "critic" not in results["after"]["release"]
     rows = np.random.default_rng(0).normal(size=(50, 16)).astype("float32")
     assert served(rows)[1] == pytest.approx(examined[1].agent.answer(rows)["probabilities"], abs=1e-5)
-    old, new = (PPO.load(path).policy.state_dict() for path in ("agent.zip", "out/agent.zip"))
+    old, new = (PPO.load(path).policy.state_dict() for path in ("agent.zip", written("agent")))
     assert not any(torch.equal(old[name], new[name]) for name in old if name.endswith("weight"))
     assert not new["value_net.weight"].any()
     assert "members.txt" not in Path("out/results.json").read_text() + Path("out/report.html").read_text()
@@ -116,9 +121,11 @@ def test_an_agent_that_learns_nothing_fails_the_gate_with_exit_3(stored):
     words += ["--shadows", "2", "--rollouts", "2", "--max-auc", "1", "--set", "defense.maps=20"]
     outcome = CliRunner().invoke(app, [*words, *(f"--set=recipe.{key}={value}" for key, value in BRIEF.items())])
     assert (outcome.exit_code, "recipe.max_frames" in outcome.output) == (3, True), outcome
-    assert open_agent("out/agent", None, False).format == "Vestige"
+    assert sorted(path.name for path in Path("out").iterdir()) == ["private", "report.html", "results.json"]
+    failed = "out/private/failed/agent"
+    assert open_agent(failed, None, False).format == "Vestige"
     with pytest.raises(UserError, match="trained with remix"):
-        vestige.forget("out", env=task, members="members.txt", seeds=stored[2][:1], out="again", quiet=True)
+        vestige.forget(failed, env=task, members="members.txt", seeds=stored[2][:1], out="again", quiet=True)
 
 
 @pytest.mark.parametrize("env", ["Corridor-v0", "Steered-v0"])
@@ -168,6 +175,24 @@ def test_a_log_gets_a_private_agent_that_d3rlpy_loads_and_that_follows_the_rule(
     assert served(rows)[0] == pytest.approx(actions, abs=1e-4)
     assert np.square(actions - rule(rows)).mean() < 0.3 * np.square(rule(rows)).mean()
     assert "Patient" not in Path("out/results.json").read_text()
+
+
+def test_without_owners_the_claim_is_for_an_episode_and_without_a_seed_a_secret_one_is_kept():
+    def run(**options):
+        columns = {role: names for role, names in COLUMNS.items() if role != "owner"}
+        logs = {"dataset": "train.csv", "held_out": "other.csv", "columns": columns, "gamma": 0.5, "train_steps": 20}
+        return protect("log_cases:by_heart", settings={"defense.rounds": 5}, seed=None, **logs, **options)
+
+    ward(range(20)).to_csv("train.csv", index=False)
+    ward(range(1000, 1020)).to_csv("other.csv", index=False)
+    results, public = run(), Path("out/results.json").read_text() + Path("out/report.html").read_text()
+    assert results["privacy"]["unit"] == results["config"]["defense"]["unit"] == "episode"
+    assert "differentially private for one episode" in public
+    seed = json.loads(Path("out/private/config.json").read_text())["training_seed"]
+    assert (seed > 2**64, str(seed) in public) == (True, False)
+    assert all(agent.stored for agent in run(out="again", dry_run=True)["planned"])
+    Store("another").prepare()
+    assert Store("another").secret_seed() != seed
 
 
 def test_cross_fit_on_a_log_takes_its_teachers_from_the_users_function(monkeypatch):

@@ -38,7 +38,7 @@ def protect(
     shadows: int = 8,
     rollouts: int | None = None,
     attacks: Sequence[str] = (),
-    seed: int = 0,
+    seed: int | None = None,
     store: Place = DEFAULT_STORE,
     address: str | None = None,
     device: str = "auto",
@@ -53,6 +53,7 @@ def protect(
         epsilon: The guarantee that "dp-sgd" gives each owner or map.
         max_auc: The leak that the `gate` in the result must exclude.
         settings: Keys under a study's `defense` and, without a `dataset`, its `recipe`.
+        seed: Of all that is drawn at random, but the noise of "dp-sgd". Without it, the new agent gets a secret one.
 
     The other arguments are those of `audit`.
 
@@ -66,7 +67,10 @@ def protect(
     from vestige.runtime.settings import split_parameters, validated
     from vestige.workflows.protection import run
 
+    options = audit_options(
+        given | {"export_policy": None, "seed": seed or 0} | ({"env": None, "step_limit": None} if dataset else {})
+    )
+    where = run_in(out, store, address, quiet, dry_run, device)
     own = {key: given[key] for key in ("method", "epsilon", "env", "step_limit")}
-    request = validated(run.Request, own | {"settings": split_parameters(settings)[1]})
-    options = audit_options(given | {"export_policy": None} | ({"env": None, "step_limit": None} if dataset else {}))
-    return dict(run.protect(options, request, run_in(out, store, address, quiet, dry_run, device)))
+    own |= {"settings": split_parameters(settings)[1], "seed": where.secret_seed() if seed is None else seed}
+    return dict(run.protect(options, validated(run.Request, own), where))

@@ -91,6 +91,7 @@ def audit(settings: list[str] | None, **given: Any) -> None:
     method=option(str | None, "NAME", "Such as remix, dp-sgd or cross-fit.  [default: dp-sgd for a log, else remix]"),
     train_steps=option(int | None, "N", "Updates of each reference or teacher.  [default: as for audit]"),
     shadows=option(int, "N", "How many agents the attacks learn from."),
+    seed=option(int | None, "N", "The seed of all but dp-sgd's noise.  [default: a secret one for the new agent]"),
 )
 def protect(settings: list[str] | None, **given: Any) -> None:
     """Train a new agent with a defence, and audit it. It exits with 3 unless the new agent passes."""

@@ -11,7 +11,11 @@ from vestige.training.ppo.defence import Defense
 from vestige_analysis.errors import UserError
 
 LEAST_MULTIPLIER, MOST_MULTIPLIER = 0.05, 1e6
-UNCOVERED = {"map": "learning curves, the twin", "owner": "other agents of the same log"}
+UNCOVERED = {
+    "map": "learning curves, the twin",
+    "owner": "other agents of the same log",
+    "episode": "a person with several episodes, since the log names no owners, other agents of the same log",
+}
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ class CrossFit(Defence):
 
     def start(self, learner: "PPOLearner", runner: "ColumnRunner") -> None:
         self._round, self._members, self._untrained = 0, runner.records, copy.deepcopy(runner.module.state_dict())
-        self._left_out = left_out(self._members, self._count, np.random.default_rng([learner.config.seed, 2]))
+        self._left_out = left_out(self._members, self._count, np.random.default_rng([learner.config.whole_seed, 2]))
         self._teachers = [copy.deepcopy(runner.module) for _ in self._left_out]
         self._take_turn(runner, 0)
 

@@ -88,7 +88,8 @@ class MapDP(Defence):
         maps = np.arange(len(columns.get("actions", ()))).reshape(-1, self._steps)
         for batch in learner.batches(columns, maps) if len(maps) else ():
             (gradient,) = (tensor.numpy() for tensor in learner.gradient(batch).values())
-            total += gradient * min(1, self._clip / (np.linalg.norm(gradient) + 1e-12))
+            if np.isfinite(norm := np.linalg.norm(gradient)):  # a map whose numbers overflow adds nothing
+                total += gradient * min(1, self._clip / (norm + 1e-12))
         return total
 
     def _seeded(self, learner: "PPOLearner") -> np.random.Generator | None:

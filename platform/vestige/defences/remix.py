@@ -38,7 +38,7 @@ class Remix(Defence):
 
     def training_records(self, members: Starts, seed: int) -> Starts:
         count, rng = self.settings.maps or 0, np.random.default_rng([seed, 2])
-        made = self._generated(members, count, seed) if self._generator else remixed(members, count, rng)
+        made = self._generated(members, count, seed % 2**32) if self._generator else remixed(members, count, rng)
         if not made:
             raise UserError("remix could make no map from these members: choose cross-fit")
         return replace(members, records=made, owners={})

@@ -36,6 +36,11 @@ class Run:
                 "If that must stay secret, set `seed` to 30 random digits."
             )
 
+    def secret_seed(self) -> int:
+        if not self.dry_run:
+            self.store.prepare()
+        return self.store.secret_seed()
+
     def pool(self, resources: Study | None = None) -> Pool:
         self.store.prepare()
         if resources or self.device != "auto":

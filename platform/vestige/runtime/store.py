@@ -22,10 +22,14 @@ from vestige_analysis.errors import Failure, UserError, check_format
 
 FORMAT = 1
 ARRAYS, MANIFEST = "arrays.safetensors", "manifest.json"
-KINDS = ("agents", "probes", "attacks", "datasets", "checkpoints")
+KINDS = ("agents", "withheld", "probes", "attacks", "datasets", "checkpoints")
 # Before the key of an agent that carries a guarantee. Its folder is named with the store's secret, since whoever
 # receives the folder could otherwise test a guess at its members against the hash.
 UNGUESSABLE, SECRET = "unguessable ", "secret"
+# That folder holds only the weights and these facts, which are public or come out of the mechanism. The rest, such as
+# the members, the seed and the learning curve, lies in the folder of the same name under withheld/.
+SHAREABLE_FACTS = ("task", "step_limit", "recipe", "defense", "d3rlpy", "grad_step", "sha256", "diverged")
+WITHHELD_ARRAYS, SHAREABLE = ("curve",), "shareable"
 
 
 @dataclass(frozen=True)
@@ -109,6 +113,23 @@ class Store:
         """None if the entry is missing, half-written or damaged: each calls for computing it again."""
         if key.startswith(UNGUESSABLE):  # commit 72f2d65 stored such an agent under its plain hash
             return self.get(self.folder_of(key)) or self.get(key.removeprefix(UNGUESSABLE))
+        entry = self._read(key)
+        if not (entry and entry.facts.get(SHAREABLE) and key.startswith("agents/")):
+            return entry
+        rest = self._read(_withheld(key))
+        return rest and Entry({**entry.arrays, **rest.arrays}, entry.facts | rest.facts)
+
+    def put(self, key: str, entry: Entry) -> None:
+        if not key.startswith(UNGUESSABLE):
+            self._put(key, entry)
+            return
+        arrays = dict(entry.arrays)
+        withheld = {name: arrays.pop(name) for name in WITHHELD_ARRAYS if name in arrays}
+        self._put(_withheld(self.folder_of(key)), Entry(withheld, entry.facts))
+        facts = {name: entry.facts[name] for name in SHAREABLE_FACTS if name in entry.facts}
+        self._put(self.folder_of(key), Entry(arrays, facts | {SHAREABLE: True}))
+
+    def _read(self, key: str) -> Entry | None:
         try:
             manifest = json.loads(self._fs.cat_file(f"{self._root}/{key}/{MANIFEST}"))
             check_format(manifest["format"], FORMAT, f"the store {self.location}")
@@ -123,8 +144,7 @@ class Store:
             raise Failure(f"cannot read the store {self.location}: {_cause(error)}") from None
         return Entry(safetensors.numpy.load(data), manifest["facts"])
 
-    def put(self, key: str, entry: Entry) -> None:
-        key = self.folder_of(key)
+    def _put(self, key: str, entry: Entry) -> None:
         # safetensors writes an array's memory as it lies, whatever its strides.
         data = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in entry.arrays.items()})
         manifest = json.dumps({"format": FORMAT, "sha256": _checksum(data, entry.facts), "facts": entry.facts})
@@ -146,10 +166,14 @@ class Store:
         return f"agents/{hmac.new(self._secret(), key.encode(), 'sha256').hexdigest()}"
 
     def shareable(self, key: str, entry: Entry) -> str:
-        """An agent's folder. One that lies only under its plain hash is copied first."""
-        if (folder := self.folder_of(key)) != key and not self.get(folder):
+        """An agent's folder. One with a guarantee that an earlier release stored whole is divided first."""
+        if key.startswith(UNGUESSABLE) and not entry.facts.get(SHAREABLE):
             self.put(key, entry)
-        return folder
+        return self.folder_of(key)
+
+    def secret_seed(self) -> int:
+        """128 bits that were drawn when the store was made, so that a command that is run again finds its work."""
+        return int.from_bytes(hmac.digest(self._secret() or secrets.token_bytes(), b"seed", "sha256")[:16])
 
     def facts(self) -> Iterator[tuple[str, dict[str, Any] | None]]:
         """Each entry's folder and facts, without checking its arrays. One with no readable manifest has no facts."""
@@ -161,6 +185,10 @@ class Store:
                 facts = dict(json.loads(self._fs.cat_file(f"{self._root}/{key}/{MANIFEST}"))["facts"])
             if facts is not None or re.fullmatch(rf"({'|'.join(KINDS)})/[0-9a-f]{{64}}(-\d)?", key):
                 yield key, facts
+
+    def folders_of(self, key: str) -> list[str]:
+        """All that an entry of `facts` speaks for, in the order in which to remove them."""
+        return [key.replace("withheld/", "agents/", 1), key] if key.startswith("withheld/") else [key]
 
     def may_keep_versions(self) -> bool:
         """Whether a deleted entry may live on in a bucket. Only S3 can be asked, and only with the permission."""
@@ -197,6 +225,10 @@ class Store:
         if self._local:
             Path(self._root, name).touch(mode=0o600)
         self._fs.pipe_file(f"{self._root}/{name}", data)
+
+
+def _withheld(folder: str) -> str:
+    return folder.replace("agents/", "withheld/", 1)
 
 
 def _checksum(data: bytes, facts: dict[str, Any]) -> str:

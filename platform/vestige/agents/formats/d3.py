@@ -31,8 +31,9 @@ class QLearner(Model):
 
     deterministic = True
 
-    def __init__(self, agents: Sequence[algos.Algo]) -> None:
+    def __init__(self, agents: Sequence[algos.Algo], never_taken: int = 0) -> None:
         self._ensemble, self._agents, self._first = Ensemble(agents), agents, agents[0]
+        self._padding = (0, 0), (0, never_taken)
 
     def __call__(self, seen: Any, state: Any) -> Outputs:
         shape = self._first.observation_shape
@@ -41,7 +42,7 @@ class QLearner(Model):
         if not algos.is_discrete(self._first):
             return outputs | ({"inputs": seen} if "value" in outputs else {})
         chances = [odds for agent in self._agents if (odds := _chances(agent, seen)) is not None]
-        return outputs | ({"policy": np.mean(chances, 0)} if chances else {})
+        return outputs | ({"policy": np.pad(np.mean(chances, 0), self._padding)} if chances else {})
 
     def action_value(self, inputs: Any, actions: np.ndarray) -> Any:
         inputs = in_shape(inputs, self._first.observation_shape)
@@ -63,8 +64,9 @@ def read(path: Path) -> OutsideAgent:
     return agent
 
 
-def of_model(*agents: algos.Algo) -> OutsideAgent:
-    first, size = agents[0], agents[0].action_size
+def of_model(*agents: algos.Algo, never_taken: int = 0) -> OutsideAgent:
+    """`never_taken` counts the discrete actions above its own."""
+    first, size = agents[0], agents[0].action_size and agents[0].action_size + never_taken
     if not first.impl:
         raise UserError(
             "the d3rlpy agent must be built, which means that it has networks. Train it or load it before you pass it"
@@ -72,7 +74,7 @@ def of_model(*agents: algos.Algo) -> OutsideAgent:
     parts = parts_of(first.observation_shape)  # a log holds those of a tuple side by side
     sees = spaces.Box(-np.inf, np.inf, tuple(parts[0]) if len(parts) == 1 else (sum(map(math.prod, parts)),))
     does: spaces.Space = spaces.Discrete(size) if algos.is_discrete(first) else spaces.Box(-np.inf, np.inf, (size,))
-    model = Transformer(first) if algos.is_transformer(first) else QLearner(agents)
+    model = Transformer(first) if algos.is_transformer(first) else QLearner(agents, never_taken)
     agent = OutsideAgent("d3rlpy", model, sees, does, Estimator(first.gamma, bootstrap_timeouts=True))
     blueprint = algos.blueprint_of(first)
     if all(
@@ -86,8 +88,11 @@ def of_model(*agents: algos.Algo) -> OutsideAgent:
 
 
 def of_entry(entry: Entry, log: Trajectories, gamma: float | None = None) -> OutsideAgent:
-    """A stored agent, ready to be asked about this log or one like it."""
-    return of_model(algos.unpack(entry)).fit_log(Dataset("log", [*log]), Hints(gamma=gamma, target_return=0))
+    """A stored agent, ready to be asked about this log or one like it. One from DP-SGD may lack its rarest actions."""
+    agent, highest = algos.unpack(entry), int(max(episode.actions.max() for episode in log))
+    never_taken = max(0, highest + 1 - agent.action_size) if algos.is_discrete(agent) else 0
+    ready = of_model(agent, never_taken=never_taken)
+    return ready.fit_log(Dataset("log", [*log]), Hints(gamma=gamma, target_return=0))
 
 
 def _chances(agent: algos.Algo, seen: np.ndarray) -> np.ndarray | None:

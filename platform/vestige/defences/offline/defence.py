@@ -20,9 +20,13 @@ class OfflineDefence(Trainer):
     defaults: ClassVar[dict[str, Any]] = {}  # every key of `defense` that it reads
     access: ClassVar[Access] = "values"  # the most that the released agent shows
 
-    def __init__(self, plain: OfflineTrainer, settings: Defense, owners: int) -> None:
-        """There are about so many `owners`. A guarantee may not depend on their true number."""
+    def __init__(self, plain: OfflineTrainer, settings: Defense, owners: int, named: bool = True) -> None:
+        """There are about so many `owners`. A guarantee may not depend on their true number.
+
+        Unless the log has `named` them, each episode counts as one.
+        """
         self.plain, self.settings, self.steps = plain, settings, plain.steps
+        self.unit = "owner" if named else "episode"
         self.prepare(owners)
 
     def prepare(self, owners: int) -> None:

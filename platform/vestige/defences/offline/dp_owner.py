@@ -10,7 +10,7 @@ from vestige.agents.d3rlpy import Blueprint
 from vestige.defences.accounting import Schedule, noise_multiplier
 from vestige.defences.noise import normal, uniform
 from vestige.defences.offline.defence import OfflineDefence
-from vestige.defences.offline.private_scalers import RELEASES, private_scales
+from vestige.defences.offline.private_scalers import RELEASES, private_action_count, private_scales
 from vestige.records.trajectories import Trajectories
 from vestige.runtime.jobs import Progress
 from vestige.runtime.store import UNGUESSABLE, Entry
@@ -26,13 +26,14 @@ FASTEST, NOISE_STEP = 0.005, 2.5e-4  # the learning rate, and the most that it m
 SCALERS_EPSILON = 1 / 3  # alone they would cost this share of ε. Composed with the training, they cost about a tenth
 TRUST = 0.1  # TD3+BC's weight of Q is cut to this share: an actor that climbs a noisy critic leaves the log
 TAU, TYPICAL_REWARD = 0.05, 0.1  # so few updates need quick targets, and values of a size that they can reach
+CLIPPING_VERSION = 2  # the norms of the first could fall short, so its agents must not serve under a guarantee
 
 
 class OwnerDP(OfflineDefence):
     """DP-SGD samples owners, clips each one's whole gradient, and adds noise to the sum. The scalers are noisy too."""
 
     defaults: ClassVar = {"unit": "owner", "sigma": None, "epsilon": 8.0, "delta": 1e-5, "repeatable": False}
-    defaults |= {"clip": 0.1, "rate": 0.1, "rounds": 2000, "learning_rate": None}
+    defaults |= {"clip": 0.1, "rate": 0.1, "rounds": 2000, "learning_rate": None, "actions": None}
 
     def prepare(self, owners: int) -> None:
         settings = self.settings
@@ -41,18 +42,22 @@ class OwnerDP(OfflineDefence):
             raise UserError(f"dp-sgd by owner trains BC, discrete BC, TD3+BC and IQL, and not {kind}")
         if settings.unit != "owner":
             raise UserError("defense.unit is owner for a log. Without owners, each episode counts as one")
-        self.steps, alone = settings.rounds, Schedule(1, RELEASES, settings.delta)
+        if settings.actions and kind != "discrete_bc":
+            raise UserError("defense.actions counts discrete actions, and this agent's are continuous")
+        self._actions = settings.actions or self.plain.blueprint["action_size"]  # 0 if nothing public tells
+        releases = RELEASES if self._actions else RELEASES + 1
+        self.steps, alone = settings.rounds, Schedule(1, releases, settings.delta)
         training = Schedule(settings.rate, settings.rounds, settings.delta)
         epsilon = settings.epsilon or max(1, training.epsilon(noise_multiplier(training, settings, owners)))
         self._for_scalers = alone.multiplier(SCALERS_EPSILON * epsilon)
-        self._schedule = Schedule(settings.rate, settings.rounds, settings.delta, ((self._for_scalers, 1, RELEASES),))
+        self._schedule = Schedule(settings.rate, settings.rounds, settings.delta, ((self._for_scalers, 1, releases),))
         self._sigma = noise_multiplier(self._schedule, settings, owners)
 
     def privacy(self) -> dict[str, Any]:
-        return self._schedule.claim(self._sigma, "owner", guarantee=not self.settings.repeatable)
+        return self._schedule.claim(self._sigma, self.unit, guarantee=not self.settings.repeatable)
 
     def key(self, spec: Spec) -> str:
-        return UNGUESSABLE * (not self.settings.repeatable) + self.own_key(spec)
+        return UNGUESSABLE * (not self.settings.repeatable) + self.own_key(spec, clipping=CLIPPING_VERSION)
 
     def fit(self, spec: Spec, *checkpoint: Entry) -> Iterator[Progress | Entry]:
         import torch  # only workers pay for importing these
@@ -115,8 +120,5 @@ class OwnerDP(OfflineDefence):
             multiplier = TYPICAL_REWARD / float(np.hypot(found.mean[-1], found.spread[-1]))
             params |= {"tau": TAU, "reward_scaler": {"type": "multiply", "params": {"multiplier": multiplier}}}  # type: ignore[dict-item]
         config = {"type": plain["type"], "params": params}
-        return {
-            "observation_shape": [width],
-            "action_size": self.plain.blueprint["action_size"],
-            "config": config,
-        }, found.owners
+        actions = self._actions or private_action_count(log.steps("actions"), owner, self._for_scalers, seeded)
+        return {"observation_shape": [width], "action_size": actions, "config": config}, found.owners

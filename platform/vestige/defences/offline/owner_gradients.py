@@ -33,7 +33,8 @@ def parts_of(agent: Algo, rows: int) -> list[Part]:
     def cloning(batch: Any) -> Tensor:
         if kind == "bc":
             return distance(nets.imitator(batch.observations).squashed_mu, batch)
-        return -nets.imitator(batch.observations).log_prob(batch.actions.ravel().long())
+        actions, last = batch.actions.ravel().long(), agent.action_size - 1  # a rarer action is not learned
+        return -nets.imitator(batch.observations).log_prob(actions.clamp(max=last)) * (actions <= last)
 
     def td3_actor(batch: Any) -> Tensor:
         actions = nets.policy(batch.observations).squashed_mu
@@ -80,12 +81,20 @@ def clipped_sum(part: Part, batch: Any, rows: int, clip: float) -> list[Tensor]:
         (passed[layer][0].unflatten(0, (-1, rows)), grad.unflatten(0, (-1, rows)))
         for layer, grad in zip(layers, outputs, strict=True)
     ]
-    squares = torch.stack([((x @ x.mT + 1) * (grad @ grad.mT)).sum((1, 2)) for x, grad in pairs]).sum(0)
-    scale = (clip / (squares.abs().sqrt() + 1e-12)).clamp(max=1)[:, None, None]
+    squares = torch.stack([_squared_norms(x, grad) for x, grad in pairs]).sum(0)
+    scale = (clip / (squares.sqrt() + 1e-12)).clamp(max=1)[:, None, None]
     if not (sound := squares.isfinite()).all():  # an owner whose numbers overflow adds nothing
         pairs, scale = [(x[sound], grad[sound]) for x, grad in pairs], scale[sound]
     scaled = [(x.flatten(0, 1), (grad * scale).flatten(0, 1)) for x, grad in pairs]
     return [gradient for x, grad in scaled for gradient in (grad.T @ x, grad.sum(0))]
+
+
+def _squared_norms(x: Tensor, grad: Tensor) -> Tensor:
+    """An upper bound for each owner. Rows that cancel leave little but rounding, so the most that can be is added."""
+    products = (x @ x.mT + 1) * (grad @ grad.mT)
+    uncancelled = products.diagonal(dim1=1, dim2=2).sqrt().sum(1).square()
+    additions = x.shape[2] + grad.shape[2] + 2 * x.shape[1]
+    return products.sum(2).sum(1) + additions * torch.finfo(x.dtype).eps * uncancelled
 
 
 def _layers(*nets: nn.Module) -> list[nn.Linear]:

@@ -1,4 +1,4 @@
-"""The range, mean and spread of each column of a log, from noisy histograms in which every owner weighs the same."""
+"""What a log's columns hold, from noisy histograms in which every owner weighs the same."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ from vestige.defences.noise import normal
 RELEASES = 3  # one finds each column's order of magnitude, one narrows its range, and one measures within that
 POWERS = 4.0 ** np.arange(-8, 17)
 BINS, CLEAR = 12, 3.5  # a bin counts if it stands so many standard deviations of the noise above 0
+MOST_ACTIONS, CLEAR_ACTION = 1000, 5  # noise alone lifts one of so many bins that high once in 3,500 times
 
 
 @dataclass(frozen=True)
@@ -50,3 +51,13 @@ def private_scales(
     mean = np.average(middles, 1, weights)
     variance = np.average((middles - mean[:, None]) ** 2, 1, weights) + width**2
     return Scales(edges[:, 0], edges[:, -1], mean, np.sqrt(variance), float(counts.sum(1).mean()))
+
+
+def private_action_count(
+    actions: np.ndarray, owner: np.ndarray, multiplier: float, seeded: np.random.Generator | None
+) -> int:
+    """One use of the Gaussian mechanism, on how many owners have each discrete action as their highest."""
+    highest = np.zeros(owner.max() + 1, int)
+    np.maximum.at(highest, owner, actions.ravel().clip(max=MOST_ACTIONS - 1).astype(int))
+    counts = np.bincount(highest, minlength=MOST_ACTIONS) + multiplier * normal(MOST_ACTIONS, seeded)
+    return int(np.flatnonzero(counts > CLEAR_ACTION * multiplier).max(initial=1)) + 1

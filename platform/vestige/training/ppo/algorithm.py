@@ -24,6 +24,7 @@ class PPOConfig(AlgorithmConfig):
     task: Task
     recipe: Recipe
     members: Starts
+    whole_seed: int  # RLlib's own `seed` takes only 32 bits of it
     defence = Defence()
 
     def __init__(self, algo_class: type | None = None) -> None:
@@ -37,7 +38,8 @@ class PPOConfig(AlgorithmConfig):
         self.task, self.recipe, self.members = (task := members.task), recipe, members
         self.environment(observation_space=task.observation_space, action_space=task.action_space)
         self.rl_module(model_config={"task": task, "recipe": recipe})
-        return self.debugging(seed=seed)
+        self.whole_seed = seed
+        return self.debugging(seed=seed % 2**32)
 
     def defended(self, defence: Defence) -> Self:
         self.defence = defence

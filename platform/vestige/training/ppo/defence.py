@@ -49,6 +49,8 @@ class Defense(Section):
     """For `dp-sgd` by owner, the chance that a round samples an owner. The default is 0.1."""
     rounds: Count | None = Field(None, le=1_000_000)
     """For `dp-sgd` by owner, the number of private updates. The default is 2,000."""
+    actions: Count | None = Field(None, ge=2, le=100_000)
+    """For `dp-sgd` by owner, the number of discrete actions. The default is the task's, or else a noisy estimate."""
     steps_per_map: Count | None = Field(None, le=10_000)
     """For `dp-sgd` by map, the frames that a sampled map gets in a round. The default is the step limit, up to 128."""
     learning_rate: Number | None = Field(None, gt=0, le=1)

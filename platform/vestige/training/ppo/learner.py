@@ -25,7 +25,7 @@ Gradients = dict[Tensor, Tensor]
 class PPOLearner(TorchLearner):
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         recipe, module = config.recipe, self.module[module_id]
-        self.rng = np.random.default_rng([config.seed, 1])
+        self.rng = np.random.default_rng([config.whole_seed, 1])
         # The parameters become views of one vector, so that clipping and Adam are one call each.
         self._parameters = self.get_parameters(module)
         self._vector = nn.Parameter(nn.utils.parameters_to_vector(self._parameters).detach())

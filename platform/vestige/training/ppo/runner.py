@@ -30,7 +30,7 @@ class ColumnRunner(EnvRunner, Checkpointable):
         super().__init__(config=config, **kwargs)
         self.task, self.recipe = config.task, config.recipe
         self.act_with(ActorCritic.create(self.task, self.recipe))
-        self.rng = np.random.default_rng([config.seed, 0])
+        self.rng = np.random.default_rng([config.whole_seed, 0])
         self._episode_returns: list[float] = []
         self._open(config.members, self.recipe.envs)
         self._begin(self.recipe.envs)

@@ -39,9 +39,9 @@ def purge(ledger: Ledger, stores: list[str], delete: bool) -> dict[str, list[str
         store = Store(location)
         versioned += [location] * store.may_keep_versions()
         for key in [key for key, facts in store.facts() if facts is None or removed & {*facts.get("saw", ())}]:
-            entries.append(f"{location}/{key}")
-            if delete:
-                store.remove(key)
+            entries += [f"{location}/{folder}" for folder in store.folders_of(key)]
+            for folder in store.folders_of(key) if delete else ():
+                store.remove(folder)
     for path in files if delete else ():
         try:
             path.unlink()

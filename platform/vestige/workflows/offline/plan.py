@@ -114,6 +114,7 @@ def make_plan(preset: Mapping[str, Any], user: Mapping[str, Any], notify: Callab
     attacks, signals = find_attacks(config.attacks, config.parameters), find_signals(config.signals, config.parameters)
     if not ((audited := member[: config.targets, : sizes.audited]).sum(1).min() > 1 < (~audited).sum(1).min()):
         raise UserError("records.audited leaves a target with fewer than 2 owners on one side. Raise it")
-    plan = Plan(config, task, dataset, member, attacks, signals, kind(plain, settings, sizes.members))
+    defence = kind(plain, settings, sizes.members, named=not dataset or bool(dataset.owners))
+    plan = Plan(config, task, dataset, member, attacks, signals, defence)
     twin = replace(plan, defence=OfflineDefence(plain, Defense(), sizes.members), prefix="twin of ")
     return plan if settings.kind == "none" else replace(plan, twin=twin)

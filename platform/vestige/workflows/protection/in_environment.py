@@ -1,10 +1,8 @@
 """Protect an agent that plays its records: Vestige's PPO trains a new one on them, with the defence."""
 
 import pickle
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -14,6 +12,7 @@ from vestige.defences import defence_for
 from vestige.records.starts import Starts
 from vestige.records.tasks import Task, open_task, portable, with_array_observations
 from vestige.runtime.plugins import is_own
+from vestige.runtime.run import GUESSABLE
 from vestige.runtime.seeds import derived, stream
 from vestige.runtime.settings import merged
 from vestige.runtime.store import Entry
@@ -23,7 +22,7 @@ from vestige.training.ppo.trainer import PPOTrainer
 from vestige.training.trainer import Spec
 from vestige.workflows.audit.in_environment import InEnvironment, shadow_specs
 from vestige.workflows.export import PpoPolicy, write_onnx
-from vestige.workflows.protection.protection import ONNX, Like, Protection, Stream, halfway, with_method
+from vestige.workflows.protection.protection import ONNX, Like, Protection, Request, Stream, halfway
 from vestige.workflows.study.config import configure
 from vestige.workflows.study.defended import defended
 from vestige_analysis.errors import UserError
@@ -34,27 +33,28 @@ FRAMES_OFF_THE_SIMULATOR = 204_800
 
 
 class ProtectionInEnvironment(Protection):
-    def __init__(self, before: InEnvironment, method: str | None, epsilon: float | None, settings: Mapping[str, Any]):
+    def __init__(self, before: InEnvironment, request: Request) -> None:
         if before.agent.masked or isinstance(before.agent.action_space, spaces.MultiDiscrete):
             raise UserError("protect trains agents with Discrete or Box actions, and without action masks")
         task = portable(_with_arrays(before.lists.starts))
-        remixes = task.family or "defense.generator" in settings
-        method = method or ("dp-sgd" if epsilon is not None else "remix" if remixes else "cross-fit")
+        remixes = task.family or "defense.generator" in request.settings
+        method = request.method or ("dp-sgd" if request.epsilon is not None else "remix" if remixes else "cross-fit")
         if method not in METHODS and not is_own("defence", method):
             raise UserError(f"--method {method}: with --env, choose from {', '.join(METHODS)}")
-        own = with_method(settings, method, epsilon, ("defense", "recipe"))
+        own = request.as_settings(method, ("defense", "recipe"))
         usual: Fields = {} if task.family else {"recipe.max_frames": FRAMES_OFF_THE_SIMULATOR}
         usual |= {"defense.unit": "map"} if method == "dp-sgd" else {}
         preset, user = merged(usual), merged(own, {"parameters": before.options.parameters})
         config = defended(configure(merged(preset, user), task)[0], task, user, preset, lambda notice: None)
         self._before, self._pool, self.notes = before, replace(before.lists.starts, task=task), []
-        members = self._pool.where(before.member)
+        members, self._seed = self._pool.where(before.member), request.seed
         if method == "dp-sgd" and members.units.max() + 1 < len(members):
             self.notes.append("The guarantee is for one record. An owner of several has a weaker one.")
         self.settings, self.defence = config.defense, defence_for(config.defense, config.parameters)
         self.defence.prepare(config.recipe, members[:0], len(members), len(self._pool))
         self._trainer = PPOTrainer(config.recipe.with_network(config.parameters), self.defence)
-        self._spec = Spec("the new agent", members, derived(before.options.seed, Stream.AGENT) % 2**32)
+        seed = derived(request.seed, Stream.AGENT)  # whole if it is a secret: 32 bits could all be tried
+        self._spec = Spec("the new agent", members, seed if request.seed >= GUESSABLE else seed % 2**32)
         self.training = self._trainer.jobs({0: self._spec})[0]
 
     def like_it(self, name: str, count: int, rng: np.random.Generator) -> Like:
@@ -91,7 +91,7 @@ class ProtectionInEnvironment(Protection):
             self.notes.append(f"It is written only as ONNX, since {why}.")
             return outputs, None
         records = self.defence.training_records(self._spec.records, self._spec.seed)
-        rng = stream(self._before.options.seed, Stream.COPY)
+        rng = stream(self._seed, Stream.COPY)
         path = own_format.write_copy(original, self._after.agent, records, folder, rng)
         copy = open_agent(str(path), None, trust_pickle=True).fit(task, file=self._pool[0].file)
         return outputs | {"agent": path.name}, replace(self._after, agent=copy)

@@ -1,17 +1,16 @@
 """Protect an agent that learns from a log: d3rlpy trains a new one on it, with the defence."""
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from vestige.agents.agent import Agent, RandomAgent
 from vestige.agents.d3rlpy import algos, d3_files
+from vestige.agents.d3rlpy.clones import choices_of
 from vestige.agents.formats import d3, open_agent
 from vestige.defences.offline import CrossFit, offline_defence
 from vestige.defences.offline.dp_owner import ENCODERS
@@ -32,7 +31,7 @@ from vestige.training.trainer import Spec
 from vestige.workflows.audit.on_log import OnLog
 from vestige.workflows.audit.references import clone_for, its_like, training_sets
 from vestige.workflows.export import D3rlpyPolicy, write_onnx
-from vestige.workflows.protection.protection import ONNX, Like, Protection, Stream, halfway, with_method
+from vestige.workflows.protection.protection import ONNX, Like, Protection, Request, Stream, halfway
 from vestige.workflows.study.defended import own_keys
 from vestige_analysis.errors import UserError
 from vestige_analysis.results import Fields, Results
@@ -46,29 +45,26 @@ class Settings(Section):
 
 
 class ProtectionOnLog(Protection):
-    def __init__(
-        self, before: OnLog, method: str | None, epsilon: float | None, settings: Mapping[str, Any], task: Task | None
-    ) -> None:
-        options, original, method = before.options, before.agent, method or METHODS[0]
+    def __init__(self, before: OnLog, request: Request, task: Task | None) -> None:
+        options, original, method = before.options, before.agent, request.method or METHODS[0]
         if method not in METHODS and not plugins.is_own("defence", method):
             raise UserError(f"--method {method}: with --dataset, choose from {', '.join(METHODS)}")
         if isinstance(original.action_space, spaces.MultiDiscrete):
             raise UserError("protect trains agents with Discrete or Box actions, and this one's are MultiDiscrete")
-        own, kind = with_method(settings, method, epsilon, ("defense",)), offline_defence(method, options.parameters)
+        own, kind = request.as_settings(method, ("defense",)), offline_defence(method, options.parameters)
         given = validated(Settings, merged(own)).defense
         self.settings = given.model_copy(update=own_keys(given, kind.defaults, {*own}, print))
         self._before, self._task, self.notes, members = before, task, [], _members(before)
         plain = its_like(options, original, before.pool, members)[0]
-        self.defence = kind(
-            self._for_dp(plain) if method == "dp-sgd" else plain, self.settings, members.units.max() + 1
-        )
+        plain = self._for_dp(plain) if method == "dp-sgd" else plain
+        self.defence = kind(plain, self.settings, members.units.max() + 1, named=bool(members.owners))
         if options.train and isinstance(self.defence, CrossFit):
             self.defence.own_function = plugins.pack(options.train), original.hints_for_its_like(options.hints)
         if method == "dp-sgd" and not members.owners:
-            self.notes.append("The log names no owners, so the guarantee is for one episode: see --column owner=NAME.")
+            self.notes.append("The log names no owners, so the guarantee is for one episode: see docs/datasets.md.")
         if original.format not in ("d3rlpy", "ONNX"):
             self.notes.append(f"It is trained with d3rlpy, so it cannot be written in the format of {original.format}.")
-        self.training = self.defence.jobs({0: Spec("the new agent", members, derived(options.seed, Stream.AGENT))})[0]
+        self.training = self.defence.jobs({0: Spec("the new agent", members, derived(request.seed, Stream.AGENT))})[0]
         if task:  # now, so that a wrong --env is found before any training
             player = open_agent(options.agent, options.vecnormalize, options.trust_pickle)
             best = max(one.total_reward for one in members)
@@ -121,11 +117,13 @@ class ProtectionOnLog(Protection):
         return {"onnx": ONNX, **write_onnx(D3rlpyPolicy([made]), folder / ONNX), "agent": "agent.d3"}, None
 
     def _for_dp(self, plain: OfflineTrainer) -> OfflineTrainer:
-        """A file does not say whether its bounds of actions were declared or fitted, so they are paid for."""
+        """A file does not say whether the bounds or the number of its actions were fitted, so they are paid for."""
         blueprint = plain.blueprint
         if blueprint["config"]["type"] not in ENCODERS:
             self.notes.append(f"DP-SGD does not train {blueprint['config']['type']}, so the new agent is cloned.")
             blueprint = clone_for(self._before.agent.action_space, self._before.pool)
+        if choices_of(blueprint):
+            blueprint = blueprint | {"action_size": int(getattr(self._task and self._task.action_space, "n", 0))}
         params = dict(blueprint["config"]["params"])
         if params.get("action_scaler", {"type": "none"})["type"] != "none":
             params["action_scaler"] = {"type": "min_max", "params": {}}

@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import field_validator
 
+from vestige.runtime.plugins import is_own
+from vestige.runtime.settings import Count, Number, Section
 from vestige.runtime.store import Entry
 from vestige.training.ppo.defence import Defense
 from vestige.training.trainer import Training
@@ -26,6 +29,34 @@ class Stream(IntEnum):
     SHADOWS = 5
     REPLICAS = 6
     COPY = 7
+
+
+class Request(Section):
+    """What `protect` takes beside an audit's options."""
+
+    method: str | None
+    epsilon: Number | None
+    settings: Mapping[str, Any]
+    env: str | None  # beside a log, to measure the return
+    step_limit: Count | None
+    seed: int  # of the new agent. Whoever knew it, and all members but one, could repeat the training for each guess
+
+    @field_validator("method")
+    @classmethod
+    def _in_any_case(cls, method: str | None) -> str | None:
+        return method if not method or is_own("defence", method) else method.lower().replace("_", "-")
+
+    def as_settings(self, method: str, sections: tuple[str, ...]) -> Fields:
+        """The user's settings as a study's, with the defence that was chosen."""
+        for key in self.settings:
+            if key.partition(".")[0] not in sections or key in ("defense.kind", "defense.unit"):
+                raise UserError(
+                    f"--set {key}: only keys under {' and '.join(sections)} apply here, and --method names the defence"
+                )
+        if self.epsilon is not None and method != "dp-sgd":
+            raise UserError(f"--epsilon goes with --method dp-sgd: {method} gives no guarantee")
+        epsilon = {} if self.epsilon is None else {"defense.epsilon": self.epsilon}
+        return {**self.settings, "defense.kind": method} | epsilon
 
 
 class Protection(ABC):
@@ -48,18 +79,6 @@ class Protection(ABC):
     @abstractmethod
     def write(self, agent: Entry, folder: Path) -> tuple[Fields, Plan | None]:
         """The files, and an audit for a copy that acts only nearly as the agent does."""
-
-
-def with_method(settings: Mapping[str, Any], method: str, epsilon: float | None, sections: tuple[str, ...]) -> Fields:
-    """The user's settings as a study's, with the defence that the options name."""
-    for key in settings:
-        if key.partition(".")[0] not in sections or key in ("defense.kind", "defense.unit"):
-            raise UserError(
-                f"--set {key}: only keys under {' and '.join(sections)} apply here, and --method names the defence"
-            )
-    if epsilon is not None and method != "dp-sgd":
-        raise UserError(f"--epsilon goes with --method dp-sgd: {method} gives no guarantee")
-    return {**settings, "defense.kind": method} | ({} if epsilon is None else {"defense.epsilon": epsilon})
 
 
 def halfway(nothing: float, before: float, after: float) -> bool:

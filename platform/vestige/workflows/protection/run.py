@@ -1,45 +1,35 @@
 """`protect` from end to end: audit, train with the defence, audit again, write."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
 from vestige.records.tasks import offline_task
 from vestige.runtime.new_folders import check_empty, whole_or_nothing
-from vestige.runtime.plugins import is_own
 from vestige.runtime.run import Run
 from vestige.runtime.scheduler import Scheduler
 from vestige.runtime.seeds import stream
-from vestige.runtime.settings import Count, Number, Section
 from vestige.training.trainer import Training, planned
 from vestige.workflows.audit import run as audit
 from vestige.workflows.audit.in_environment import InEnvironment
 from vestige.workflows.audit.options import Options
 from vestige.workflows.audit.plan import Plan
 from vestige.workflows.protection.in_environment import ProtectionInEnvironment
-from vestige.workflows.protection.protection import Protection, Stream
+from vestige.workflows.protection.protection import Protection, Request, Stream
 from vestige.workflows.study.results import description_of
 from vestige_analysis.errors import UserError
 from vestige_analysis.reports import run_folder
-from vestige_analysis.results import ProtectionResult, Results
+from vestige_analysis.results import Fields, ProtectionResult, Results
 from vestige_analysis.signals import Scores, Shadow
 from vestige_analysis.stats.controls import owner_means
 from vestige_analysis.verdicts import protection as verdicts
 from vestige_analysis.verdicts.deletion import TOLERATED_LOSS, lost_return
 from vestige_analysis.verdicts.release import judge_release
 
-
-class Request(Section):
-    """What `protect` takes beside an audit's options."""
-
-    method: str | None
-    epsilon: Number | None
-    settings: Mapping[str, Any]
-    env: str | None  # beside a log, to measure the return
-    step_limit: Count | None
+FAILED = f"{run_folder.PRIVATE}/failed"
 
 
 def protect(options: Options, request: Request, run: Run) -> Results:
@@ -85,41 +75,53 @@ def protect(options: Options, request: Request, run: Run) -> Results:
         returns = [one["utility"]["non_member_return"] for one in (copy, after[0])] if copy else None
         if returns and lost_return(returns[0], returns[1], TOLERATED_LOSS):
             defended.notes.append("Your own network copies it badly, so prefer the ONNX file.")
+        gate = verdicts.gate(defended.settings.kind, after[0], replicas, copy, learned)
+        if not gate["passed"]:
+            only_the_copy = verdicts.gate(defended.settings.kind, after[0], replicas, None, learned)["passed"]
+            outputs = _set_aside(draft, outputs, ["agent"] if only_the_copy else ["onnx", "agent"])
+        privacy = defended.defence.privacy()
+        published = {"generator": "your own", "unit": privacy and privacy["unit"]}
         result: ProtectionResult = {
             "kind": "protection",
             "format": after[0]["format"],
             "versions": after[0]["versions"],
-            "config": {"defense": settings | {key: "your own" for key in settings if key == "generator"}},
+            "config": {"defense": {key: published.get(key, value) for key, value in settings.items()}},
             "agents": scheduler.counts(Training),
             "method": defended.settings.kind,
             "description": description_of(defended.defence),
-            "gate": verdicts.gate(defended.settings.kind, after[0], replicas, copy, learned),
+            "gate": gate,
             "before": before[0],
             "after": after[0],
             "replicas": replicas,
             "copy": copy,
             "cost": cost,
-            "privacy": defended.defence.privacy(),
+            "privacy": privacy,
             "outputs": outputs,
             "notes": defended.notes,
         }
-        config = options.model_dump(mode="json") | {"defense": settings}
+        config = options.model_dump(mode="json") | {"defense": settings, "training_seed": request.seed}
         run_folder.write_run(draft, result, {**result, "private": True, "config": config})
     return result
 
 
+def _set_aside(folder: Path, outputs: Fields, failed: list[str]) -> Fields:
+    """An agent that failed its gate must not lie where a script would pick up one that passed."""
+    (folder / FAILED).mkdir()
+    moved = {key: f"{FAILED}/{outputs[key]}" for key in failed if outputs[key]}
+    for key, place in moved.items():
+        (folder / outputs[key]).rename(folder / place)
+    return outputs | moved
+
+
 def _protection(plan: Plan, request: Request) -> Protection:
-    method = request.method and (
-        request.method if is_own("defence", request.method) else request.method.lower().replace("_", "-")
-    )
     if isinstance(plan, InEnvironment):
-        return ProtectionInEnvironment(plan, method, request.epsilon, request.settings)
+        return ProtectionInEnvironment(plan, request)
     from vestige.workflows.protection.on_log import ProtectionOnLog  # d3rlpy takes seconds to import
 
     if request.step_limit and not request.env:
         raise UserError("--step-limit goes with --env, since it limits the episodes in which the return is measured")
     task = offline_task(request.env, request.step_limit) if request.env else None
-    return ProtectionOnLog(cast(Any, plan), method, request.epsilon, request.settings, task)
+    return ProtectionOnLog(cast(Any, plan), request, task)
 
 
 def _replicas(
