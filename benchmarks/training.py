@@ -59,8 +59,10 @@ def build(trainer, task_name, seed, **recipe):
 
 def peer(folder, library, argument):
     """A function that trains one round in the peer's own process, which ends when its input closes."""
-    command = [folder / library / "bin" / "python", Path(__file__).parent / "peers" / f"{library}_ppo.py", argument]
-    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    own = folder.absolute() / library
+    command = [own / "bin" / "python", Path(__file__).absolute().parent / "peers" / f"{library}_ppo.py", argument]
+    # PufferLib leaves a link called `resources` in the folder in which it is imported.
+    process = subprocess.Popen(command, cwd=own, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     def train():
         print(file=process.stdin, flush=True)

@@ -29,7 +29,7 @@ SLOW_FILES += "protect", "one_person", "any_agent", "own_parts", "tutorials", "r
 # Simulations and whole audits, which need no Ray but take too long for `make test-quick`.
 NOT_QUICK = "coverage", "verification", "report", "training", "audit", "log_audit", "audit_formats", "d3_files"
 NOT_QUICK += "sb3_agents", "exported_agents", "d3rlpy_agents", "statistics", "released", "person", "protection"
-NOT_QUICK += "surest_guesses", "false_all_clear"
+NOT_QUICK += "surest_guesses", "false_all_clear", "weights_files", "other_libraries"
 COMPILING = "training", "exact_signals"  # these fill Numba's cache, or else each of Ray's workers would compile at once
 
 

@@ -12,11 +12,13 @@ from torch import nn
 
 import vestige
 from audit_cases import played
-from offline_cases import trained
+from offline_cases import logged, trained
 from vestige import UserError
 from vestige.agents.formats import open_agent
+from vestige.agents.model import Hints
 from vestige.probes.log_signals import probe_log
 from vestige.records.logs.dataset import Dataset
+from vestige.records.tasks import online_task
 
 SEEDS, ONE = range(5), (torch.zeros(1, 16),)
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -159,3 +161,76 @@ def test_bare_weights_and_a_damaged_export_get_a_message():
     for path, message in ("ppo.cleanrl_model", "name that as module:object"), ("agent.onnx", "cannot load agent.onnx"):
         with pytest.raises(UserError, match=message):
             open_agent(path, None, trust_pickle=False)
+
+
+LOG = Dataset("log", logged(6))
+
+
+def test_a_mean_and_a_log_spread_are_read_as_a_gaussian_policy():
+    """As rl_games exports them."""
+    layer, names = nn.Linear(4, 5), ["mu", "log_std", "value"]
+    path = exported(Calling(layer, lambda net, x: net(x).split(2, 1)), "onnx", (torch.zeros(1, 4),), output_names=names)
+    answers = open_agent(path, None, False).fit_log(LOG).answer(seen := LOG.trajectories[0].observations)
+    np.testing.assert_allclose(answers["probabilities"], layer(torch.tensor(seen))[:, :4].detach(), atol=1e-5)
+    with pytest.raises(UserError, match="that is the spread of a policy"):
+        open_agent(path, None, False).fit_log(LOG, Hints({"action": "log_std"}))
+
+
+class GameEngine(nn.Linear):
+    """With the inputs and outputs of Unity ML-Agents. It prefers action 0."""
+
+    def forward(self, seen, allowed, memory):
+        scores = 0 * super().forward(seen) + torch.tensor([1.0, 0]) - 1e8 * (1 - allowed)
+        return torch.tensor([3.0]), scores.softmax(1).multinomial(1), scores.argmax(1, keepdim=True), memory + 1
+
+
+class OnlyRight(gym.Wrapper):
+    def action_masks(self):
+        return np.array([False, True])
+
+
+def test_a_game_engines_export_gets_the_tasks_masks_or_else_none():
+    inputs = ["obs_0", "action_masks", "recurrent_in"]
+    outputs = ["version_number", "discrete_actions", "deterministic_discrete_actions", "recurrent_out"]
+    example = torch.zeros(1, 4), torch.ones(1, 2), torch.zeros(1, 1, 3)
+    path = exported(GameEngine(4, 2), "onnx", example, input_names=inputs, output_names=outputs)
+    agent, seen = open_agent(path, None, False).fit(task := online_task("CartPole-v1")), np.zeros((3, 4), "f")
+    answers = agent.answer(seen, agent.initial_state(3))
+    assert (answers["actions"].tolist(), answers["state"]["memory"]["recurrent_in"].min()) == ([0] * 3, 1)
+    agent.masked = True
+    assert agent.answer({"observation": seen, "action_mask": np.tile([0, 1], (3, 1))}, answers["state"])[
+        "actions"
+    ].all()
+    Path("seeds.txt").write_text("0-9")
+    options = {"env": task.name, "members": "seeds.txt", "wrappers": f"{__name__}:OnlyRight", "quiet": True}
+    assert "all are allowed" not in str(vestige.audit(path, out="out", **options)["subject"]["notes"])
+
+
+class Remembering(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cell = nn.GRU(4, 2)
+        self.register_buffer("kept", torch.zeros(1, 1, 2))
+
+    def forward(self, seen):
+        out, kept = self.cell(seen[None], self.kept)
+        self.kept.copy_(kept)
+        return out[0]
+
+
+class Walker(Remembering):
+    """As legged_gym exports an LSTM."""
+
+    @torch.jit.export
+    def reset_memory(self):
+        self.kept.zero_()
+
+
+def test_a_script_with_a_memory_inside_gets_each_episode_by_itself():
+    torch.jit.script(walker := Walker()).save("walker.pt")
+    found = probe_log(open_agent("walker.pt", None, True).fit_log(LOG), LOG.usable, 0)
+    whole = [walker.cell(torch.tensor(own.observations[: own.transitions]))[0].detach() for own in LOG.usable]
+    np.testing.assert_allclose(found["chosen"], np.concatenate(whole), atol=1e-5)
+    torch.jit.script(Remembering()).save("other.pt")
+    with pytest.raises(UserError, match="keeps a memory inside"):
+        open_agent("other.pt", None, True).fit_log(LOG)

@@ -6,15 +6,18 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from ray.rllib.algorithms import appo, dqn, ppo, sac
 from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter, PrevActionsPrevRewards
 from ray.rllib.connectors.module_to_env import GetActions
 from ray.rllib.core.rl_module import RLModule
+from ray.rllib.env.multi_agent_env import make_multi_agent
 
 import vestige
 from audit_cases import played
 from vestige import UserError
 from vestige.agents.formats import open_agent
+from vestige.records.tasks import online_task
 
 SEEDS, TAKEN = range(3), []
 SMALL = {"fcnet_hiddens": [16]}
@@ -124,3 +127,29 @@ def test_a_connector_that_changes_the_actions_is_named():
     algorithm.stop()
     with pytest.raises(UserError, match="from the module to the environment"):
         open_agent("checkpoint", None, trust_pickle=True)
+
+
+@pytest.mark.parametrize("layout", ["no local runner", "two policies"])
+def test_the_filter_of_another_layout_is_the_one_that_training_used(layout):
+    several, config = layout == "two policies", on_policy().rl_module(model_config=SMALL)
+    config.env_runners(env_to_module_connector=lambda *_, **__: MeanStdFilter(multi_agent=several))
+    if several:
+        config.environment(make_multi_agent("CartPole-v1"), env_config={"num_agents": 2}).env_runners(num_env_runners=0)
+        config.multi_agent(policies={"p0", "p1"}, policy_mapping_fn=lambda agent, *_, **__: f"p{agent}")
+    else:
+        config.environment("CartPole-v1").env_runners(
+            num_env_runners=1, create_local_env_runner=False, num_cpus_per_env_runner=0
+        )
+    (algorithm := config.build_algo()).train()
+    place = Path(algorithm.save_to_path(Path("checkpoint").resolve()))
+    (filters,) = algorithm.env_runner_group.foreach_env_runner(
+        lambda runner: runner._env_to_module[MeanStdFilter][0]._filters, local_env_runner=several
+    )
+    module, scaled = algorithm.get_module("p1" if several else "default_policy"), filters[1 if several else None]
+    algorithm.stop()
+    seen = np.random.default_rng(0).normal(0, 0.05, (5, 4)).astype("f")
+    inputs = torch.tensor(np.array([scaled(row, update=False) for row in seen]), dtype=torch.float32)
+    expected = module.forward_inference({"obs": inputs})["action_dist_inputs"].softmax(1).detach()
+    agent = open_agent(str(place / "learner_group/learner/rl_module/p1" if several else place), None, True)
+    agent.fit(online_task("CartPole-v1"))
+    np.testing.assert_allclose(agent.answer(seen, agent.initial_state(5))["probabilities"], expected, atol=1e-5)

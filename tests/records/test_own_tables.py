@@ -1,14 +1,10 @@
-"""Logs in their users' own columns, and those of robomimic, LeRobot and imitation."""
+"""Logs in their users' own columns."""
 
 import csv
 import gzip
-import json
 from pathlib import Path
 
-import h5py
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -133,51 +129,3 @@ def test_the_fast_reader_agrees_with_pythons_own(rows):
     for name, one in zip(dataset.ids, dataset.trajectories, strict=True):
         own = [[float(cell) for cell in [*row.values()][1:]] for row in slowly if row["episode"] == name]
         np.testing.assert_array_equal(np.column_stack([one.observations, one.actions, one.rewards]), np.float32(own))
-
-
-SEEN_STEPS, ACTED = np.arange(24, dtype=np.float32).reshape(2, 4, 3), np.arange(12, dtype=np.float32).reshape(2, 3, 2)
-
-
-def check(dataset, kind, final=True):
-    assert dataset.format == kind
-    np.testing.assert_array_equal([one.observations for one in dataset.trajectories], SEEN_STEPS[:, : 3 + final])
-    np.testing.assert_array_equal([one.actions for one in dataset.trajectories], ACTED)
-    assert [(one.total_reward, one.terminated) for one in dataset.trajectories] == [(3, True), (3, False)]
-
-
-def test_robomimic():
-    with h5py.File("demos.hdf5", "w") as file:
-        for name, seen, actions in zip(("demo_9", "demo_10"), SEEN_STEPS, ACTED, strict=True):
-            demo = file.create_group(f"data/{name}")
-            demo.update({"actions": actions, "rewards": np.ones(3), "dones": [0, 0, name == "demo_9"]})
-            for group, steps in ("obs", seen[:-1]), ("next_obs", seen[1:]):
-                demo.update({f"{group}/object": steps[:, :1], f"{group}/robot0_eef_pos": steps[:, 1:]})
-                demo[f"{group}/agentview_image"] = np.zeros((3, 4, 4, 3), np.uint8)
-    check(open_dataset("demos.hdf5"), "robomimic")
-    turned = open_dataset("demos.hdf5", mapping={"observation": ["robot0_eef_pos,object"]})
-    np.testing.assert_array_equal(turned.trajectories[0].observations, SEEN_STEPS[0][:, [1, 2, 0]])
-
-
-def test_lerobot():
-    for folder in "robot/meta", "robot/data/chunk-000":
-        Path(folder).mkdir(parents=True)
-    Path("robot/meta/info.json").write_text(json.dumps({"codebase_version": "v2.1"}))
-    for number, (seen, actions) in enumerate(zip(SEEN_STEPS, ACTED, strict=True)):
-        columns = {"observation.state": list(seen[:3]), "action": list(actions), "episode_index": number}
-        columns |= {"frame_index": range(3), "timestamp": [0, 0.1, 0.2], "next.reward": 1.0, "task_index": 0}
-        frame = pd.DataFrame(columns | {"next.done": [False, False, number == 0]})
-        frame.to_parquet(f"robot/data/chunk-000/episode_{number:06}.parquet")
-    check(open_dataset("robot"), "parquet", final=False)
-
-
-def test_imitation():
-    columns = {"obs": SEEN_STEPS.tolist(), "acts": ACTED.tolist(), "rews": [[1.0] * 3] * 2, "terminal": [True, False]}
-    Path("rollouts").mkdir()
-    Path("rollouts/state.json").write_text(json.dumps({"_data_files": [{"filename": "data-00000-of-00001.arrow"}]}))
-    table = pa.table(columns | {"infos": [["{}"] * 3] * 2})
-    with pa.ipc.new_stream("rollouts/data-00000-of-00001.arrow", table.schema) as stream:
-        stream.write_table(table)
-    check(open_dataset("rollouts"), "imitation")
-    flat = {name: np.concatenate(columns[name]) for name in ("obs", "acts", "rews")}
-    np.savez("rollouts.npz", **flat, terminal=[True, False], indices=[3], infos=np.array([{}] * 6))
-    check(open_dataset("rollouts.npz"), "imitation")

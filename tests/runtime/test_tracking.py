@@ -1,21 +1,25 @@
 """The W&B mirror, read back from the files that the real library wrote."""
 
+import base64
 import json
 import struct
 import sys
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from rich.console import Console
 from wandb.proto.wandb_internal_pb2 import Record
 
 import vestige
-from processes import SEED, findings
+from processes import SEED, findings, wait_until
 from vestige import UserError
 from vestige.runtime.tracking import mirror, writer
 from vestige.runtime.tracking.dashboard import workspace
 
 BLOCK, HEADER = 32768, 7
+KEY = "local-" + "0" * 40
 
 
 def records_in(path):
@@ -45,9 +49,10 @@ def runs_in(folder):
 
 @pytest.fixture(autouse=True)
 def _no_account(monkeypatch, tmp_path):
-    for name in "WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE", "WANDB_MODE", "NETRC":
+    for name in "WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE", "WANDB_MODE", "WANDB_CONFIG_DIR", "WANDB_DIR", "NETRC":
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("WANDB_BASE_URL", "http://127.0.0.1:9")
 
 
@@ -80,23 +85,67 @@ def test_a_missing_key_is_reported_before_any_work(tmp_path):
     assert not (tmp_path / "store").exists()
 
 
-@pytest.mark.long
-def test_an_outage_leaves_the_run_whole_and_says_how_to_upload_later(smoke, tmp_path, monkeypatch, capsys):
-    asked = []
+@pytest.fixture
+def server():
+    """A W&B server that is down. It notes the credentials of each request."""
 
     class Down(BaseHTTPRequestHandler):
         def do_POST(self):
-            asked.append(self.path)
+            server.asked.append(self.headers["Authorization"])
             self.send_error(503)
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Down) as server:
+        server.asked, server.host = [], f"127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setenv("WANDB_BASE_URL", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
-        monkeypatch.setattr(mirror, "SECONDS_TO_SYNC", 15)
-        mirrored(smoke, tmp_path / "run")
+        yield server
         server.shutdown()
-    assert asked
+
+
+def write_settings(path, **settings):
+    path.parent.mkdir(parents=True)
+    path.write_text("\n".join(["[default]", *(f"{name} = {value}" for name, value in settings.items())]))
+
+
+@pytest.mark.parametrize("settings", [".config/wandb/settings", "wandb/settings"], ids=["login", "init"])
+def test_a_self_hosted_login_is_found_without_asking_the_server(settings, server, tmp_path, monkeypatch):
+    write_settings(tmp_path / settings, base_url=f"http://{server.host}")
+    (tmp_path / ".netrc").write_text(f"machine {server.host}\n  login user\n  password {KEY}\n")
+    monkeypatch.delenv("WANDB_BASE_URL")
+    assert mirror.find_login() == {"WANDB_BASE_URL": f"http://{server.host}", "WANDB_API_KEY": KEY}
+    assert not server.asked
+
+
+def test_a_run_goes_to_the_server_of_the_users_folder(server, tmp_path, monkeypatch):
+    write_settings(tmp_path / "wandb/settings", base_url=f"http://{server.host}", api_key=KEY)
+    write_settings(tmp_path / ".config/wandb/settings", base_url=f"http://{server.host}", api_key="1" * 40)
+    monkeypatch.delenv("WANDB_BASE_URL")
+    (tmp_path / "run/private").mkdir(parents=True)
+    with suppress(InterruptedError), mirror.Mirror("maps", False, tmp_path / "run", Console(quiet=True)) as live:
+        live.watch("target 1", {"frames": 1})
+        wait_until(lambda: server.asked)
+        raise InterruptedError  # or it would wait for the server to come back
+    assert server.asked[0] == "Basic " + base64.b64encode(f"api:{KEY}".encode()).decode()
+
+
+def test_wandb_offline_in_the_users_folder_is_heeded(tmp_path, monkeypatch):
+    write_settings(tmp_path / "wandb/settings", mode="offline")
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    assert mirror.find_login() == {}
+
+
+def test_a_key_that_wandb_would_refuse_is_named(monkeypatch):
+    monkeypatch.setenv("WANDB_API_KEY", "short")
+    with pytest.raises(UserError, match=r"WANDB_API_KEY invalid.*40"):
+        mirror.find_login()
+
+
+@pytest.mark.long
+def test_an_outage_leaves_the_run_whole_and_says_how_to_upload_later(smoke, server, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("WANDB_BASE_URL", f"http://{server.host}")
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    monkeypatch.setattr(mirror, "SECONDS_TO_SYNC", 15)
+    mirrored(smoke, tmp_path / "run")
+    assert server.asked
     assert findings(tmp_path / "run") == findings(smoke / "run")
     assert "wandb sync" in capsys.readouterr().err
     assert len(runs_in(tmp_path / "run")) == 1

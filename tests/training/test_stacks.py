@@ -146,7 +146,8 @@ def test_a_worker_with_a_gpu_takes_a_stack_and_each_agent_is_stored_alone(cluste
         return fit_stack(trainer, specs, checkpoints, "cpu")
 
     monkeypatch.setattr(OfflineTrainer, "fit_stack", on_the_cpu)
-    monkeypatch.setattr("ray.cluster_resources", lambda: {"GPU": 1})
+    monkeypatch.setattr("vestige.runtime.workers.cuda_fault", lambda: None)
+    monkeypatch.setattr(Workers, "_ask_torch", lambda workers: None)
     monkeypatch.setattr(Workers, "room", lambda workers: 1)
     (trainer, specs), pool = offline("bc"), Pool(Store(tmp_path), None, Study())
     workers = Workers(Study(), pool._handle, pool._settle, gpu_if_any=True)
@@ -157,7 +158,7 @@ def test_a_worker_with_a_gpu_takes_a_stack_and_each_agent_is_stored_alone(cluste
         pool.request(job, inbox)
     for _ in range(2):
         taken = workers._with_stack(workers._queue.get_nowait())
-        pool._handle(taken, lambda some, checkpoints: Worker.run(None, some, checkpoints, True, 60))
+        pool._handle(taken, lambda some, checkpoints: Worker.run(None, some, checkpoints, "auto", 60))
     assert sizes == [(3, "cuda"), (1, "cuda")]
     stored = Scheduler(pool, Console(quiet=True)).complete("", jobs)
     assert len({stored[job.key].facts["sha256"] for job in jobs}) == 4

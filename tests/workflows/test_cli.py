@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib.metadata import version
 from pathlib import Path
 
 import psutil
@@ -143,3 +144,7 @@ def test_a_ray_that_does_not_start_in_time_is_one_line(tmp_path):
     result = call("run", "smoke", "--set", f"seed={10**29}", cwd=tmp_path, env=impatient)
     _, error = result.stderr.splitlines()
     assert (result.returncode, error.startswith("error: Ray did not start")) == (1, True)
+
+
+def test_the_version_is_the_packages(tmp_path):
+    assert call("--version", cwd=tmp_path).stdout.split() == ["vestige", version("vestige")]

@@ -49,12 +49,17 @@ class Model(ABC):
 
     roles: Mapping[str, str] = {}  # the name of each output, if it is a bare network
     deterministic = False  # whether `action` is known to be the whole of its policy
+    takes_masks = False  # whether it reads action masks itself, and can do without them
 
     @abstractmethod
     def __call__(self, seen: Any, state: Any) -> Outputs: ...
 
     def initial_state(self, count: int) -> Any:
         return None
+
+    def with_masks(self, state: Any, allowed: np.ndarray) -> Any:
+        """What it is given as its memory when only these actions are allowed."""
+        return state
 
     def observe(self, state: Any, actions: np.ndarray, rewards: np.ndarray) -> Any:
         """The memory once these actions, in the task's units, have been taken."""

@@ -28,7 +28,10 @@ NO_HINTS, EXAMPLES = Hints(), 8
 ANY_COUNT = 2**31  # of discrete actions, for an agent that does not show how many it has
 NUDGE = 0.01  # of each number of an observation, to see how sharply a deterministic policy reacts
 AS_NUMBERS = ". The log's actions are read as continuous: discrete ones are one column of whole numbers from 0"
-NO_MASKS = "The agent trained with action masks, which a log does not hold, so it was asked as if all were allowed."
+NO_MASKS = (
+    "The agent takes action masks, which a log does not hold, so it was asked as if all were allowed. If it trained "
+    "that way, measure its action error in your own code, and pass it as --expected-error."
+)
 
 
 @dataclass(eq=False)
@@ -79,13 +82,15 @@ class OutsideAgent(Agent):
         turned = isinstance(own, spaces.Box) and len(logged.shape) == 3  # the model itself turns pictures round
         self.observation_space, self._plays = logged if own is None or self.stack or turned else own, False
         self._shaped = lambda rows: unjoined(rows, self.observation_space)
-        if self.masked:
+        if self.masked or self.model.takes_masks:
             self.masked, self.unchecked = False, NO_MASKS
         declared, self.action_space = self.action_space is not None, _logged_actions(self.action_space, dataset)
         try:
             self._try(dataset.usable[:EXAMPLES].steps("observations")[:EXAMPLES], hints, None if declared else dataset)
         except UserError as error:
-            raise UserError(f"{error}{AS_NUMBERS * (not declared and not dataset.discrete)}") from None
+            if declared or dataset.discrete or str(error).startswith("--"):  # an option's fault is not the log's
+                raise
+            raise UserError(f"{error}{AS_NUMBERS}") from None
         return self
 
     def hints_for_its_like(self, hints: Hints) -> Hints:
@@ -98,7 +103,8 @@ class OutsideAgent(Agent):
 
     def answer(self, observations: Any, state: Any = None) -> Arrays:
         seen, allowed, frames = self._fed(observations, state)
-        outputs = self._guarded(self.model, seen, (state or {}).get("memory"))
+        given = (state or {}).get("memory")
+        outputs = self._guarded(self.model, seen, given if allowed is None else self.model.with_masks(given, allowed))
         answers: dict[str, Any] = self._answers(outputs, rows_in(observations), allowed)
         if self._plays and self._acts_alone(answers) and isinstance(seen, np.ndarray) and "state" not in outputs:
             signs = np.random.default_rng(0).choice([-1, 1], seen.shape[1:])

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from vestige.agents.onnx_weights import files_of
 from vestige_analysis.errors import UserError, check_format
 from vestige_analysis.reports.run_folder import PRIVATE
 from vestige_analysis.results import Fields
@@ -33,7 +34,8 @@ class Saved:
     @property
     def files(self) -> list[Path]:
         named = [self.path / name for name in (ENSEMBLE, *self.members)] if self.ensemble else [self.path]
-        return [file for path in named for file in (sorted(path.rglob("*")) or [path]) if file.is_file()]
+        found = [files_of(path) if path.is_file() else sorted(path.rglob("*")) for path in named]
+        return [file for files in found for file in files if file.is_file()]
 
     @property
     def sha256(self) -> str:
@@ -57,7 +59,8 @@ def locate(source: str | Path) -> tuple[Path, dict[str, Path], Fields]:
     if (path / ENSEMBLE).exists():
         ensemble = _read_json(path / ENSEMBLE)
         return path, {name: path / Path(name).name for name in ensemble["members"]}, ensemble
-    written = [one for one in path.glob(f"{STEM}*" if (path / PRIVATE).is_dir() else f"{STEM}.d3") if one.stem == STEM]
+    pattern = f"{STEM}*" if (path / PRIVATE).is_dir() else f"{STEM}.d3"
+    written = [file for file in path.glob(pattern) if file.stem == STEM]
     path = min(written, key=lambda file: (file.suffix != ".d3", file.suffix == ".onnx"), default=path)  # not an export
     return path, {path.name: path}, {}
 

@@ -30,7 +30,7 @@ class Pool(ExitStack):
     """Ray starts when `workers` is first used. Its processes end with the thread that did so."""
 
     def __init__(self, store: Store, address: str | None, resources: Study, gpu_if_any: bool = False) -> None:
-        """With `gpu_if_any`, the workers take a GPU if Ray has one and the first job can use it."""
+        """With `gpu_if_any`, the workers take a GPU if PyTorch and the first job can use it."""
         super().__init__()
         self._gpu_if_any = gpu_if_any
         self.store, self._address, self._resources = store, address, resources
@@ -81,7 +81,7 @@ class Pool(ExitStack):
                 unsettled.remove(job)
         jobs = list(unsettled)
         checkpoints = [Checkpoints(self.store, job.key) for job in jobs]
-        for number, event in run(jobs, [one.latest for one in checkpoints]) if jobs else ():
+        for number, event in run(jobs, [saved.latest for saved in checkpoints]) if jobs else ():
             job = jobs[number]
             if isinstance(event, Checkpoint):
                 checkpoints[number].save(event.entry)

@@ -31,6 +31,24 @@ Execute = Callable[[list[Job], list[Entry | None]], Events]  # does jobs on a wo
 Handle = Callable[[list[Job], Execute], None]  # it takes each job out of the list as soon as that job is settled
 
 
+def cuda_fault() -> str | None:
+    """Why PyTorch cannot compute on CUDA in this process, if it cannot.
+
+    Ray's `GPU` also counts Apple's and Intel's, and `torch.cuda.is_available` a card that the build cannot drive.
+    """
+    import torch  # the driver does not pay for it
+
+    try:
+        torch.ones(1, device="cuda").item()
+    except (AssertionError, RuntimeError) as error:  # a build for the CPU raises the first
+        return f"PyTorch {torch.__version__} cannot use CUDA on the worker ({str(error).strip().splitlines()[0]})"
+    return None
+
+
+def no_cuda(fault: str) -> UserError:
+    return UserError(f"device asks for a GPU, and {fault}. Install a build for that GPU, or use the device cpu")
+
+
 class Worker:
     def __init__(self) -> None:
         collect_less()
@@ -38,10 +56,13 @@ class Worker:
     def ready(self) -> None:
         pass
 
-    def run(self, jobs: list[Any], checkpoints: list[Entry | None], gpu: bool, checkpoint_seconds: float) -> Events:
+    def run(self, jobs: list[Any], checkpoints: list[Entry | None], device: str, checkpoint_seconds: float) -> Events:
+        """`device` is cpu, gpu or auto. A cluster's nodes may differ, so each worker asks PyTorch for itself."""
         first, reported, saved = jobs[0], [0.0] * len(jobs), [time.monotonic()] * len(jobs)
-        if gpu and first.stack:
-            news = first.stack[0].fit_stack([job.stack[1] for job in jobs], checkpoints, "cuda")
+        if device != "cpu" and first.stack:
+            if (fault := cuda_fault()) and device == "gpu":
+                raise no_cuda(fault)
+            news = first.stack[0].fit_stack([job.stack[1] for job in jobs], checkpoints, "cpu" if fault else "cuda")
         else:
             news = ((0, event) for event in first.run(*filter(None, checkpoints)))
         for number, event in news:
@@ -60,30 +81,36 @@ class Worker:
 class Workers:
     """Calls `handle` for each submitted job once a worker is free, and again if that worker dies; or else `fail`.
 
-    A worker with a GPU takes a stack of jobs at once. With `gpu_if_any`, workers take a GPU if the cluster has one.
+    A worker with a GPU takes a stack of jobs at once. With `gpu_if_any`, workers take a GPU if PyTorch can use it.
     """
 
     def __init__(self, resources: Study, handle: Handle, fail: Fail, gpu_if_any: bool = False) -> None:
         self._limit = resources.workers
-        self._gpus = USUAL_SHARE if gpu_if_any and ray.cluster_resources().get("GPU") else resources.gpus
         self._checkpoint_seconds = resources.checkpoint_seconds
         self._handle, self._fail = handle, fail
-        self._room, self._counted = 0, -float("inf")
-        if not self.room():
-            raise UserError(self._lack())
-        self._actor_class = ray.remote(num_cpus=1, num_gpus=self._gpus, runtime_env={"env_vars": ONE_THREAD})(Worker)
         self._queue: SimpleQueue[Job | None] = SimpleQueue()
         self._deaths: Counter[str] = Counter()
         self._actors: dict[threading.Thread, Any] = {}
         self._lock, self._unfinished, self._closed = threading.Lock(), 0, False
+        self._room, self._counted = 0, -float("inf")
+        self._device, self._gpus = ("auto", USUAL_SHARE) if gpu_if_any else ("gpu", resources.gpus)
+        fault = self._ask_torch() if self._gpus and self.room() else None
+        if not self._gpus or (gpu_if_any and (fault or not self.room())):
+            self._device, self._gpus, self._counted = "cpu", 0, -float("inf")
+        elif fault:
+            raise no_cuda(fault)
+        if not self.room():
+            raise UserError(self._lack())
+        self._actor_class = ray.remote(num_cpus=1, num_gpus=self._gpus, runtime_env={"env_vars": ONE_THREAD})(Worker)
 
     def room(self) -> int:
         """How many workers the live nodes could hold. Each must fit on one node."""
         if time.monotonic() - self._counted > SECONDS_BETWEEN_CENSUSES:
             offers = [node["Resources"] for node in ray.nodes() if node["Alive"]]
             needs = {"CPU": 1, "GPU": self._gpus}
-            fitting = [[int(one.get(name, 0) / need + 1e-6) for name, need in needs.items() if need] for one in offers]
-            self._room = sum(map(min, fitting))
+            self._room = sum(
+                min(int(offer.get(name, 0) / need + 1e-6) for name, need in needs.items() if need) for offer in offers
+            )
             self._counted = time.monotonic()
         return self._room
 
@@ -102,6 +129,13 @@ class Workers:
         for thread in list(self._actors):
             thread.join(max(0, deadline - time.monotonic()))
 
+    def _ask_torch(self) -> str | None:
+        """Before any worker starts: those that each held a share of a useless GPU would leave cores idle."""
+        try:
+            return self._await(ray.remote(num_cpus=1, num_gpus=self._gpus)(cuda_fault).remote())
+        except RayError as error:
+            raise Failure(f"a worker with a GPU cannot start. Ray says: {error}") from None
+
     def _count(self, change: int) -> None:
         # Asking for more than fits is what makes an autoscaler add nodes.
         size = min(self._limit, 2 * self.room()) if self._limit else self.room()
@@ -115,7 +149,8 @@ class Workers:
         false_starts = 0
         while actor := self._replace_actor():
             try:
-                self._await(actor)  # only an actor that is up takes a job: on a busy cluster, it may wait for long
+                # Only an actor that is up takes a job: on a busy cluster, it may wait for long.
+                self._await(actor.ready.remote())
                 false_starts = 0
                 while (job := self._queue.get()) and not self._closed:
                     self._attend(self._with_stack(job), actor)
@@ -135,13 +170,11 @@ class Workers:
             self._actors[thread] = self._actor_class.remote()
             return self._actors[thread]
 
-    def _await(self, actor: Any) -> None:
-        ready = actor.ready.remote()
-        while not ray.wait([ready], timeout=SECONDS_BETWEEN_CENSUSES)[0] and not self._closed:
+    def _await(self, answer: Any) -> Any:
+        while not ray.wait([answer], timeout=SECONDS_BETWEEN_CENSUSES)[0] and not self._closed:
             if not self.room():
                 raise Failure(f"{self._lack()} any more. {GO_ON}")
-        if not self._closed:
-            ray.get(ready)
+        return None if self._closed else ray.get(answer)
 
     def _with_stack(self, first: Job) -> list[Job]:
         """With this worker's share of the waiting jobs that have the same trainer."""
@@ -181,7 +214,7 @@ class Workers:
             self._count(-ending)
 
     def _run(self, actor: Any, jobs: list[Job], checkpoints: list[Entry | None]) -> Events:
-        return map(ray.get, actor.run.remote(jobs, checkpoints, bool(self._gpus), self._checkpoint_seconds))
+        return map(ray.get, actor.run.remote(jobs, checkpoints, self._device, self._checkpoint_seconds))
 
     def _give_up(self, error: Failure) -> None:
         if (job := self._queue.get()) and not self._closed:
@@ -189,6 +222,8 @@ class Workers:
             self._count(-1)
 
     def _lack(self) -> str:
-        if self._gpus and not ray.cluster_resources().get("GPU"):
-            return "device asks for a GPU, and Ray sees none"
-        return "no node of the Ray cluster offers a whole CPU" + " beside a GPU" * bool(self._gpus)
+        if not self._gpus:
+            return "no node of the Ray cluster offers a whole CPU"
+        if ray.cluster_resources().get("GPU"):
+            return "no node of the Ray cluster offers a whole CPU beside a GPU"
+        return "device asks for a GPU, and Ray sees none"

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from vestige.agents.formats import as_agent
+from vestige.agents.onnx_weights import self_contained
 from vestige.records.starts import Starts
 from vestige.runtime import plugins
 from vestige.runtime.store import Entry, content_key
@@ -62,7 +63,7 @@ def _as_file(made: Any) -> tuple[str, bytes]:
     if isinstance(made, str | Path):
         if not Path(made).is_file():
             raise UserError(f"it gave {made}, and only an agent in a single file can be kept")
-        return Path(made).suffix or ".bin", Path(made).read_bytes()
+        return Path(made).suffix or ".bin", self_contained(Path(made))
     for package in SAVES_ITSELF.keys() & {kind.__module__.partition(".")[0] for kind in type(made).__mro__}:
         if hasattr(made, "save") and not callable(made):
             with tempfile.TemporaryDirectory() as scratch:

@@ -9,9 +9,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
-import torch
-
 from vestige.agents.d3rlpy import algos, encoders
+from vestige.agents.torch_weights import load_weights
 from vestige_analysis.errors import UserError, check_format
 
 MAX_BYTES = 2_000_000_000
@@ -45,7 +44,7 @@ def read(path: Path) -> D3File:
             raise UserError(WEIGHTS_ONLY)
         mark = content.get(MARK, {})
         check_format(mark.get("format", FORMAT), FORMAT)
-        states = torch.load(io.BytesIO(content["torch"]), "cpu", weights_only=True)
+        states = load_weights(io.BytesIO(content["torch"]))
         return _built(json.loads(content["config"]), states, mark)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
@@ -61,8 +60,10 @@ def read(path: Path) -> D3File:
 
 def _built(blueprint: dict[str, Any], states: dict[str, Any], mark: dict[str, Any]) -> D3File:
     name, params = blueprint["config"]["type"], blueprint["config"]["params"]
-    for kind in sorted({*encoders.own_types(blueprint)} - encoders.registry().keys()):
-        raise UserError(f"it uses the encoder {kind!r}, which d3rlpy does not ship: pass --encoder module:Factory")
+    if unknown := {*encoders.own_types(blueprint)} - encoders.registry().keys():
+        raise UserError(
+            f"it uses the encoder {min(unknown)!r}, which d3rlpy does not ship: pass --encoder module:Factory"
+        )
     blueprint = blueprint | {"n_steps": mark.get("n_steps", 1)}
     try:
         agent = algos.create(blueprint | {"config": {"type": name, "params": params | {"compile_graph": False}}}, 0)

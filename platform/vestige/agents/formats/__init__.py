@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from vestige.agents.formats import own
+from vestige.agents.onnx_weights import files_of
 from vestige.agents.outside import OutsideAgent
 from vestige.runtime import plugins
 from vestige.runtime.store import MANIFEST
@@ -72,7 +73,7 @@ def _formats(path: Path) -> Iterator[tuple[str, object, str | None]]:
 
 
 def _open_path(path: Path, vecnormalize: Path | None, trust_pickle: bool) -> OutsideAgent:
-    if path.is_file() and path.stat().st_size > MAX_BYTES:
+    if path.is_file() and (_is_too_large([path]) or _is_too_large(files_of(path))):
         raise UserError(f"it is over {MAX_BYTES:,} bytes, the limit for an agent")
     for module, recognised, pickled in _formats(path):
         if recognised and pickled and not trust_pickle:
@@ -84,6 +85,10 @@ def _open_path(path: Path, vecnormalize: Path | None, trust_pickle: bool) -> Out
         if recognised:
             return import_module(f"{__name__}.{module}").read(path, *filter(None, [vecnormalize]))
     raise UserError(UNKNOWN)
+
+
+def _is_too_large(files: list[Path]) -> bool:
+    return sum(file.stat().st_size for file in files) > MAX_BYTES
 
 
 def _zipped(path: Path) -> set[str]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from vestige.agents.formats.graph import Input, graph_agent
+from vestige.agents.onnx_weights import self_contained
 from vestige.agents.outside import OutsideAgent
 from vestige_analysis.errors import UserError
 
@@ -21,7 +22,8 @@ def read(path: Path) -> OutsideAgent:
     onnxruntime.disable_telemetry_events()  # in case the caller imported it before Vestige
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1  # its errors are raised too
-    session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    # Given a path, it would map the weights' file into memory, and follow whatever is written there later.
+    session = onnxruntime.InferenceSession(self_contained(path), options, providers=["CPUExecutionProvider"])
     inputs, names = [*map(_described, session.get_inputs())], [one.name for one in session.get_outputs()]
 
     def run(arrays: list[np.ndarray]) -> dict[str, np.ndarray]:

@@ -7,18 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ray.rllib.connectors.env_to_module import EnvToModulePipeline
 from ray.rllib.core.rl_module import RLModule
 
 from vestige.agents.advantages import Estimator
+from vestige.agents.formats.rllib_connectors import OWN_WRAPPER, pipeline_for
 from vestige.agents.formats.rllib_modules import Connected, Direct
 from vestige.agents.model import from_unit_box, squashed, weights_alone, zero_unused
 from vestige.agents.outside import OutsideAgent
 from vestige.records.observations import stacked
 from vestige_analysis.errors import UserError
 
-OWN_WRAPPER = "load it yourself, and name it as module:object"
-CONFIG, EXPORTED, CONNECTORS = "class_and_ctor_args.pkl", "vestige_export.json", "env_runner/env_to_module_connector"
+CONFIG, EXPORTED = "class_and_ctor_args.pkl", "vestige_export.json"
 NO_CONFIG = (
     "This RLlib module lies outside its checkpoint, so nothing shows whether it trained behind connectors, such as a "
     "filter on its observations. Name the whole checkpoint, or pass --expected-return to show that it is fed rightly."
@@ -40,17 +39,14 @@ def read(folder: Path) -> OutsideAgent:
     with warnings.catch_warnings(action="ignore"):
         module = RLModule.from_checkpoint(str(modules[0] if modules else folder))
     model: Direct
+    unchecked = None if config else NO_CONFIG
     normalises, sees = config.get("normalize_actions", True), module.observation_space
     if (
         config.get("_env_to_module_connector")
         or config.get("observation_filter", "NoFilter") != "NoFilter"
         or module.is_stateful()
     ):
-        if not (checkpoint / CONNECTORS).is_dir():
-            raise UserError(
-                f"it needs its connectors, and {CONNECTORS} is missing: name the algorithm's whole checkpoint"
-            )
-        pipeline = EnvToModulePipeline.from_checkpoint(str(checkpoint / CONNECTORS))
+        pipeline, unchecked = pipeline_for(checkpoint, config, module, (modules[0] if modules else folder).name)
         model, sees = Connected(module, normalises, pipeline), pipeline.input_observation_space
     else:
         model = Direct(module, normalises)
@@ -62,7 +58,7 @@ def read(folder: Path) -> OutsideAgent:
             (place / EXPORTED).write_text(json.dumps({key: config[key] for key in ("gamma", "normalize_actions")}))
 
     estimator = Estimator(config.get("gamma", 0.99), bootstrap_timeouts=True, gae_lambda=config.get("lambda_", 0.95))
-    agent = OutsideAgent("RLlib", model, sees, module.action_space, estimator, unchecked=None if config else NO_CONFIG)
+    agent = OutsideAgent("RLlib", model, sees, module.action_space, estimator, unchecked=unchecked)
     agent.export = None if isinstance(model, Connected) or model.deterministic else export
     agent.weights = weights_alone(module)
     if model.is_sac:

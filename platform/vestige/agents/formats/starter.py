@@ -13,16 +13,10 @@ from torch.nn.functional import conv2d, linear, max_pool2d
 
 from vestige.agents.model import Model, Outputs
 from vestige.agents.outside import OutsideAgent
+from vestige.agents.torch_weights import load_weights
 from vestige_analysis.errors import UserError
 
 ORDINARY = ("num_frames", "update", "model_state", "optimizer_state", "vocab")
-# Arrays of plain numbers, under the names of NumPy 1 and 2. None of these runs code from the file.
-ARRAYS: list[Any] = [np.ndarray, np.dtype, *{type(np.dtype(code)) for code in "?bBhHiIlLefd"}]
-ARRAYS += [
-    (example.__reduce__()[0], f"numpy.{core}.multiarray.{name}")
-    for name, example in [("_reconstruct", np.zeros(0)), ("scalar", np.float64())]
-    for core in ("core", "_core")
-]
 
 
 class Starter(Model):
@@ -74,8 +68,7 @@ class Starter(Model):
 
 def read(path: Path) -> OutsideAgent:
     try:
-        with torch.serialization.safe_globals(ARRAYS):
-            status = torch.load(path / "status.pt" if path.is_dir() else path, "cpu", weights_only=True)
+        status = load_weights(path / "status.pt" if path.is_dir() else path)
     except pickle.UnpicklingError:
         raise UserError("it holds more than weights, or is damaged, and a status.pt is never unpickled") from None
     if not isinstance(status, dict) or "image_conv.0.weight" not in (weights := status.get("model_state", {})):

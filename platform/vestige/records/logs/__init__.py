@@ -1,12 +1,15 @@
 """Open a dataset in any of the known formats."""
 
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import h5py
 
-from vestige.records.logs import hdf5, imitation, lerobot, minari_format, robomimic, tables
+from vestige.records.logs import flat, hdf5, imitation, lerobot, minari_format, robomimic, tables
 from vestige.records.logs.columns import Columns
 from vestige.records.logs.dataset import Dataset
+from vestige.records.logs.owner_lists import place_of_owners, with_listed_owners
+from vestige.records.logs.table_files import parquet_parts
 from vestige_analysis.errors import UserError
 
 TABLES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz", ".parquet", ".pq")
@@ -14,39 +17,72 @@ REFUSED = {
     (".xlsx", ".xls", ".xlsm", ".ods", ".numbers"): "it is a spreadsheet: save the sheet as CSV UTF-8, and name that",
     (".pkl", ".pickle"): "it is a pickle, which can run any code: load it yourself, and save it as a table",
 }
-FORMATS = "CSV (also .csv.gz), Parquet, the HDF5 of D4RL, d3rlpy or robomimic, Minari, LeRobot and imitation"
+FORMATS = "CSV (also .csv.gz), Parquet, the HDF5 of D4RL, d3rlpy or robomimic, .npz, Minari, LeRobot and imitation"
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The arguments of `open_dataset`."""
+
+    step_limit: int | None
+    mapping: Columns
+    like: Columns
+    width: int | None
+    split: str | None
 
 
 def open_dataset(
-    source: str | Path, step_limit: int | None = None, mapping: Columns | None = None, like: Dataset | None = None
+    source: str | Path,
+    step_limit: int | None = None,
+    mapping: Columns | None = None,
+    like: Dataset | None = None,
+    width: int | None = None,
+    whole: bool = False,
 ) -> Dataset:
     """`source` is a path or a local Minari id. `step_limit` ends the episodes of a file that marks no time-outs.
 
-    `mapping` gives columns their roles. With `like`, the same inputs come in the same order as in that dataset.
+    `mapping` gives columns their roles. `like` is the training data of which these are the held-out episodes, and the
+    same inputs then come in the same order. `width` counts the numbers that the agent takes, if that is known. A file
+    that marks a training split gives only that one, unless it is wanted `whole`.
     """
+    given = Path(source).expanduser()
+    path = minari_format.locate(given) or given
+    split = None if whole or like else "train"
+    if like and like.path == path.resolve():
+        split = "valid"
     try:
-        dataset = _read(Path(source).expanduser(), step_limit, mapping or {}, like.columns if like else {})
-        if mapping and not (dataset.columns or like):
+        dataset = _read(path, Wanted(step_limit, mapping or {}, like.columns if like else {}, width, split))
+        owners = place_of_owners(path.parent if dataset.format == "minari" and path.name == "data" else path)
+        if not dataset.owners and owners.is_file():
+            dataset = with_listed_owners(dataset, owners)
+        elif not dataset.owners and "owner" in (mapping or {}):
+            raise UserError(f"a {dataset.format} dataset has no owner column: list each episode,owner in {owners}")
+        elif mapping and not (dataset.columns or like or mapping.keys() == {"owner"}):
             raise UserError(f"a {dataset.format} dataset has no columns, so --column does not apply to it")
-        return dataset
+        return replace(dataset, path=path.resolve())
     except UserError as error:
         raise UserError(f"{source}: {error}") from None
 
 
-def _read(path: Path, step_limit: int | None, mapping: Columns, like: Columns) -> Dataset:
-    name = path.name.lower()
-    if folder := minari_format.locate(path):
-        return minari_format.read(folder)
+def _read(path: Path, wanted: Wanted) -> Dataset:
+    name, mapping, like, limit = path.name.lower(), wanted.mapping, wanted.like, wanted.step_limit
+    if minari_format.locate(path):
+        return minari_format.read(path, like.get("observation") or mapping.get("observation"), wanted.width)
     if not path.exists():
         raise UserError("there is no such file, folder or local Minari dataset (Vestige downloads none)")
     if (path / "meta" / "info.json").is_file():
-        return tables.read(lerobot.files_in(path), mapping, like)
-    if (path / imitation.STATE).is_file() or name.endswith(".npz"):
-        return imitation.read(path)
-    if path.is_file() and name.endswith(TABLES):
-        return tables.read([path], mapping, like)
+        return tables.read(lerobot.files_in(path), mapping, like, limit, path)
+    if (path / imitation.STATE).is_file():
+        return imitation.read_folder(path, limit)
+    if name.endswith(".npz"):
+        with flat.opened_archive(path) as arrays:
+            return imitation.read_archive(arrays, limit) if "indices" in arrays else flat.read("npz", arrays, limit)
+    if parts := parquet_parts(path) or [path] * (path.is_file() and name.endswith(TABLES)):
+        return tables.read(parts, mapping, like, limit, path)
     if not (path.is_file() and h5py.is_hdf5(path)):
         unknown = f"it is in none of the formats that Vestige reads: {FORMATS}"
         raise UserError(next((why for endings, why in REFUSED.items() if name.endswith(endings)), unknown))
     with hdf5.opened(path) as fields:
-        return robomimic.read(fields, mapping) if robomimic.recognises(fields.file) else hdf5.read(fields, step_limit)
+        if robomimic.recognises(fields.file):
+            return robomimic.read(fields, mapping, wanted.split, limit)
+        return hdf5.read(fields) if "num_episodes" in fields else flat.read("d4rl", fields, limit)

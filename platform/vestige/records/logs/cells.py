@@ -42,9 +42,9 @@ def numbers_in(table: Table, name: str) -> np.ndarray:
     if _is_text(cells) and _holds_lists(cells):
         bare = compute.utf8_trim_whitespace(compute.replace_substring_regex(cells, r"[\[\](),]", " "))
         cells = compute.utf8_split_whitespace(_empty_as_null(bare))
-    if hasattr(cells.type, "value_type"):
-        lengths = compute.list_value_length(cells).fill_null(0).to_numpy()
-        cells = compute.list_flatten(cells)
+    while hasattr(cells.type, "value_type"):  # a feature of several dimensions is read row by row
+        ends = np.append(0, compute.list_value_length(cells).fill_null(0).to_numpy().cumsum())
+        lengths, cells = np.diff(ends[np.append(0, lengths.cumsum())]), compute.list_flatten(cells)
     width = lengths[(lengths > 0).argmax()]
     if (ragged := (lengths > 0) & (lengths != width)).any():
         refuse(table, name, ragged.argmax(), f"but the first cell has {width} numbers")
@@ -107,7 +107,8 @@ def check_decimal_marks(table: Table, names: Iterable[str]) -> None:
 
 
 def _plain(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Without categories, and with a null in place of NaN."""
+    """Without categories or a library's own type for arrays, and with a null in place of NaN."""
+    cells = cells.cast(cells.type.storage_type) if isinstance(cells.type, pa.BaseExtensionType) else cells
     cells = cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
     return compute.if_else(compute.is_nan(cells), None, cells) if pa.types.is_floating(cells.type) else cells
 

@@ -21,9 +21,9 @@ USUAL_NAMES = {
     "owner": "|".join(name.replace("_", "_?") for name in OWNER_COLUMNS),
     "step": r"t|(?:time_?)?step(?:_?(?:id|index|idx))?",
     "reward": r"rewards?",
-    "terminal": r"(?:is_)?(?:terminals?|terminated|terminations?)",
+    "terminal": r"(?:is_)?(?:terminals?|terminateds?|terminations?)",
     "done": r"dones?",
-    "timeout": r"truncated|truncations?|time_?outs?",
+    "timeout": r"truncateds?|truncations?|time_?outs?",
     "next observation": f"next_?{SEEN}",
     "observation": SEEN,
     "action": r"(?:act|actions?)(?:_?(\d+)|_\w+)?",
@@ -66,7 +66,8 @@ def assign(headers: list[str], mapping: Columns) -> tuple[Columns, list[str]]:
         columns[role] = _by_number([header for header in free if usual_role(header) == role])
     if "observation" in mapping:  # the final observation is read only where each input has its `next_` column
         following = {column_name(header): header for header in free}
-        names = [following.get(f"next_{column_name(name)}", "") for name in columns["observation"]]
+        seen = map(column_name, columns["observation"])
+        names = [following.get(f"next_{name}") or following.get(f"new_{name}", "") for name in seen]
         columns["next observation"] = names * all(names)
     if missing := [role for role in REQUIRED if not columns[role]]:
         raise UserError(f"it has no {missing[0]} column of a usual name. {_suggestion(headers, columns)}")
@@ -102,6 +103,11 @@ def matched(headers: list[str], mapping: Columns) -> Columns:
             raise UserError(f"no column is left that matches {name}. It has {_listed(headers)}")
         taken.update(expanded[name])
     return {role: [header for name in names for header in expanded[name]] for role, names in split.items()}
+
+
+def observation_keys(keys: list[str], named: list[str]) -> list[str]:
+    """For a format whose observations are dicts."""
+    return matched(keys, {"observation": named})["observation"]
 
 
 def _role(written: object) -> str:

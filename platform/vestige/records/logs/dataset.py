@@ -37,6 +37,8 @@ class Dataset:
     mentions: Callable[[list[bool], list[str]], Mentions] | None = None  # of names, in chosen episodes' unread columns
     columns: dict[str, list[str]] = field(default_factory=dict)  # by role, where the format has columns
     rewarded: bool = True  # if not, the rewards are all 0
+    left_out: list[str] = field(default_factory=list)  # the ids of the file's episodes that belong to another split
+    path: Path | None = None
 
     def __post_init__(self) -> None:
         if not self.trajectories:

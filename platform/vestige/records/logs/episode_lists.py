@@ -18,15 +18,19 @@ def headers_of(dataset: Dataset, role: str) -> list[str]:
     ]
 
 
-def named_episodes(text: str, origin: str, known: Mapping[str, str], dataset: Dataset, typed: bool) -> set[str]:
-    """`known` gives each id's owner, if it has one."""
-    items = lists.Items(
+def episode_items(known: Collection[str], dataset: Dataset, titled: bool) -> lists.Items:
+    return lists.Items(
         "episode",
         headers_of(dataset, "episode"),
         lambda cell: cell in known or lists.NUMBERS.fullmatch(cell),
         {same_name(name) for name in known if not name.isdigit()},
-        titled=not (typed or any(" " in name or ":" in name for name in known)),
+        titled=titled and not any(" " in name or ":" in name for name in known),
     )
+
+
+def named_episodes(text: str, origin: str, known: Mapping[str, str], dataset: Dataset, typed: bool) -> set[str]:
+    """`known` gives each id's owner, if it has one."""
+    items = episode_items(known, dataset, titled=not typed)
     headed, named = lists.header_words(text) & {*lists.OWNER_COLUMNS}, set[str]()
     for item, owner in lists.parse(text, origin, items):
         if owner and (typed or not (dataset.owners or headed)):  # then it can only be a second episode

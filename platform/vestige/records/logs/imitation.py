@@ -1,7 +1,6 @@
 """Trajectories of the `imitation` library: its folder of Arrow files, or its earlier .npz. Neither is unpickled."""
 
 import json
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,23 +9,38 @@ import numpy as np
 import pyarrow as pa
 
 from vestige.records.logs.dataset import Dataset, check_size
+from vestige.records.logs.time_outs import without_time_outs
 from vestige.records.trajectories import checked
 from vestige_analysis.errors import UserError
 
 STATE = "state.json"
-Episode = tuple[Any, Any, Any, Any]  # its observations, actions, rewards or None, and whether it terminated
+Episode = tuple[Any, Any, Any, Any]  # its observations, actions, rewards or None, and whether it ended
 
 
-def read(path: Path) -> Dataset:
+def read_folder(folder: Path, step_limit: int | None) -> Dataset:
     try:
-        episodes = list(_of_folder(path) if path.is_dir() else _of_archive(path))
-    except (OSError, EOFError, ValueError, LookupError, zipfile.BadZipFile, pa.ArrowException) as error:
+        episodes = list(_of_folder(folder))
+    except (OSError, EOFError, ValueError, LookupError, pa.ArrowException) as error:
         raise UserError(f"cannot be read as trajectories of the imitation library: {error}") from None
+    return _dataset(episodes, step_limit)
+
+
+def read_archive(arrays: Any, step_limit: int | None) -> Dataset:
+    """`indices` says where the actions are split. Each episode has one observation more."""
+    cuts = arrays["indices"].astype(int)
+    seen, actions = np.split(arrays["obs"], cuts + np.arange(len(cuts)) + 1), np.split(arrays["acts"], cuts)
+    rewards = np.split(arrays["rews"], cuts) if "rews" in arrays else [None] * len(actions)
+    return _dataset([*zip(seen, actions, rewards, arrays["terminal"], strict=True)], step_limit)
+
+
+def _dataset(episodes: list[Episode], step_limit: int | None) -> Dataset:
+    """The library's `terminal` is also set after a time-out."""
     trajectories = [
         checked(number, seen, actions, np.zeros(len(actions)) if rewards is None else rewards, ended)
         for number, (seen, actions, rewards, ended) in enumerate(episodes)
     ]
-    return Dataset("imitation", trajectories, rewarded=all(rewards is not None for _, _, rewards, _ in episodes))
+    rewarded = all(rewards is not None for _, _, rewards, _ in episodes)
+    return without_time_outs(Dataset("imitation", trajectories, rewarded=rewarded), step_limit)
 
 
 def _of_folder(folder: Path) -> Iterator[Episode]:
@@ -38,14 +52,3 @@ def _of_folder(folder: Path) -> Iterator[Episode]:
         for row in range(len(table)):
             one = {name: table[name][row].as_py() for name in table.column_names if name != "infos"}
             yield one["obs"], one["acts"], one.get("rews"), one["terminal"]
-
-
-def _of_archive(path: Path) -> Iterator[Episode]:
-    """`indices` says where the actions are split. Each episode has one observation more."""
-    with zipfile.ZipFile(path) as archive:
-        check_size(sum(one.file_size for one in archive.infolist()) // 4)
-    with np.load(path, allow_pickle=False) as arrays:
-        cuts = arrays["indices"].astype(int)
-        seen, actions = np.split(arrays["obs"], cuts + np.arange(len(cuts)) + 1), np.split(arrays["acts"], cuts)
-        rewards = np.split(arrays["rews"], cuts) if "rews" in arrays else [None] * len(actions)
-        yield from zip(seen, actions, rewards, arrays["terminal"], strict=True)

@@ -9,7 +9,7 @@ from vestige.records.logs.table_files import Table
 from vestige_analysis.errors import UserError
 
 NAMES = {"episode": "episode_index", "step": "frame_index", "action": "action"}
-NAMES |= {"reward": "next.reward", "terminal": "next.done"}
+NAMES |= {"reward": "next.reward", "end": "next.done", "success": "next.success"}  # an end may be a time-out
 
 
 def files_in(folder: Path) -> list[Path]:

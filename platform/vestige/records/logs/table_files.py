@@ -2,12 +2,14 @@
 
 import gzip
 import itertools
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +21,7 @@ from vestige.records.logs.dataset import check_size
 from vestige_analysis.errors import UserError
 
 MAX_CSV_BYTES, TITLE_LINES, ROWS_AT_ONCE = 2_000_000_000, 20, 500
+PARQUET = (".parquet", ".pq")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +32,17 @@ class Table:
     save: Callable[[np.ndarray, Path], None]  # writes the file without the rows that are marked
 
 
-def open_parquet(paths: Sequence[Path]) -> Table:
+def parquet_parts(folder: Path) -> list[Path]:
+    """With part-2 before part-10. As in Spark and Arrow, a name that starts with _ or a dot is no part."""
+    files = [file for file in folder.rglob("*") if file.suffix.lower() in PARQUET and file.is_file()]
+    parts = [file for file in files if not any(name[0] in "_." for name in file.relative_to(folder).parts)]
+    return sorted(parts, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
+
+
+def open_parquet(paths: Sequence[Path], folder: Path) -> Table:
     """Never through pandas, which turns whole numbers beside a null into floats."""
     check_size(sum(about.num_rows * about.num_columns for about in map(parquet.read_metadata, paths)))
-    table = pa.concat_tables(map(parquet.read_table, paths))
+    table = pa.concat_tables([_part(path, folder) for path in paths], promote_options="default")
     for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):  # pandas stores a range as its ends
         if isinstance(index, dict) and index["name"] and index["name"] not in table.column_names:
             table = table.append_column(index["name"], pa.array(range(index["start"], index["stop"], index["step"])))
@@ -42,6 +52,16 @@ def open_parquet(paths: Sequence[Path]) -> Table:
 
     names = ["" if name.startswith("__index_level_") else name.strip() for name in table.column_names]
     return Table("parquet", table.rename_columns(names), lambda row: f"row {row + 1}", save)
+
+
+def _part(path: Path, folder: Path) -> pa.Table:
+    """A folder such as owner=007 stands for a column, which is kept as text."""
+    with parquet.ParquetFile(path) as file:
+        table = file.read()
+    for name, equals, value in (part.partition("=") for part in path.relative_to(folder).parts[:-1]):
+        if equals and name not in table.column_names:
+            table = table.append_column(name, pa.repeat(unquote(value), len(table)))
+    return table
 
 
 def _used_only(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

@@ -8,29 +8,30 @@ from pathlib import Path
 import numpy as np
 from pyarrow import ArrowException
 
-from vestige.records.logs import cells, lerobot
+from vestige.records.logs import cells, lerobot, rllib
 from vestige.records.logs.columns import Columns, assign
 from vestige.records.logs.dataset import Dataset
 from vestige.records.logs.mentions import Mentions, mentions
-from vestige.records.logs.table_files import Table, open_csv, open_parquet
+from vestige.records.logs.table_files import PARQUET, Table, open_csv, open_parquet
+from vestige.records.logs.time_outs import without_time_outs
 from vestige.records.names import plain_name
 from vestige.records.trajectories import Trajectory
 from vestige_analysis.errors import UserError
 
-FLAGS = ("terminal", "done", "timeout")
+FLAGS = ("terminal", "done", "timeout", "end", "success")
 INPUTS = ("observation", "action")
 
 
-def read(paths: Sequence[Path], mapping: Columns, like: Columns) -> Dataset:
+def read(paths: Sequence[Path], mapping: Columns, like: Columns, step_limit: int | None, folder: Path) -> Dataset:
     """`like` holds the columns of another table, whose order the same inputs then have here too."""
     try:
-        table = open_parquet(paths) if paths[0].suffix.lower() in (".parquet", ".pq") else open_csv(paths[0])
+        table = open_parquet(paths, folder) if paths[0].suffix.lower() in PARQUET else open_csv(paths[0])
     except UnicodeError:
         raise UserError("it is not UTF-8 text: save it as CSV UTF-8") from None
     except (OSError, EOFError, ValueError, csv.Error, zlib.error, ArrowException) as error:
         raise UserError(f"cannot be read as a table: {' '.join(str(error).split())}") from None
     headers = table.cells.column_names
-    mapping = lerobot.usual_columns(table) | mapping
+    mapping = lerobot.usual_columns(table) | rllib.usual_columns(table) | mapping
     columns, notes = assign(headers, mapping)
     for role in [role for role in INPUTS if role in like and like[role] != columns[role]]:
         if role in mapping and len(like[role]) < len(columns[role]):
@@ -39,7 +40,9 @@ def read(paths: Sequence[Path], mapping: Columns, like: Columns) -> Dataset:
             columns, notes = assign(headers, mapping := mapping | {role: like[role]})
     if not len(table.cells):
         raise UserError("it holds no episodes")
-    return _dataset(table, columns, notes)
+    dataset = _dataset(table, columns, notes)
+    one_flag = "end" in columns and not {"terminal", "timeout", "success"} & columns.keys()
+    return without_time_outs(dataset, step_limit) if one_flag else dataset
 
 
 def _dataset(table: Table, columns: Columns, notes: list[str]) -> Dataset:
@@ -71,7 +74,7 @@ def _dataset(table: Table, columns: Columns, notes: list[str]) -> Dataset:
         seen = seen if following is None or stop < end else np.vstack([seen, following[stop - 1]])
         ended = bool(terminal[stop - 1] or terminal[end - 1])
         trajectories.append(Trajectory(seen, actions[start:stop], rewards[start:stop, 0], ended))
-    if not {"terminal", "done"} & columns.keys():
+    if not {"terminal", "done", "end"} & columns.keys():
         notes.append("No column marks terminal steps, so every episode counts as cut off.")
     if bare.any() and not bare.all():
         place = table.place(order[last[bare][0]])
@@ -140,6 +143,8 @@ def _order(table: Table, columns: Columns, episode: np.ndarray, dated: bool) -> 
 def _terminal(steps: _Steps, stops: np.ndarray, last: np.ndarray) -> np.ndarray:
     flags = {role: np.nan_to_num(steps.numbers(role)[:, 0]) != 0 for role in FLAGS if role in steps.columns}
     never = np.zeros(len(steps.order), bool)
+    if "end" in flags and "terminal" not in flags:  # only the last row counts: PushT also marks the one before it
+        return flags["end"] & flags.get("success", ~flags.get("timeout", never))
     terminal = flags.get("terminal", flags.get("done", never) & ~flags.get("timeout", never))
     for step in np.setdiff1d(np.flatnonzero(terminal), [*(stops - 1), *last])[:1]:
         (name,) = steps.columns.get("terminal") or steps.columns["done"]

@@ -24,10 +24,8 @@ def follow(run: dict[str, Any], online: bool) -> None:
         known = set[str]()
         for agent, metrics in map(json.loads, sys.stdin):
             # Agents train side by side, so each has an axis of its own.
-            axis, named = (
-                "frames" if "frames" in metrics else "updates",
-                {f"{name}/{agent}": one for name, one in metrics.items()},
-            )
+            axis = "frames" if "frames" in metrics else "updates"
+            named = {f"{name}/{agent}": value for name, value in metrics.items()}
             for name in named.keys() - known - {f"{axis}/{agent}"}:
                 live.define_metric(name, step_metric=f"{axis}/{agent}")
             known |= named.keys()

@@ -6,7 +6,6 @@ shows the agents while they train, and is online from its start.
 
 import hmac
 import json
-import netrc
 import os
 import secrets
 import signal
@@ -21,7 +20,6 @@ from pathlib import Path
 from queue import SimpleQueue
 from subprocess import DEVNULL, PIPE
 from typing import Any, Self
-from urllib.parse import urlsplit
 
 from rich.console import Console
 
@@ -30,6 +28,7 @@ from vestige_analysis.reports.run_folder import PRIVATE
 
 SECONDS_TO_WRITE, SECONDS_TO_SYNC, SECONDS_BETWEEN_TRIES = 120, 30, 600
 FOLDER = "wandb"
+PYTHON = sys.executable, "-P", "-m"  # without -P, the folder `wandb` would hide the package
 # By default W&B records the code, the terminal, and the names of the host and the user. It also records the command
 # line, which may hold the seed, but the process that writes has none of the user's.
 RETICENT: dict[str, Any] = {"disable_git": True, "disable_code": True, "save_code": False, "console": "off"}
@@ -47,13 +46,30 @@ def split_project(name: str) -> tuple[str | None, str]:
     return entity or None, project
 
 
+def find_login() -> dict[str, str]:
+    """The variables that give another process the user's server and key. There are none if W&B is set to offline.
+
+    W&B's own code looks for them from the user's folder, and does not ask its server.
+    """
+    try:
+        found = subprocess.run(
+            [*PYTHON, "vestige.runtime.tracking.login"],
+            env=os.environ | NO_METADATA | {"WANDB_SILENT": "true"},
+            stdin=DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=SECONDS_TO_WRITE,
+        )
+    except subprocess.TimeoutExpired:
+        raise UserError(f"W&B did not read its settings in {SECONDS_TO_WRITE} s") from None
+    if found.returncode:
+        raise UserError(found.stderr.strip().rpartition("\n")[2])
+    return json.loads(found.stdout)
+
+
 def check_key() -> None:
-    """In the places that W&B documents, and without asking its server."""
-    host, saved = urlsplit(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")).netloc, None
-    with suppress(OSError, netrc.NetrcParseError):
-        saved = netrc.netrc(Path(os.environ.get("NETRC", "~/.netrc")).expanduser()).authenticators(host)
-    if not (saved or any(map(os.environ.get, ("WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE")))):
-        raise UserError("W&B has no key: run `wandb login`, set WANDB_API_KEY, or pass --wandb-offline")
+    if not find_login():
+        raise UserError("W&B is set to offline: run `wandb online`, or unset WANDB_MODE")
 
 
 class Mirror:
@@ -63,14 +79,13 @@ class Mirror:
         if offline and not project:
             project = "vestige"
         self._project = split_project(project) if project else None
-        self._online = not offline and os.environ.get("WANDB_MODE") not in ("offline", "dryrun", "disabled")
+        self._login = find_login() if project and not offline else {}
+        self._online = bool(self._login)
         self._out, self._console = out.resolve(), console
         self._background, self._next_try, self._behind = ThreadPoolExecutor(1), 0.0, False
         self._reports, self._following = SimpleQueue[str | None](), threading.Thread(target=self._follow, daemon=True)
         self._live: subprocess.Popen[str] | None = None
         self._lock = threading.Lock()
-        if self._project and self._online:
-            check_key()
 
     def __enter__(self) -> Self:
         return self
@@ -141,10 +156,10 @@ class Mirror:
                 return f"no answer in {seconds} s"
 
     def _process(self, module: list[str], errors: int) -> subprocess.Popen[str]:
-        variables = os.environ | NO_METADATA | {"WANDB_DATA_DIR": str(self._out / FOLDER)}  # artifacts wait there
+        variables = os.environ | NO_METADATA | self._login
+        variables["WANDB_DATA_DIR"] = str(self._out / FOLDER)  # artifacts wait there
         pipes: dict[str, Any] = {"stdin": PIPE, "stdout": DEVNULL, "stderr": errors, "text": True}
-        command = [sys.executable, "-P", "-m", *module]  # without -P, the folder `wandb` would hide the package
-        return subprocess.Popen(command, cwd=self._out, env=variables, start_new_session=True, **pipes)
+        return subprocess.Popen([*PYTHON, *module], cwd=self._out, env=variables, start_new_session=True, **pipes)
 
 
 @contextmanager

@@ -37,6 +37,7 @@ from vestige_analysis.verdicts.own_agent import Sample, judge_played
 
 ROLLOUTS_SIMULATED, ROLLOUTS = 10, 3
 CHECKED_MEMBERS, SLACK = 100, 0.1
+NO_MASKS_IN_TASK = "The network takes action masks, and the task has no method `action_masks`, so all are allowed."
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,11 +136,16 @@ def in_environment(options: Options, agent: OutsideAgent) -> InEnvironment:
         raise UserError("--non-members is required with a factory: list files like the members, never trained on")
     inside, outside = (read_list(path, of_files) if path else [] for path in (options.members, options.non_members))
     # Where the user says nothing, the agent's format may imply a wrapper and a step limit.
-    wrappers = (wrappers or [pickle.dumps(agent.wrapper)] * bool(agent.wrapper)) + [
-        pickle.dumps(WithActionMasks)
-    ] * agent.masked
-    file = Path(inside[0][0]) if of_files else None
-    task = open_task(source, options.step_limit or agent.step_limit, wrappers, file)
+    if agent.wrapper and not wrappers:
+        wrappers = [pickle.dumps(agent.wrapper)]
+    file, limit = Path(inside[0][0]) if of_files else None, options.step_limit or agent.step_limit
+    task = open_task(source, limit, wrappers, file)
+    if agent.model.takes_masks:
+        with task.make(file) as env:
+            agent.masked = env.has_wrapper_attr("action_masks")
+        agent.notes += [] if agent.masked else [NO_MASKS_IN_TASK]
+    if agent.masked:
+        task = open_task(source, limit, [*wrappers, pickle.dumps(WithActionMasks)], file)
     agent.fit(task, options.hints, file)
     lists = membership(task, inside, outside, stream(options.seed, Stream.RECORDS))
     repeats = agent.model.deterministic and "action" in agent.provides and not of_files  # a seed then has one episode

@@ -9,13 +9,14 @@ from gymnasium import spaces
 
 from vestige.agents.agent import Arrays
 from vestige.agents.formats import d3
-from vestige.agents.outside import OutsideAgent
+from vestige.agents.outside import NO_MASKS, OutsideAgent
 from vestige.probes.log_signals import logged_signals, probe_log
 from vestige.probes.logged import log_signals
 from vestige.probes.wrong_columns import wrong_columns
 from vestige.records.log_members import LogMembership, listed_members, log_membership, logged_in
 from vestige.records.logs import open_dataset
 from vestige.records.logs.dataset import Dataset
+from vestige.records.observations import numbers_in
 from vestige.records.trajectories import Trajectories
 from vestige.runtime.seeds import stream
 from vestige.runtime.store import Entry
@@ -158,7 +159,9 @@ class OnLog(Plan):
 
 
 def on_log(options: Options, agent: OutsideAgent) -> OnLog:
-    dataset = open_dataset(str(options.dataset), mapping=options.columns)
+    sees = agent.observation_space
+    width = None if sees is None else numbers_in(sees) // (options.hints.frame_stack or 1)
+    dataset = open_dataset(str(options.dataset), mapping=options.columns, width=width, whole=bool(options.members))
     if options.members:
         episodes, whole = logged_in(dataset, listed_members(dataset, options.members)), dataset.trajectories
     else:
@@ -168,6 +171,8 @@ def on_log(options: Options, agent: OutsideAgent) -> OnLog:
         whole = dataset.trajectories + other.trajectories
     lists = log_membership(episodes, stream(options.seed, Stream.RECORDS))
     agent.fit_log(Dataset(dataset.format, whole, dataset.notes), options.hints)
+    if options.expected_error is not None and agent.unchecked == NO_MASKS:  # the verdict checks that error
+        agent.unchecked = None
     shadows, references = plan_references(options, agent, lists)
     member = lists.member[lists.audited]
     unit = np.unique(lists.units[lists.audited], return_inverse=True)[1]

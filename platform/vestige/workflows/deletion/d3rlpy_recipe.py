@@ -1,5 +1,6 @@
 """The recipe of a d3rlpy agent: its own config, and what the user or the last request says about its sampling."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from vestige.probes.fits import fits
 from vestige.probes.wrong_columns import wrong_columns
 from vestige.records.logs.columns import Columns
 from vestige.records.logs.dataset import Dataset
+from vestige.records.observations import parts_of
 from vestige.records.tasks import Task
 from vestige.records.trajectories import Trajectories, Trajectory
 from vestige.runtime.store import Entry, content_key
@@ -42,6 +44,7 @@ class D3rlpyRecipe(Recipe):
         self.choices = agent.action_size * algos.is_discrete(agent)
         self.sampling = _sampling(original, options)
         self._frames, agent.n_steps = (self.sampling.get(name, 1) for name in ("frame_stack", "n_steps"))
+        self.width = sum(map(math.prod, parts_of(agent.observation_shape))) // self._frames
         if options.outputs:
             raise UserError("--output goes with a network that --trainer trains. A d3rlpy agent does not need it")
 

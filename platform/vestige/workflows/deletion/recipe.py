@@ -22,6 +22,7 @@ Marks = Mapping[str, Fields]  # by label: facts by which to find a trained agent
 
 class Recipe(ABC):
     original: Saved
+    width: int | None = None  # the numbers in one observation of the log, if the agent's file says
     algorithm: str
     length: Fields  # the `steps` of its training, or 0 if they are unknown, and their `source`
     sampling: Fields  # `frame_stack` and `n_steps`, where they are above 1

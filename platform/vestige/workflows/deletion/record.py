@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from vestige.agents.saved import Saved, file_hash
-from vestige.records.logs import hdf5, minari_format
+from vestige.records.logs import hdf5
+from vestige.records.logs.owner_lists import place_of_owners, write_owners
 from vestige.records.names import same_name
 from vestige.records.trajectories import Trajectories
 from vestige.runtime.new_folders import whole_or_nothing
@@ -125,8 +126,7 @@ def entry_for(request: DeletionRequest, public: Results, removal: Removal) -> Fi
 
 
 def log_file(request: DeletionRequest) -> str:
-    source = Path(request.options.dataset).expanduser()
-    return str((minari_format.locate(source) or source).absolute())
+    return str(request.log.path)
 
 
 def today() -> str:
@@ -147,6 +147,8 @@ def write_retained(folder: Path, request: DeletionRequest) -> Path:
     path = folder / PRIVATE / f"retained.{request.log.format if request.log.write_part else 'h5'}"
     if request.log.write_part:
         request.log.write_part(path, request.kept)
+        if request.log.owners and "owner" not in request.log.columns:
+            write_owners(place_of_owners(path), request.log, request.kept)
     else:
         hdf5.write(path, request.log, request.kept, request.recipe.parts)
     return path

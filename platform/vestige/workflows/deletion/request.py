@@ -10,6 +10,7 @@ from vestige.agents.saved import Saved, is_outside
 from vestige.records.logs import open_dataset
 from vestige.records.logs.dataset import Dataset
 from vestige.records.logs.mentions import Mentions
+from vestige.records.logs.time_outs import ending_as_known
 from vestige.records.names import loose_name
 from vestige.records.tasks import Task, offline_task
 from vestige.records.trajectories import Trajectories, Trajectory
@@ -77,8 +78,7 @@ class DeletionRequest:
     @cached_property
     def added(self) -> set[str]:
         """The retained episodes that have come since the agent was made, if it says what it trained on."""
-        shards = self.original.shard_records().values() if self.original.ensemble else ()
-        known = {name for names in shards for name in names} or {*self.ledger.ids.values()}
+        known = _trained_on(self.original, self.ledger)
         return {*self.retained.ids} - known if known else set()
 
     @cached_property
@@ -95,7 +95,9 @@ class DeletionRequest:
 def open_request(options: Options) -> DeletionRequest:
     """A request that names nothing only takes in new episodes, or trains shards."""
     recipe = _recipe(options)
-    ledger, log = ledger_of(recipe.original, options.ledger), open_dataset(options.dataset, mapping=options.columns)
+    ledger = ledger_of(recipe.original, options.ledger)
+    log = open_dataset(options.dataset, mapping=options.columns, width=recipe.width)
+    log = ending_as_known(log, _trained_on(recipe.original, ledger) | ledger.removed("records"))
     dataset = recipe.fed(log, options.dataset)
     ledger.check_ids(dataset)
     returned, owners = ledger.returned(dataset), Owners(dataset, ledger, options.exact)
@@ -125,6 +127,12 @@ def open_request(options: Options) -> DeletionRequest:
         return request
     _check(request)
     return request
+
+
+def _trained_on(agent: Saved, ledger: Ledger) -> set[str]:
+    """The hashes of its episodes, if its history says."""
+    shards = agent.shard_records().values() if agent.ensemble else ()
+    return {name for names in shards for name in names} or {*ledger.ids.values()}
 
 
 def _recipe(options: Options) -> Recipe:

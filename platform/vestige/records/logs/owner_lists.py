@@ -1,0 +1,35 @@
+"""The owners of a dataset that has no column for them, in a list beside it."""
+
+import csv
+from dataclasses import replace
+from itertools import compress
+from pathlib import Path
+
+from vestige.records import lists
+from vestige.records.logs.dataset import Dataset
+from vestige.records.logs.episode_lists import episode_items, spelled_out
+from vestige_analysis.errors import UserError
+
+
+def place_of_owners(dataset: Path) -> Path:
+    return Path(f"{dataset.absolute()}.owners.csv")
+
+
+def with_listed_owners(dataset: Dataset, path: Path) -> Dataset:
+    owners, known = dict[str, str](), {*dataset.ids, *dataset.left_out}
+    for item, owner in lists.parse(lists.read_text(path), str(path), episode_items(known, dataset, titled=True)):
+        if not owner:
+            raise UserError(f"{path} needs two columns, under the headers episode and owner")
+        for name in spelled_out(item, known):
+            if owners.setdefault(name, owner) != owner:
+                raise UserError(f"{path} gives episode {name} two owners")
+    if missing := [name for name in dataset.ids if name not in owners]:
+        raise UserError(f"{path} names no owner for episode {missing[0]}. Every episode needs one")
+    notes = [*dataset.notes, f"The owners are read from {path.name}."]
+    return replace(dataset, owners=[owners[name] for name in dataset.ids], notes=notes)
+
+
+def write_owners(path: Path, dataset: Dataset, chosen: list[bool]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        rows = compress(zip(dataset.ids, dataset.owners or (), strict=True), chosen)
+        csv.writer(file).writerows([("episode", "owner"), *rows])
