@@ -110,6 +110,8 @@ def open_request(options: Options) -> DeletionRequest:
     held_out = None
     if options.held_out:
         held_out = recipe.fed(open_dataset(options.held_out, mapping=options.columns, like=log), options.held_out)
+        known = {episode.id for episode in dataset.trajectories} | ledger.removed("records")
+        held_out = _never_trained_on(held_out, known, options.held_out)
     task, attacks = (
         offline_task(options.env) if options.env else None,
         find_attacks(options.attacks, options.parameters),
@@ -135,6 +137,20 @@ def _trained_on(agent: Saved, ledger: Ledger) -> set[str]:
     return {name for names in shards for name in names} or {*ledger.ids.values()}
 
 
+def _never_trained_on(held_out: Dataset, known: set[str], origin: str) -> Dataset:
+    """Short episodes of different people may be equal by chance. If half of them are, this is the wrong file."""
+    others = [episode for episode in held_out.distinct if episode.id not in known]
+    if (shared := len(held_out.distinct) - len(others)) >= len(others):
+        raise UserError(f"{shared:,} episodes of {origin} were trained on, so they are not held out")
+    unseen = [episode.id not in known for episode in held_out.trajectories]
+    return replace(
+        held_out,
+        trajectories=[*compress(held_out.trajectories, unseen)],
+        own_ids=[*compress(held_out.ids, unseen)],
+        owners=held_out.owners and [*compress(held_out.owners, unseen)],
+    )
+
+
 def _recipe(options: Options) -> Recipe:
     if options.train:
         return OwnRecipe(options)
@@ -150,10 +166,6 @@ def _check(request: DeletionRequest) -> None:
     check_newcomers(request)
     if isinstance(request.recipe, D3rlpyRecipe):
         request.recipe.check_columns(dataset, options.columns)
-    if request.held_out:
-        known = {one.id for one in dataset.trajectories} | ledger.removed("records")
-        if shared := sum(one.id in known for one in request.held_out.distinct):
-            raise UserError(f"{shared:,} episodes of {options.held_out} were trained on, so they are not held out")
     if request.task and request.task.observation_space.shape[0] != request.log.trajectories[0].observations[0].size:
         size = request.task.observation_space.shape[0]
         raise UserError(
