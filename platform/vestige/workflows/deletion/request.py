@@ -160,7 +160,7 @@ def _recipe(options: Options) -> Recipe:
 
 
 def _check(request: DeletionRequest) -> None:
-    options, dataset, ledger = request.options, request.dataset, request.ledger
+    options, dataset = request.options, request.dataset
     if not request.retained:
         raise UserError("the request leaves no episode to train on: delete the agent instead")
     check_newcomers(request)
