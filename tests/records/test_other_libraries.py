@@ -19,7 +19,7 @@ from ray.rllib.algorithms.ppo import PPOConfig
 import vestige
 from vestige import UserError
 from vestige.records.logs import open_dataset
-from vestige.records.logs.time_outs import ending_as_known
+from vestige.records.logs.time_outs import as_flagged, ending_as_known
 
 SEEN_STEPS, ACTED = np.arange(24, dtype=np.float32).reshape(2, 4, 3), np.arange(12, dtype=np.float32).reshape(2, 3, 2)
 
@@ -93,6 +93,12 @@ def test_a_flag_for_both_kinds_of_end_is_a_time_out_at_the_step_limit():
     assert ends(imitation_archive([5, 2, 5]), step_limit=9) == [True] * 3
 
 
+def test_a_guessed_limit_serves_the_held_out_episodes_too_and_never_a_private_training():
+    members = open_dataset(imitation_archive([5, 2, 5]))
+    assert ends(imitation_archive([3, 3]), like=members) == [True, True]
+    assert [episode.terminated for episode in as_flagged(members).trajectories] == [True] * 3
+
+
 def test_an_episode_keeps_the_end_with_which_its_agent_trained():
     dataset = open_dataset(imitation_archive([5, 2, 5]))
     known = {replace(dataset.trajectories[0], terminated=True).id}
@@ -142,7 +148,11 @@ def test_a_list_beside_a_dataset_names_its_owners():
     rows = [f"demo_{number};Operator {number // 2}\n" for number in range(6)]
     Path("demos.hdf5.owners.csv").write_text("".join(["Episode;Owner\n", *rows]))
     assert open_dataset(file).owners == ["Operator 0"] * 2 + ["Operator 1"] * 2
-    for text, message in (rows[1:], "no owner for episode demo_0"), ([*rows, "demo_1;Ann"], "demo_1 two owners"):
+    for text, message in (
+        (rows[1:], "no owner for episode demo_0"),
+        ([*rows, "demo_1;Ann"], "demo_1 two owners"),
+        ([*rows, "6;Ann"], "not among the dataset's 6"),
+    ):
         Path("demos.hdf5.owners.csv").write_text("".join(text))
         with pytest.raises(UserError, match=message):
             open_dataset(file)
@@ -195,6 +205,17 @@ def test_a_folder_of_parts_keeps_their_order_and_the_names_of_its_partitions():
         pd.DataFrame({"episode": [1], "obs_0": step, "action": 0}).to_parquet(f"log/{folder}/part-{part}.parquet")
     dataset = open_dataset("log")
     assert (dataset.owners, dataset.trajectories[0].observations.tolist()) == (["007"], [[0], [1]])
+
+
+@pytest.mark.parametrize(
+    ("names", "message"), [(["part-0", "part-1"], "an id of its own"), (["train-0", "test-0"], "splits test and train")]
+)
+def test_parts_that_do_not_make_one_log_are_refused(names, message):
+    Path("log").mkdir()
+    for name in names:
+        pd.DataFrame({"episode": [0, 0, 1], "obs_0": 1, "action": 0}).to_parquet(f"log/{name}.parquet")
+    with pytest.raises(UserError, match=message):
+        open_dataset("log")
 
 
 def test_what_rllib_records_is_read_or_refused_with_the_cause(cluster):

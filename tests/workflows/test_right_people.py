@@ -84,6 +84,12 @@ def test_every_name_in_a_file_of_requests_is_honoured(cluster):
         ("u7\n#A1235\n", "'#A1235' is not the name of an owner"),
         ("Lea Ann\nu7\n", "'Lea Ann' is not the name of an owner"),
         ('"Ann, Lee"\n', "'Ann, Lee' is not the name of an owner"),
+        ("owner,\nu7,u8\n", "is not the name of an owner"),
+        ("u88\nowner\nu7\n", "'u88' is not the name of an owner"),
+        ("Lee,Ann\n", "may be one name"),
+        ("Lee, Ann,\n", "may be one name"),
+        ("owner,date,note\nLee, Ann,2024-01-02\n", "may be one name"),
+        ("u7\0\n", "not UTF-8"),
         ("aB3x\n", "differ only in letter case"),
         ("ab3x\n", "differ only in letter case"),
     ],
@@ -93,6 +99,13 @@ def test_or_else_the_file_is_refused(text, message):
     Path("requests.csv").write_text(text)
     with pytest.raises(UserError, match=message):
         forget(requests="requests.csv", dry_run=True)
+
+
+@pytest.mark.parametrize("text", ["ticket,owner\n# 101,u7\nT2,u8\n", "#\towner\n12\tu7\n13\tu8\n"])
+def test_a_ticket_number_is_neither_a_comment_nor_an_owner(text):
+    train()
+    Path("requests.csv").write_text(text)
+    assert forget(requests="requests.csv", dry_run=True)["planned"][0].records == 4 * (len(OWNERS) - 2) - 1
 
 
 def test_the_public_record_counts_near_misses_and_names_that_remain(cluster):

@@ -9,6 +9,8 @@ from vestige_analysis.stats.surest import SINGLING_OUT_FPR, beyond_even_leak
 
 # Surest guesses with this p-value, before any correction, are too weak for `leaks` and too strong for a clean verdict.
 SUSPICIOUS = 0.01
+# Beside few non-members, chance puts many members above them all. A clean verdict never allows so many, and this share.
+MOST_ON_TOP, MOST_SHARE_ON_TOP = 15, 0.01
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,7 @@ class Judge:
     unfit: str | None = None  # why finding nothing would show nothing
     controls: Sequence[SurestGuesses] = ()  # of scores that see no agent
     control_auc: float = 0.5  # the most that a difference between the two sides might give without any agent
+    targets: int = 1
 
     def __call__(self, outcomes: Sequence[Outcome]) -> tuple[str, str]:
         if self.doubt:
@@ -121,8 +124,8 @@ class Judge:
         return bound, objections
 
     def obstacle(self, outcomes: Sequence[Outcome]) -> str | None:
-        """Why no leak can be ruled out, however many records there are."""
-        explained = None if self._leak(outcomes) else self._explained(outcomes)
+        """Why no leak can be ruled out, however narrow the intervals are."""
+        explained = None if self._leak(outcomes) else self._explained(outcomes) or self._too_few_others(outcomes)
         return self.doubt or " ".join(filter(None, [explained, self.unfit])) or None
 
     def _leak(self, outcomes: Sequence[Outcome]) -> str | None:
@@ -162,6 +165,17 @@ class Judge:
                     f"The attack {about_surest(outcome, test, self.noun)} But so many might differ from the "
                     "non-members without any agent. Choose non-members that are like all of the members."
                 )
+        return None
+
+    def _too_few_others(self, outcomes: Sequence[Outcome]) -> str | None:
+        for outcome in outcomes:
+            for test in outcome.surest:
+                many = test["found"] >= max(MOST_ON_TOP * self.targets, MOST_SHARE_ON_TOP * outcome.members)
+                if many and not test["false_accusations"]:
+                    return (
+                        f"The attack {about_surest(outcome, test, self.noun)} Beside so few non-members that may be "
+                        "luck, or these may be exposed. Hold out more of them."
+                    )
         return None
 
     def _undecided(self, outcomes: Sequence[Outcome]) -> str | None:

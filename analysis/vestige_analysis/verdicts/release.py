@@ -63,7 +63,7 @@ def judge_release(
     sections = {name: _further_tests(group[0], group[1], risk, pooled) for name, group in further.items()}
     outcomes = outcomes_in({"sample": sample, "attacks": attacks, **sections})
 
-    judge = Judge(tolerated_auc, noun, doubt, unfit, controls, control_auc)
+    judge = Judge(tolerated_auc, noun, doubt, unfit, controls, control_auc, len(member))
     verdict, reason = judge(outcomes)
     declared = all(attack.needs for attack in scores.values())
     release = {

@@ -6,13 +6,17 @@ from typing import Any
 
 from clevercsv import Detector
 
+from vestige_analysis.errors import UserError
+
 SEPARATORS = "\t;,|"
 SAMPLE_LINES, SAMPLE_LETTERS = 30, 100_000
 csv.field_size_limit(2**31 - 1)  # a cell may hold a picture as a list
 
 
 def separator_in(lines: list[str]) -> str:
-    dialect = Detector().detect("\n".join(lines[:SAMPLE_LINES])[:SAMPLE_LETTERS], delimiters=SEPARATORS)
+    if "\0" in (sample := "\n".join(lines[:SAMPLE_LINES])[:SAMPLE_LETTERS]):
+        raise UserError("it is not UTF-8 text: save it as CSV UTF-8")
+    dialect = Detector().detect(sample, delimiters=SEPARATORS)
     return (dialect and dialect.delimiter) or ","
 
 

@@ -8,11 +8,13 @@ import os
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from vestige.records.delimited import SEPARATORS, read_rows, separator_in
-from vestige.records.names import is_surname_first, same_name
+from vestige.records.names import is_surname_first, loose_name, same_name
 from vestige_analysis.errors import UserError
 
 MAX_BYTES, MAX_ITEMS, TITLE_LINES = 50_000_000, 1_000_000, 10
@@ -49,6 +51,10 @@ class Items:
     names: Collection[str] = ()  # as `same_name` gives them, where items are names and so may look like anything
     one_to_a_cell: bool = False  # otherwise `3 7 8` is three of them
     titled: bool = True  # whether words above a list without a header are a title, and cannot be a mistyped item
+
+    @cached_property
+    def loose_names(self) -> set[str]:
+        return {*map(loose_name, self.names)}
 
 
 def column_name(cell: str) -> str:
@@ -123,6 +129,8 @@ def _is_comment(line: str, items: Items) -> bool:
     cells = [cell.strip(' "') for cell in re.split(f"[{SEPARATORS}]", line)]
     if same_name(cells[0]) in items.names:
         return False
+    if any(same_name(cell) in items.names or column_name(cell) in items.headers for cell in cells[1:]):
+        return False  # a row or a header whose first column is a number, such as a ticket's
     if re.match(r"#+(\s|$)", line):
         return True
     may_be_a_name = items.names and (" " not in cells[0] or any(name.startswith("#") for name in items.names))
@@ -147,6 +155,10 @@ def _table(lines: list[Line], items: Items) -> list[Row] | None:
             raise UserError(
                 f"line {line.number}: the column {mixed[0]} may mark rows to leave out: keep the others, and drop it"
             )
+        if place and not items.titled and (doubtful := [top for top in lines[:place] if not _is_title(top.text)]):
+            raise _unknown(doubtful[0], doubtful[0].text, items)
+        while header and not header[-1]:
+            header.pop()
         return [_row(below, header, found[0], items) for below in lines[place + 1 :]]
     return None
 
@@ -160,6 +172,8 @@ def _row(line: Line, header: list[str], column: int, items: Items) -> Row:
                 "separator"
             )
         cells = [line.text.strip(SEPARATORS)]
+    elif len(header) > 1:
+        _check_not_split(line._replace(cells=cells[max(column - 1, 0) : column + 2]), items)
     if not items.accepts(cells[column]):
         raise _unknown(line, cells[column], items)
     owner = next((cells[header.index(name)] for name in OWNER_COLUMNS if name in header), None)
@@ -180,6 +194,8 @@ def _bare(lines: list[Line], separator: str, items: Items) -> list[Row]:
             raise _unknown(line, line.text, items)
         else:
             cells = [*filter(None, _cells(line.number, line.text.strip("[]"), separator))]
+        if len(cells) > 1:
+            _check_not_split(line, items)
         if all(map(items.accepts, cells)):
             rows += map(Row, cells)
         elif words := _several(cells, line, items):
@@ -198,6 +214,17 @@ def _bare(lines: list[Line], separator: str, items: Items) -> list[Row]:
             f"it is unclear which columns hold {items.noun}s: add a header, or put one {items.noun} on each line"
         )
     return rows
+
+
+def _check_not_split(line: Line, items: Items) -> None:
+    """Without quotes, `Lee, Ann` or `1,234` falls into two cells, which may be the names of two others."""
+    for first, second in pairwise(filter(None, line.cells)):
+        as_one_number = len(second) == 3 and f"{first},{second}" in line.text
+        if loose_name(first + second) in items.loose_names and (as_one_number or not (first + second)[-1].isdigit()):
+            raise UserError(
+                f"line {line.number}: {first!r} and {second!r} may be one name. If so, write it as the dataset does, "
+                "in quotes. If not, put them on two lines"
+            )
 
 
 def _several(cells: list[str], line: Line, items: Items) -> list[str]:

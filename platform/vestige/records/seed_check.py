@@ -27,14 +27,14 @@ def pose_of(core: MiniGridEnv) -> tuple[int, int, int]:
     return int(core.agent_pos[0]), int(core.agent_pos[1]), int(core.agent_dir)
 
 
-def check_seeds(env: gym.Env) -> None:
+def check_seeds(env: gym.Env, another: gym.Env) -> None:
     """Otherwise the agent would be asked about other records than its members, and would seem to reveal nothing.
 
-    The second pass runs backwards, so that a task that only counts its resets fails too.
+    The second pass runs backwards in `another` instance, so that a task that only counts its resets fails too.
     """
     first = {seed: content_hash(env, seed) for seed in CHECKED_SEEDS}
     for seed in reversed(CHECKED_SEEDS):
-        if content_hash(env, seed) != first[seed]:
+        if content_hash(another, seed) != first[seed]:
             raise UserError(
                 f"a seed does not fix the record: the environment gave two different episodes for reset(seed={seed}). "
                 "Every wrapper must pass the seed on, so leave out any that picks the training seeds. All that is "

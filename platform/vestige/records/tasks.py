@@ -106,7 +106,8 @@ def open_task(source: EnvSpec | bytes, limit: int | None, wrappers: Sequence[byt
         if not isinstance(does := env.action_space, spaces.Discrete | spaces.MultiDiscrete | spaces.Box):
             raise UserError(f"the environment has {does} actions, and Vestige needs Discrete, MultiDiscrete or Box")
         if not isinstance(source, bytes):  # with a factory, the file is the record
-            check_seeds(env)
+            with (task := Task(source, limit, tuple(wrappers))).make(file) as another:
+                check_seeds(env, another)
         core, own_limit = env.unwrapped, env.spec and env.spec.max_episode_steps
         if isinstance(core, MiniGridEnv):
             env.reset(seed=0)  # BabyAI levels set their step limit here

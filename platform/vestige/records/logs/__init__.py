@@ -10,6 +10,7 @@ from vestige.records.logs.columns import Columns
 from vestige.records.logs.dataset import Dataset
 from vestige.records.logs.owner_lists import place_of_owners, with_listed_owners
 from vestige.records.logs.table_files import parquet_parts
+from vestige.records.logs.time_outs import without_time_outs
 from vestige_analysis.errors import UserError
 
 TABLES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz", ".parquet", ".pq")
@@ -52,6 +53,7 @@ def open_dataset(
         split = "valid"
     try:
         dataset = _read(path, Wanted(step_limit, mapping or {}, like.columns if like else {}, width, split))
+        dataset = without_time_outs(dataset, step_limit, like) if dataset.one_flag else dataset
         owners = place_of_owners(path.parent if dataset.format == "minari" and path.name == "data" else path)
         if not dataset.owners and owners.is_file():
             dataset = with_listed_owners(dataset, owners)
@@ -71,18 +73,18 @@ def _read(path: Path, wanted: Wanted) -> Dataset:
     if not path.exists():
         raise UserError("there is no such file, folder or local Minari dataset (Vestige downloads none)")
     if (path / "meta" / "info.json").is_file():
-        return tables.read(lerobot.files_in(path), mapping, like, limit, path)
+        return tables.read(lerobot.files_in(path), mapping, like, path)
     if (path / imitation.STATE).is_file():
-        return imitation.read_folder(path, limit)
+        return imitation.read_folder(path)
     if name.endswith(".npz"):
         with flat.opened_archive(path) as arrays:
-            return imitation.read_archive(arrays, limit) if "indices" in arrays else flat.read("npz", arrays, limit)
+            return imitation.read_archive(arrays) if "indices" in arrays else flat.read("npz", arrays, limit)
     if parts := parquet_parts(path) or [path] * (path.is_file() and name.endswith(TABLES)):
-        return tables.read(parts, mapping, like, limit, path)
+        return tables.read(parts, mapping, like, path)
     if not (path.is_file() and h5py.is_hdf5(path)):
         unknown = f"it is in none of the formats that Vestige reads: {FORMATS}"
         raise UserError(next((why for endings, why in REFUSED.items() if name.endswith(endings)), unknown))
     with hdf5.opened(path) as fields:
         if robomimic.recognises(fields.file):
-            return robomimic.read(fields, mapping, wanted.split, limit)
+            return robomimic.read(fields, mapping, wanted.split)
         return hdf5.read(fields) if "num_episodes" in fields else flat.read("d4rl", fields, limit)

@@ -39,6 +39,8 @@ class Dataset:
     rewarded: bool = True  # if not, the rewards are all 0
     left_out: list[str] = field(default_factory=list)  # the ids of the file's episodes that belong to another split
     path: Path | None = None
+    one_flag: bool = False  # for a terminal step and for a time-out
+    guessed_limit: int | None = None  # at which its episodes were then taken to time out
 
     def __post_init__(self) -> None:
         if not self.trajectories:

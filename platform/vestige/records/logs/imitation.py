@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from vestige.records.logs.dataset import Dataset, check_size
-from vestige.records.logs.time_outs import without_time_outs
 from vestige.records.trajectories import checked
 from vestige_analysis.errors import UserError
 
@@ -17,30 +16,30 @@ STATE = "state.json"
 Episode = tuple[Any, Any, Any, Any]  # its observations, actions, rewards or None, and whether it ended
 
 
-def read_folder(folder: Path, step_limit: int | None) -> Dataset:
+def read_folder(folder: Path) -> Dataset:
     try:
         episodes = list(_of_folder(folder))
     except (OSError, EOFError, ValueError, LookupError, pa.ArrowException) as error:
         raise UserError(f"cannot be read as trajectories of the imitation library: {error}") from None
-    return _dataset(episodes, step_limit)
+    return _dataset(episodes)
 
 
-def read_archive(arrays: Any, step_limit: int | None) -> Dataset:
+def read_archive(arrays: Any) -> Dataset:
     """`indices` says where the actions are split. Each episode has one observation more."""
     cuts = arrays["indices"].astype(int)
     seen, actions = np.split(arrays["obs"], cuts + np.arange(len(cuts)) + 1), np.split(arrays["acts"], cuts)
     rewards = np.split(arrays["rews"], cuts) if "rews" in arrays else [None] * len(actions)
-    return _dataset([*zip(seen, actions, rewards, arrays["terminal"], strict=True)], step_limit)
+    return _dataset([*zip(seen, actions, rewards, arrays["terminal"], strict=True)])
 
 
-def _dataset(episodes: list[Episode], step_limit: int | None) -> Dataset:
+def _dataset(episodes: list[Episode]) -> Dataset:
     """The library's `terminal` is also set after a time-out."""
     trajectories = [
         checked(number, seen, actions, np.zeros(len(actions)) if rewards is None else rewards, ended)
         for number, (seen, actions, rewards, ended) in enumerate(episodes)
     ]
     rewarded = all(rewards is not None for _, _, rewards, _ in episodes)
-    return without_time_outs(Dataset("imitation", trajectories, rewarded=rewarded), step_limit)
+    return Dataset("imitation", trajectories, rewarded=rewarded, one_flag=True)
 
 
 def _of_folder(folder: Path) -> Iterator[Episode]:

@@ -21,6 +21,8 @@ def with_listed_owners(dataset: Dataset, path: Path) -> Dataset:
         if not owner:
             raise UserError(f"{path} needs two columns, under the headers episode and owner")
         for name in spelled_out(item, known):
+            if name not in known:  # the others may then be counted otherwise too
+                raise UserError(f"{path} names an episode {name}, which is not among the dataset's {len(known):,}")
             if owners.setdefault(name, owner) != owner:
                 raise UserError(f"{path} gives episode {name} two owners")
     if missing := [name for name in dataset.ids if name not in owners]:

@@ -8,7 +8,6 @@ import numpy as np
 from vestige.records.logs.columns import Columns, observation_keys
 from vestige.records.logs.dataset import Dataset
 from vestige.records.logs.hdf5 import Fields
-from vestige.records.logs.time_outs import without_time_outs
 from vestige.records.trajectories import checked
 from vestige_analysis.errors import UserError
 
@@ -17,7 +16,7 @@ def recognises(file: h5py.File) -> bool:
     return isinstance(data := file.get("data"), h5py.Group) and any(name.startswith("demo") for name in data)
 
 
-def read(fields: Fields, mapping: Columns, split: str | None, step_limit: int | None) -> Dataset:
+def read(fields: Fields, mapping: Columns, split: str | None) -> Dataset:
     """The keys are set side by side, in the order of `mapping`, or else of their names and without the pictures."""
     everyone = sorted(data := fields.file["data"], key=lambda name: (len(name), name))
     demos, group = _chosen(fields, everyone, mapping.get("episode"), split)
@@ -47,7 +46,7 @@ def read(fields: Fields, mapping: Columns, split: str | None, step_limit: int | 
             "--column episode=mask/NAME chooses another mask, and episode=data all of them."
         )
     about: dict[str, Any] = {"own_ids": demos, "columns": {"observation": keys}, "left_out": left_out}
-    return without_time_outs(Dataset("robomimic", trajectories, notes, rewarded=rewarded, **about), step_limit)
+    return Dataset("robomimic", trajectories, notes, rewarded=rewarded, **about)
 
 
 def _chosen(fields: Fields, demos: list[str], named: list[str] | None, split: str | None) -> tuple[list[str], str]:

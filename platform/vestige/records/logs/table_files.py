@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -22,6 +22,8 @@ from vestige_analysis.errors import UserError
 
 MAX_CSV_BYTES, TITLE_LINES, ROWS_AT_ONCE = 2_000_000_000, 20, 500
 PARQUET = (".parquet", ".pq")
+NO_PART = re.compile(r"[_.]|private$")  # as in Spark and Arrow; and a deletion's folder holds retained data
+SPLIT = re.compile(r"(?<![a-z])(train|test|val|valid|validation|held.?out)(?![a-z])")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,19 +32,26 @@ class Table:
     cells: pa.Table  # less the empty rows
     place: Callable[[int], str]  # where a row of `cells` stands in the file
     save: Callable[[np.ndarray, Path], None]  # writes the file without the rows that are marked
+    first_rows: Sequence[int] = (0,)  # of each file, if it has several
 
 
 def parquet_parts(folder: Path) -> list[Path]:
-    """With part-2 before part-10. As in Spark and Arrow, a name that starts with _ or a dot is no part."""
+    """With part-2 before part-10."""
     files = [file for file in folder.rglob("*") if file.suffix.lower() in PARQUET and file.is_file()]
-    parts = [file for file in files if not any(name[0] in "_." for name in file.relative_to(folder).parts)]
+    parts = [file for file in files if not any(map(NO_PART.match, file.relative_to(folder).parts))]
+    if len(splits := {word for file in parts for word in SPLIT.findall(str(file.relative_to(folder)).lower())}) > 1:
+        raise UserError(f"it holds the splits {' and '.join(sorted(splits))}: name a folder or a file with only one")
     return sorted(parts, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
 
 
 def open_parquet(paths: Sequence[Path], folder: Path) -> Table:
     """Never through pandas, which turns whole numbers beside a null into floats."""
     check_size(sum(about.num_rows * about.num_columns for about in map(parquet.read_metadata, paths)))
-    table = pa.concat_tables([_part(path, folder) for path in paths], promote_options="default")
+    parts = [_part(path, folder) for path in paths]
+    table, first_rows = (
+        pa.concat_tables(parts, promote_options="default"),
+        [*accumulate(map(len, parts[:-1]), initial=0)],
+    )
     for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):  # pandas stores a range as its ends
         if isinstance(index, dict) and index["name"] and index["name"] not in table.column_names:
             table = table.append_column(index["name"], pa.array(range(index["start"], index["stop"], index["step"])))
@@ -51,7 +60,7 @@ def open_parquet(paths: Sequence[Path], folder: Path) -> Table:
         parquet.write_table(pa.table([*map(_used_only, table.filter(~removed).columns)], schema=table.schema), place)
 
     names = ["" if name.startswith("__index_level_") else name.strip() for name in table.column_names]
-    return Table("parquet", table.rename_columns(names), lambda row: f"row {row + 1}", save)
+    return Table("parquet", table.rename_columns(names), lambda row: f"row {row + 1}", save, first_rows)
 
 
 def _part(path: Path, folder: Path) -> pa.Table:
@@ -60,7 +69,8 @@ def _part(path: Path, folder: Path) -> pa.Table:
         table = file.read()
     for name, equals, value in (part.partition("=") for part in path.relative_to(folder).parts[:-1]):
         if equals and name not in table.column_names:
-            table = table.append_column(name, pa.repeat(unquote(value), len(table)))
+            text = "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+            table = table.append_column(name, pa.repeat(text, len(table)))
     return table
 
 

@@ -13,7 +13,6 @@ from vestige.records.logs.columns import Columns, assign
 from vestige.records.logs.dataset import Dataset
 from vestige.records.logs.mentions import Mentions, mentions
 from vestige.records.logs.table_files import PARQUET, Table, open_csv, open_parquet
-from vestige.records.logs.time_outs import without_time_outs
 from vestige.records.names import plain_name
 from vestige.records.trajectories import Trajectory
 from vestige_analysis.errors import UserError
@@ -22,7 +21,7 @@ FLAGS = ("terminal", "done", "timeout", "end", "success")
 INPUTS = ("observation", "action")
 
 
-def read(paths: Sequence[Path], mapping: Columns, like: Columns, step_limit: int | None, folder: Path) -> Dataset:
+def read(paths: Sequence[Path], mapping: Columns, like: Columns, folder: Path) -> Dataset:
     """`like` holds the columns of another table, whose order the same inputs then have here too."""
     try:
         table = open_parquet(paths, folder) if paths[0].suffix.lower() in PARQUET else open_csv(paths[0])
@@ -40,9 +39,7 @@ def read(paths: Sequence[Path], mapping: Columns, like: Columns, step_limit: int
             columns, notes = assign(headers, mapping := mapping | {role: like[role]})
     if not len(table.cells):
         raise UserError("it holds no episodes")
-    dataset = _dataset(table, columns, notes)
-    one_flag = "end" in columns and not {"terminal", "timeout", "success"} & columns.keys()
-    return without_time_outs(dataset, step_limit) if one_flag else dataset
+    return _dataset(table, columns, notes)
 
 
 def _dataset(table: Table, columns: Columns, notes: list[str]) -> Dataset:
@@ -50,6 +47,8 @@ def _dataset(table: Table, columns: Columns, notes: list[str]) -> Dataset:
     numeric = [role for role in columns if role not in ("episode", "owner") and not (dated and role == "step")]
     cells.check_decimal_marks(table, [name for role in numeric for name in columns[role]])
     episode, ids = cells.names_in(table, columns["episode"][0])
+    if "step" not in columns:
+        _check_parts(table, columns["episode"][0], episode, ids)
     order = _order(table, columns, episode, dated)
     starts = np.searchsorted(episode[order], np.arange(len(ids) + 1))
     steps = _Steps(table, columns, order)
@@ -99,6 +98,7 @@ def _dataset(table: Table, columns: Columns, notes: list[str]) -> Dataset:
         mentions=mentions_in,
         columns=columns,
         rewarded="reward" in columns,
+        one_flag="end" in columns and not {"terminal", "timeout", "success"} & columns.keys(),
     )
 
 
@@ -120,6 +120,17 @@ class _Steps:
             step = wrong[self.order[wrong].argmin()]
             name = self._names[role][np.isfinite(values[step]).argmin()]
             cells.refuse(self.table, name, self.order[step], f"but the {role} needs a finite number there")
+
+
+def _check_parts(table: Table, name: str, episode: np.ndarray, ids: list[str]) -> None:
+    """An episode may run on into the next file. A number that comes up again later is likely another episode's."""
+    if not (len(table.first_rows) > 1 and all(map(str.isdigit, ids))):
+        return
+    runs = np.flatnonzero(np.diff(episode, prepend=-1))
+    part, first = np.searchsorted(table.first_rows, runs, "right"), np.unique(episode[runs], return_index=True)[1]
+    if (again := part != part[first][episode[runs]]).any():
+        problem = "as does an earlier part of the folder: give each episode an id of its own, or name a step column"
+        cells.refuse(table, name, runs[again.argmax()], problem)
 
 
 def _order(table: Table, columns: Columns, episode: np.ndarray, dated: bool) -> np.ndarray:

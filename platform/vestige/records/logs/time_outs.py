@@ -1,27 +1,39 @@
 """Tell time-outs from terminal steps, in formats that have one flag for both."""
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
 
 from vestige.records.logs.dataset import Dataset
 
 
-def without_time_outs(dataset: Dataset, step_limit: int | None) -> Dataset:
-    """Without a `step_limit`, the longest episodes show one, if there are several and all have the flag."""
-    episodes = dataset.trajectories
-    if not step_limit:
-        step_limit = max(map(len, episodes))
-        flags = [episode.terminated for episode in episodes if len(episode) == step_limit]
-        if len(flags) < 2 or not all(flags):
-            return dataset
-    cut = [episode.terminated and len(episode) >= step_limit for episode in episodes]
+def without_time_outs(dataset: Dataset, step_limit: int | None, like: Dataset | None) -> Dataset:
+    """Held-out episodes take the limit of the training data that they are `like`, or the two would differ by it."""
+    guessed = None if step_limit else like.guessed_limit if like else _guessed_limit(dataset)
+    limit = step_limit or guessed or math.inf
+    cut = [episode.terminated and len(episode) >= limit for episode in dataset.trajectories]
     if not any(cut):
         return dataset
-    note = f"One flag marks both kinds of end, so the {sum(cut):,} episodes of {step_limit:,} steps count as cut off."
-    episodes = [
-        replace(episode, terminated=False) if off else episode for episode, off in zip(episodes, cut, strict=True)
-    ]
-    return replace(dataset, trajectories=episodes, notes=[*dataset.notes, note])
+    note = f"One flag marks both kinds of end, so the {sum(cut):,} episodes of {limit:,} steps count as cut off."
+    each = zip(dataset.trajectories, cut, strict=True)
+    episodes = [replace(episode, terminated=False) if off else episode for episode, off in each]
+    return replace(dataset, trajectories=episodes, notes=[*dataset.notes, note], guessed_limit=guessed)
+
+
+def _guessed_limit(dataset: Dataset) -> int | None:
+    """The longest episodes show one, if there are several and all have the flag."""
+    longest = max(map(len, dataset.trajectories))
+    flags = [episode.terminated for episode in dataset.trajectories if len(episode) == longest]
+    return longest if len(flags) > 1 and all(flags) else None
+
+
+def as_flagged(dataset: Dataset) -> Dataset:
+    """For a private training. One owner's longer episode would change the guess, and with it everyone's data."""
+    limit = dataset.guessed_limit
+    return replace(
+        dataset,
+        trajectories=[replace(own, terminated=True) if len(own) == limit else own for own in dataset.trajectories],
+    )
 
 
 def ending_as_known(dataset: Dataset, known: Collection[str]) -> Dataset:

@@ -32,6 +32,8 @@ from vestige.workflows.deletion.recipe import Marks, Recipe
 from vestige_analysis.errors import UserError
 from vestige_analysis.results import Fields
 
+ONLY_MAXIMISE = ("dqn", "double_dqn", "nfq", "ddpg", "td3", "sac", "discrete_sac")
+
 
 class D3rlpyRecipe(Recipe):
     original: SavedD3
@@ -41,6 +43,7 @@ class D3rlpyRecipe(Recipe):
         self.original = original = open_saved(options.agent)
         agent, self._given_steps = original.first.agent, options.train_steps
         self.algorithm, self.gamma = original.algorithm, agent.gamma
+        self.imitates = agent.config.get_type() not in ONLY_MAXIMISE
         self.choices = agent.action_size * algos.is_discrete(agent)
         self.sampling = _sampling(original, options)
         self._frames, agent.n_steps = (self.sampling.get(name, 1) for name in ("frame_stack", "n_steps"))

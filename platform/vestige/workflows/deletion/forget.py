@@ -46,7 +46,7 @@ def forget(request: DeletionRequest, method: str | None, settings: Unlearning, a
     if run.dry_run:
         return _planned(removal.jobs.values(), run, forecast)
     with record.drafted(out) as draft, run.scheduler() as scheduler:
-        own_log.check_before_training(request, scheduler)
+        own_log.check_before_training(request, scheduler, removal.method == "retrain")
         made = scheduler.complete_each("Removing" if request.removed else "Training", removal.jobs)
         removal.write(draft, request, made)
         retained = record.write_retained(draft, request)

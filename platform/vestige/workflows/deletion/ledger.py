@@ -41,9 +41,11 @@ class Ledger:
         loosely, exactly = {*map(same_name, self.removed("owners"))}, self.removed("exact_owners")
         spellings = {*map(cased_name, self.removed("spellings"))}
         spelled = {*map(same_name, spellings)}
+        usual = {same_name(name) for name in spellings if in_usual_case(name)}
 
         def is_removed(owner: str) -> bool:
-            sure = same_name(owner) not in spelled or cased_name(owner) in spellings or in_usual_case(owner)
+            sure = same_name(owner) not in spelled or cased_name(owner) in spellings
+            sure = sure or (in_usual_case(owner) and same_name(owner) in usual)
             return owner in exactly or (same_name(owner) in loosely and sure)
 
         return {*filter(is_removed, {*(dataset.owners or ())})}

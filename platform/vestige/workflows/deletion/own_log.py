@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from vestige.probes.log_signals import action_errors
 from vestige.probes.logged import ask_log
+from vestige.records.trajectories import Trajectories
 from vestige.runtime.scheduler import Scheduler
 from vestige.workflows.deletion.recipe import Made
 from vestige.workflows.deletion.references import CALIBRATOR_STEPS
@@ -22,6 +23,11 @@ from vestige_analysis.stats.fit import clearly_worse, follows
 STEPS = 5000  # of the log, at which the agents are asked
 # Gaps in the share that is explained. The narrow one is for an agent that is no better than chance.
 WIDE_GAP, NARROW_GAP = 0.25, 0.1
+GOOD_FIT, TD_RATIO = 0.75, 10
+ADVICE = (
+    "Name the log that it trained on, with its columns in the order and units of training. If this is that log, "
+    "measure the agent's action error in your own code, and pass it as --expected-error"
+)
 FEWEST_UPDATES = 200  # before which an agent's error is mostly that of its first, random weights
 
 
@@ -32,18 +38,27 @@ class Fit:
     follows: bool
 
 
-def check_before_training(request: DeletionRequest, scheduler: Scheduler) -> None:
-    """A short reference is trained only for an agent that shows no sign of the log."""
-    if not _is_in_doubt(request):
+def check_before_training(request: DeletionRequest, scheduler: Scheduler, retrains: bool) -> None:
+    """It trains a short reference, unless the agent fits well, or the request `retrains` it anyway."""
+    if not _is_in_doubt(request) or _is_expected(request, original := _fit(request, request.original)):
         return
-    original, short = _fit(request, request.original), 0 < request.recipe.length["steps"] <= CALIBRATOR_STEPS
-    if not (original.follows and (original.explained > 0 or not short)) and not _is_expected(request, original):
+    short = 0 < request.recipe.length["steps"] <= CALIBRATOR_STEPS
+    if not request.recipe.imitates:
+        settled = retrains or not short
+    elif retrains:
+        settled = original.follows and (original.explained > 0 or not short)
+    else:
+        settled = original.explained > GOOD_FIT
+    if not settled:
         (reference,) = scheduler.complete_each("Checking the dataset", retraining(request, CALIBRATOR_STEPS)).values()
         check_against(request, reference)
 
 
 def check_against(request: DeletionRequest, reference: Made) -> None:
     if not _is_in_doubt(request) or _is_expected(request, original := _fit(request, request.original)):
+        return
+    if not request.recipe.imitates:
+        _check_critic(request, reference)
         return
     theirs = _fit(request, reference)
     gap = theirs.explained - max(original.explained, 0)
@@ -55,9 +70,24 @@ def check_against(request: DeletionRequest, reference: Made) -> None:
         raise UserError(
             f"the agent does not seem to have trained on {request.options.dataset}: its actions have an error of "
             f"{original.errors.mean():.3g} there, and those of an agent that was just trained on it "
-            f"{theirs.errors.mean():.3g}. Name the log that it trained on, with its columns in the order and units of "
-            "training. If this is that log, measure the agent's error in your own code, and pass it as --expected-error"
+            f"{theirs.errors.mean():.3g}. {ADVICE}"
         )
+
+
+def _check_critic(request: DeletionRequest, reference: Made) -> None:
+    """Such an agent's actions follow the log or not by the luck of its seed."""
+    own, theirs = (
+        request.recipe.fits(agent, _sample(request)).get("td-fit") for agent in (request.original, reference)
+    )
+    if own is not None and theirs is not None and (ratio := np.exp(theirs.mean() - own.mean())) > TD_RATIO:
+        raise UserError(
+            f"the agent does not seem to have trained on {request.options.dataset}: its squared TD error there is "
+            f"{ratio:.3g} times that of an agent that was just trained on it. {ADVICE}"
+        )
+
+
+def _sample(request: DeletionRequest) -> Trajectories:
+    return request.retained[:: -(-request.retained.lengths.sum() // STEPS)]
 
 
 def _is_in_doubt(request: DeletionRequest) -> bool:
@@ -71,7 +101,7 @@ def _is_expected(request: DeletionRequest, fit: Fit) -> bool:
 
 
 def _fit(request: DeletionRequest, agent: Made) -> Fit:
-    episodes = request.retained[:: -(-request.retained.lengths.sum() // STEPS)]
+    episodes = _sample(request)
     logged, choices = episodes.steps("actions"), request.recipe.choices
     chosen = ask_log(request.recipe.acting(agent), episodes, episodes.steps("observations"))["actions"]
     chosen, space = chosen.reshape(logged.shape), spaces.Discrete(choices) if choices else spaces.Box(-1, 1)

@@ -54,6 +54,8 @@ class OwnRecipe(Recipe):
         if (given := dataset.trajectories[0].observations.shape[1:]) != tuple(self._log["observation"]):
             raise UserError(f"the observations of {origin} have the shape {given}, unlike those of the training data")
         count = int(getattr(self.acting(self.original).action_space, "n", 0))
+        provides = self.original.first.provides
+        self.imitates = "q" not in provides or "policy" in provides
         self.choices = self._log["choices"] if count == ANY_COUNT else count
         return dataset
 

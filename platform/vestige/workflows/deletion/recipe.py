@@ -24,6 +24,7 @@ class Recipe(ABC):
     original: Saved
     width: int | None = None  # the numbers in one observation of the log, if the agent's file says
     algorithm: str
+    imitates: bool  # whether its training pulls its actions towards the logged ones
     length: Fields  # the `steps` of its training, or 0 if they are unknown, and their `source`
     sampling: Fields  # `frame_stack` and `n_steps`, where they are above 1
     choices: int  # the number of its discrete actions, or 0. Known once it has been `fed`

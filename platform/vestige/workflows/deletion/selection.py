@@ -1,5 +1,6 @@
 """Which episodes a request names."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -42,6 +43,7 @@ class Owners:
         self._in_several_cases = letter_cases(self.present | self._removed)
         self._done = ledger.removed_owners(dataset) - ledger.still_held(dataset)
         self.everyone = self.present | self._removed | ledger.removed("owners")
+        self._has_other_splits = bool(dataset.left_out)
         self._known = {*map(self.form, self.everyone)}
 
     def form(self, name: str) -> str:
@@ -75,9 +77,14 @@ class Owners:
                 return number
         return None
 
+    def alike(self, name: str) -> list[str]:
+        return sorted(owner for owner in self.everyone if loose_name(owner) == loose_name(name))
+
     def _advice(self, name: str) -> str:
-        if alike := sorted(owner for owner in self.everyone if loose_name(owner) == loose_name(name)):
+        if alike := self.alike(name):
             return f", but it has {', '.join(map(repr, alike))}. If that is the same person, name them so"
+        if self._has_other_splits:
+            return " in the split that is read. Someone who is only in another was not trained on"
         return ". If these are two people, give each an --owner of their own" if is_surname_first(name) else ""
 
 
@@ -85,7 +92,9 @@ def named_owners(options: Options, dataset: Dataset, owners: Owners) -> list[str
     """Those of --owner, or of --requests, each once."""
     names = _in_file(options.requests, options, dataset, owners) if options.requests else []
     for text in options.owners:
+        list_of_numbers = re.fullmatch(r"\d+(,\d{1,2}|,\d{4,}|, +\d+)+", text)  # 1,2 is no way to write 12
         whole = options.exact or owners.knows(text) or is_surname_first(text)
+        whole = whole or (bool(owners.alike(text)) and not list_of_numbers)
         names += [text] if whole else [part.strip() for part in text.split(",")]
     owners.check(names)
     names = [*{owners.form(name): name for name in names}.values()]

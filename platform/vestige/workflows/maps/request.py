@@ -11,7 +11,7 @@ from vestige.agents.formats import open_agent
 from vestige.agents.saved import Saved, locate
 from vestige.records import lists
 from vestige.records.members import Listed, lists_seeds, read_list, seeds_in
-from vestige.records.names import check_letter_case, plain_name
+from vestige.records.names import check_letter_case, is_surname_first, plain_name
 from vestige.records.starts import Starts, read_start
 from vestige.records.tasks import portable
 from vestige.runtime.settings import Count, Section
@@ -99,6 +99,12 @@ def _divided(
     """
     form: Callable[[str], str] = str if options.exact else plain_name
     present, exactly = {owner for _, owner in rows if owner}, ledger.removed("exact_owners")
+    known = {*map(form, present | exactly)}
+    typed = [
+        [text] if options.exact or form(text) in known or is_surname_first(text) else text.split(",")
+        for text in options.owners
+    ]
+    options.owners[:] = [name.strip() for names in typed for name in names]
     if not options.exact:
         check_letter_case(options.owners, present, exactly)
     owners, loosely, seeds = {*map(form, options.owners)}, ledger.removed("owners"), {*named}
@@ -106,12 +112,17 @@ def _divided(
         if plain_name(name) not in loosely:
             raise UserError(f"{listed} has no owner {name}. Write the name as it stands in the list's owner column")
     removed_seeds, before = ledger.removed("episodes"), ledger.gone
+    by_seed = [request for request in ledger.requests if not (request["owners"] or request["exact_owners"])]
+    named_before = {record for request in by_seed for record in request["records"]}
     theirs = {(maps[seed], owner) for seed, owner in rows if seed in seeds}
     unlisted = {maps[seed] for seed in seeds - dict(rows).keys()}
     gone, kept = Listed(), Listed()
     for seed, owner in rows:
         left = owner in exactly or plain_name(owner or "") in loosely
-        if maps[seed] in before or (seed in removed_seeds and (left or seed not in ledger.ids)):
+        someone_new = owner and (loosely or exactly) and maps[seed] not in named_before
+        if (left and seed not in ledger.ids) or (
+            not someone_new and (maps[seed] in before or (seed in removed_seeds and seed not in ledger.ids))
+        ):
             continue
         asked = form(owner or "") in owners or (maps[seed], owner) in theirs or maps[seed] in unlisted
         (gone if asked else kept).append((seed, owner))

@@ -17,6 +17,7 @@ from vestige.defences.offline.dp_owner import ENCODERS
 from vestige.probes.fqe import estimated_value
 from vestige.probes.rollouts import roll_out
 from vestige.records.log_members import listed_members
+from vestige.records.logs.time_outs import as_flagged
 from vestige.records.names import plain_name
 from vestige.records.starts import Start, Starts
 from vestige.records.tasks import Task
@@ -54,7 +55,7 @@ class ProtectionOnLog(Protection):
         own, kind = request.as_settings(method, ("defense",)), offline_defence(method, options.parameters)
         given = validated(Settings, merged(own)).defense
         self.settings = given.model_copy(update=own_keys(given, kind.defaults, {*own}, print))
-        self._before, self._task, self.notes, members = before, task, [], _members(before)
+        self._before, self._task, self.notes, members = before, task, [], _members(before, method == "dp-sgd")
         plain = its_like(options, original, before.pool, members)[0]
         plain = self._for_dp(plain) if method == "dp-sgd" else plain
         self.defence = kind(plain, self.settings, members.units.max() + 1, named=bool(members.owners))
@@ -130,9 +131,9 @@ class ProtectionOnLog(Protection):
         return replace(plain, blueprint=blueprint | {"config": blueprint["config"] | {"params": params}})
 
 
-def _members(plan: OnLog) -> Trajectories:
+def _members(plan: OnLog, private: bool) -> Trajectories:
     """Equal episodes all stay, each with its own owner: one person's presence may not change another's data."""
-    dataset, listed = plan.dataset, plan.options.members
+    dataset, listed = as_flagged(plan.dataset) if private else plan.dataset, plan.options.members
     member = listed_members(dataset, listed) if listed else [True] * len(dataset.ids)
     episodes, owners, copies = [], dict[str, str](), Counter[str]()
     for one, owner in compress(zip(dataset.trajectories, dataset.owners or [""] * len(member), strict=True), member):
