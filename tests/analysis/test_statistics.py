@@ -72,10 +72,10 @@ def test_a_perfect_score_keeps_an_interval():
     assert high == 1
 
 
-@pytest.mark.parametrize("targets", [1, 3])
-def test_false_alarms_stay_within_five_percent_over_many_attacks(targets):
+@pytest.mark.parametrize(("targets", "trials"), [(1, 1000), (3, 500)])
+def test_false_alarms_stay_within_five_percent_over_many_attacks(targets, trials):
     rng = np.random.default_rng(2)
-    assert np.mean([verdict(rng, 0, 40, attacks=6, targets=targets) == "leaks" for _ in range(500)]) <= 0.05
+    assert np.mean([verdict(rng, 0, 40, attacks=6, targets=targets) == "leaks" for _ in range(trials)]) <= 0.05
 
 
 def test_a_planted_leak_is_found():

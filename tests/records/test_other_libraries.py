@@ -218,7 +218,7 @@ def test_parts_that_do_not_make_one_log_are_refused(names, message):
         open_dataset("log")
 
 
-def test_what_rllib_records_is_read_or_refused_with_the_cause(cluster):
+def test_what_rllib_records_is_read_or_refused_with_the_cause(free_cpus):
     def recorded(name, **options):
         config = PPOConfig().environment("CartPole-v1").env_runners(num_env_runners=0)
         config.offline_data(output=f"local://{Path(name).absolute()}", **options)

@@ -155,7 +155,7 @@ def _table(lines: list[Line], items: Items) -> list[Row] | None:
             raise UserError(
                 f"line {line.number}: the column {mixed[0]} may mark rows to leave out: keep the others, and drop it"
             )
-        if place and not items.titled and (doubtful := [top for top in lines[:place] if not _is_title(top.text)]):
+        if items.one_to_a_cell and (doubtful := [top for top in lines[:place] if not _is_title(top.text)]):
             raise _unknown(doubtful[0], doubtful[0].text, items)
         while header and not header[-1]:
             header.pop()
