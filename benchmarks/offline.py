@@ -25,12 +25,12 @@ from vestige.agents.agent import RandomAgent
 from vestige.agents.d3rlpy import algos
 from vestige.agents.d3rlpy.settings import ALGORITHMS, AgentSettings
 from vestige.agents.d3rlpy.transitions import Transitions
-from vestige.probes.rollouts import log_episodes
+from vestige.agents.rollouts import log_episodes
 from vestige.records.logs import minari_format
 from vestige.records.tasks import offline_task
 from vestige.training.d3rlpy.updates import updates
 from vestige.workflows.collection import collect
-from vestige.workflows.unlearning.probing import returns_job
+from vestige.workflows.returns import returns_job
 
 LOAD = """
 import json, sys, time

@@ -20,7 +20,7 @@ from vestige.training.d3rlpy.trainer import OfflineTrainer
 from vestige.training.trainer import Spec
 from vestige.unlearning import sisa
 from vestige.workflows.collection import collect
-from vestige.workflows.unlearning.probing import returns_job
+from vestige.workflows.returns import returns_job
 
 SHARDS, STEP_LIMIT, UPDATES_FOR_AN_EPISODE, ROLLOUTS = 4, 150, 50, 50
 

@@ -14,6 +14,7 @@ import vestige_analysis
 from manual import DOCS
 from vestige.agents.ppo.recipes import Recipe, recipe_defaults
 from vestige.cli import app
+from vestige.runtime.parts import HOOKS
 from vestige.runtime.settings import Section, Study, presets
 from vestige.workflows.offline.config import Config as OfflineConfig
 from vestige.workflows.study.config import Config, configure
@@ -102,7 +103,8 @@ def interface() -> Iterator[str]:
         for name in sorted(package.__all__, key=str.lower):
             yield from (f"### {name}", *_documented(name, thing := getattr(package, name)))
             for member, one in vars(thing).items() if inspect.isclass(thing) else ():
-                if inspect.isfunction(one) and one.__doc__ and not member.startswith("_"):
+                public = member in HOOKS if thing is vestige.Defence else not member.startswith("_")
+                if inspect.isfunction(one) and one.__doc__ and public:
                     yield from _documented(f"{name}.{member}", one)
 
 

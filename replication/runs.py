@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from vestige_analysis.results import upgraded
+from vestige_analysis.migrations import upgraded
 
 Results = dict[str, Any]
 DOCS = Path(__file__).parents[1] / "docs"
@@ -28,4 +28,4 @@ def results(name: str) -> Results | None:
     """Older files name no `kind`, and list shrink-perturb under its former name alone."""
     if name in missing():
         return None
-    return upgraded(json.loads(file_of(name).read_text().replace('"scrub"', '"shrink-perturb"')))
+    return upgraded(json.loads(file_of(name).read_text()))

@@ -86,7 +86,7 @@ def played(path, env, seeds, hints=None, vecnormalize=None):
     """An agent, and its greedy actions as the environment gets them, with all its other steps."""
     from vestige.agents.formats import open_agent
     from vestige.agents.model import Hints
-    from vestige.probes.rollouts import roll_out
+    from vestige.agents.rollouts import roll_out
     from vestige.records.masks import WithActionMasks
     from vestige.records.starts import Start, Starts
     from vestige.records.tasks import open_task

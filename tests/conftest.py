@@ -1,4 +1,5 @@
 import gc
+import json
 import os
 from types import SimpleNamespace
 from typing import ClassVar
@@ -16,8 +17,10 @@ import ray  # noqa: E402
 from hypothesis import HealthCheck, settings  # noqa: E402
 
 import vestige  # noqa: E402
+from result_types import KINDS, faults  # noqa: E402
 from vestige.runtime.cluster import connect  # noqa: E402
 from vestige.runtime.workers import Workers  # noqa: E402
+from vestige_analysis.reports import run_folder  # noqa: E402
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -25,6 +28,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 SLOW_FILES = "nodes", "sweeps", "cli", "faults", "tracking", "study", "unlearning_study", "defended_studies", "forget"
+SLOW_FILES += "history", "every_part_everywhere", "in_memory"
 SLOW_FILES += "protect", "one_person", "any_agent", "own_parts", "tutorials", "right_people"
 # Simulations and whole audits, which need no Ray but take too long for `make test-quick`.
 NOT_QUICK = "coverage", "verification", "report", "training", "audit", "log_audit", "audit_formats", "d3_files"
@@ -105,3 +109,16 @@ def unlearned(cluster, tmp_path_factory):
     folder = tmp_path_factory.mktemp("unlearned")
     vestige.run("unlearning-smoke", {"seed": 918273645}, out=folder / "run", store=folder / "store", quiet=True)
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _every_result_has_its_type():
+    write_run = run_folder.write_run
+
+    def checked(folder, public, *others, **named):
+        written = json.loads(json.dumps(public))
+        assert faults(written, KINDS[written["kind"]]) == []
+        return write_run(folder, public, *others, **named)
+
+    with mock.patch.object(run_folder, "write_run", checked):
+        yield

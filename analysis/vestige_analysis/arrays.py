@@ -10,12 +10,14 @@ from numpy.typing import ArrayLike
 
 from vestige_analysis.attacks.likelihood import likelihood_ratios
 from vestige_analysis.errors import UserError
+from vestige_analysis.evidence import TOLERATED_AUC, ReleaseEvidence
 from vestige_analysis.reports import run_folder
-from vestige_analysis.results import AnalysisResult, header
+from vestige_analysis.results import header
+from vestige_analysis.results.release import AnalysisResult
 from vestige_analysis.signals import LEVELS, Scores
 from vestige_analysis.stats.controls import agent_free_control, owner_means
 from vestige_analysis.stats.exposure import exposure_table
-from vestige_analysis.verdicts.release import TOLERATED_AUC, judge_release
+from vestige_analysis.verdicts.release import judge_release
 
 MAX_SCORES = 20_000_000
 
@@ -75,7 +77,7 @@ def analyse(
                 "all of their records must be on one side"
             )
         inside = shares == 1
-        attacks = {name: replace(one, values=owner_means(one.values, index)) for name, one in attacks.items()}
+        attacks = {name: replace(attack, values=owner_means(attack.values, index)) for name, attack in attacks.items()}
         described = None if described is None else owner_means(np.atleast_2d(described.T), index).T
     if min(inside.sum(1).min(), (~inside).sum(1).min()) < 2:
         raise UserError("every target needs at least 2 members and 2 non-members")
@@ -85,7 +87,7 @@ def analyse(
     noun = "record" if owners is None else "owner"
     controls = control["surest"] if control else ()
     findings = judge_release(
-        attacks, inside, tolerated_auc, doubt=doubt, controls=controls, fair_coins=fair_coins, noun=noun
+        ReleaseEvidence(attacks, inside, tolerated_auc, noun, doubt=doubt, controls=controls, fair_coins=fair_coins)
     )
     results: AnalysisResult = {"kind": "analysis", **header("scikit-learn"), **findings, "agent_free_control": control}
     if out is not None:

@@ -43,11 +43,11 @@ class Signals:
     values: np.ndarray  # (steps,)
     rewards_to_go: np.ndarray  # (steps,)
     # Named signals of shape (records,): means over a log's steps, or over all states of a simulated map.
-    behaviour: dict[str, np.ndarray]  # only in the audit of a log: from the actions that the agent chooses there
+    behaviour: dict[str, np.ndarray]  # only on a log: from the actions that the agent chooses there
     policy: dict[str, np.ndarray]
     critic: dict[str, np.ndarray]
     white_box: dict[str, np.ndarray]
-    # These are there only in a study of agents that play, and only if an attack asks for them.
+    # These are there only if an attack asks for them.
     queries: dict[str, np.ndarray]  # its answers at every state of the maps
     weights: dict[str, np.ndarray]  # by PyTorch's names
     gradients: np.ndarray  # (records, weights): of the loss on each record, with the network's parameters end to end
@@ -70,7 +70,7 @@ class Signals:
 
     def joined(self, more: "Signals") -> "Signals":
         """With the fields and the named signals of another probe of the same agent."""
-        fields = {name: field for name, field in vars(self).items() if name in NEEDS or name == "errors"}
+        fields = {name: field for name, field in vars(self).items() if name in NEEDS or name in ("errors", "chosen")}
         both = {name: fields[name] | one for name, one in vars(more).items() if isinstance(fields.get(name), dict)}
         return Signals(**fields | vars(more) | both)
 
@@ -132,7 +132,7 @@ def in_common(agents: Sequence[Signals]) -> list[Signals]:
         names = [name for name in names if NEEDS[name] != "probabilities"]
     items = {
         name: [key for key in fields[0][name] if all(key in own[name] for own in fields)]
-        for name in {"behaviour", "policy", "critic"}.intersection(names)
+        for name in {"behaviour", "policy", "critic", "white_box"}.intersection(names)
     }
     kept = [
         {name: own[name] for name in names}

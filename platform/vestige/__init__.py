@@ -3,9 +3,8 @@
 The names below are the public interface. Every submodule is internal.
 """
 
-from vestige.api.audits import audit
+from vestige.api.audits import audit, protect
 from vestige.api.deletions import check_ledger, export, forget, load_agent, purge, train_sharded, update, verify
-from vestige.api.protections import protect
 from vestige.api.research import check_part, load_run
 from vestige.api.studies import collect_dataset, compare, dataset_info, dry_run, report, run, save_dashboard, sweep
 from vestige.runtime.jobs import PlannedAgent

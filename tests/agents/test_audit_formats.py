@@ -108,7 +108,7 @@ def test_an_agent_that_may_be_fed_wrongly_is_cleared_only_by_its_expected_return
     def unchecked(*arguments):
         return replace(open_agent(*arguments), unchecked="It may be fed wrongly.")
 
-    monkeypatch.setattr("vestige.workflows.audit.run.open_agent", unchecked)
+    monkeypatch.setattr("vestige.agents.outside_ensemble.open_agent", unchecked)
     assert audit("audit_cases:by_rule", members=range(400))["reason"] == "It may be fed wrongly."
     assert audit("audit_cases:by_rule", members=range(400), expected_return=1.9)["verdict"] == "no-leak-detected"
 

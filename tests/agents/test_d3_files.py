@@ -5,6 +5,7 @@ import io
 import pickle
 from dataclasses import fields
 from pathlib import Path
+from types import SimpleNamespace
 
 import d3rlpy
 import numpy as np
@@ -19,12 +20,16 @@ from vestige import UserError
 from vestige.agents.d3rlpy import algos, d3_files
 from vestige.agents.d3rlpy.saved import open_saved
 from vestige.agents.d3rlpy.transitions import Transitions
-from vestige.runtime.store import Entry
+from vestige.api.context import console_for
+from vestige.runtime.scheduler import Scheduler
+from vestige.runtime.store import Entry, Store
 from vestige.training.d3rlpy import updates
-from vestige.workflows.deletion import evidence
-from vestige.workflows.deletion.options import Options
-from vestige.workflows.deletion.removal import plan_removal
-from vestige.workflows.deletion.request import open_request
+from vestige.training.trainer import Spec
+from vestige.workflows.deletion.log import evidence
+from vestige.workflows.deletion.log.references import References
+from vestige.workflows.deletion.log.removal import plan_removal
+from vestige.workflows.deletion.log.request import open_request
+from vestige.workflows.deletion.options import ForgetOptions
 from vestige.workflows.unlearning.config import Unlearning
 
 KINDS = [
@@ -56,13 +61,14 @@ def test_every_algorithm_is_read_unlearned_audited_and_written_for_plain_d3rlpy(
     assert torch.equal(weights(saved.agent), weights(agent))
     as_table(data).to_csv(tmp_path / "log.csv")
     given = {"agent": tmp_path / "agent.d3", "dataset": str(tmp_path / "log.csv"), "owners": ["person 1"]}
-    given |= {"episodes": [], "columns": {}, "encoders": [], "outputs": {}, "attacks": ["rmia", "calibrated-policy"]}
-    request, made = open_request(Options(**given)), []
+    given |= {"out": tmp_path / "new", "attacks": ["rmia", "calibrated-policy"]}
+    (store := Store(tmp_path / "store")).prepare()
+    request = open_request(ForgetOptions(**given), store)
     methods = ["shrink-perturb", "retrain", "relearn", "fine-tune"] + ["trajdeleter", "trajdeleter-released"] * (
         kind.get_type().removeprefix("discrete_") != "bc"
     )
     for method in methods:
-        removal = plan_removal(request, method, Unlearning())
+        removal = plan_removal(request, method, Unlearning(), 0)
         *_, entry = removal.jobs["agent"].run()
         (out := tmp_path / method).mkdir()
         removal.write(out, request, {"agent": entry})
@@ -70,11 +76,14 @@ def test_every_algorithm_is_read_unlearned_audited_and_written_for_plain_d3rlpy(
         assert type(loaded) is type(agent)
         assert torch.equal(weights(loaded), weights(algos.unpack(entry)))
         assert not torch.equal(weights(loaded), weights(agent))
-        made.append(Entry(entry.arrays, entry.facts | {"saw": request.retained.ids}))  # to stand in for a reference
-    (found,) = evidence.examine_each(request, open_saved(out), dict(enumerate(made[:3])))
-    assert 0 <= found["audit"]["unlearned"]["auc"] <= 1
+        store.put(f"agents/{method}", Entry(entry.arrays, entry.facts | {"saw": request.retained.ids}))
+    specs = [Spec(method, request.retained, 0, stored=f"agents/{method}") for method in methods[:3]]
+    references = References(request.original.trainer(), dict(enumerate(specs)))
+    scheduler = Scheduler(SimpleNamespace(store=store, withdraw=lambda inbox: None), console_for(quiet=True))
+    (found,) = evidence.examine_each(request, open_saved(out), references, None, scheduler)
+    assert 0 <= found.measures["audit"]["unlearned"]["auc"] <= 1
 
-    vestige.export(out, out=tmp_path / "policy.onnx")
+    vestige.export(out, out=tmp_path / "policy.onnx", store=store.location)
     seen = np.concatenate([one.observations for one in data])
     exported = served(tmp_path / "policy.onnx", observation=seen)
     draws = np.array([loaded.predict(seen) for _ in range(20 if kind.get_type() in ("bcq", "bear", "crr") else 1)])

@@ -13,8 +13,8 @@ from offline_cases import logged
 from vestige import UserError
 from vestige.agents.formats import open_agent
 from vestige.agents.model import Hints
-from vestige.probes.log_signals import probe_log
-from vestige.probes.logged import ask_log
+from vestige.agents.on_log import ask_log
+from vestige.probes.logged import probe_log
 from vestige.records.logs.dataset import Dataset
 from vestige.records.trajectories import Trajectory
 

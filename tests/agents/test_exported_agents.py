@@ -16,7 +16,7 @@ from offline_cases import logged, trained
 from vestige import UserError
 from vestige.agents.formats import open_agent
 from vestige.agents.model import Hints
-from vestige.probes.log_signals import probe_log
+from vestige.probes.logged import probe_log
 from vestige.records.logs.dataset import Dataset
 from vestige.records.tasks import online_task
 

@@ -14,10 +14,11 @@ import torch
 from offline_cases import served, trained
 from vestige import UserError
 from vestige.agents.formats import open_agent
+from vestige.agents.model import Hints
 from vestige.agents.saved import Saved
 from vestige.agents.torch_weights import load_weights
 from vestige.records.trajectories import Trajectories, Trajectory
-from vestige.training.own_files import FileTrainer, write_file
+from vestige.training.function import FunctionTrainer
 from vestige.training.trainer import Spec
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -61,11 +62,11 @@ def test_a_single_file_keeps_its_hash_and_needs_no_onnx_library(agent, monkeypat
 
 
 def test_a_trainers_agent_is_kept_whole_under_any_name(agent, export, tmp_path):
-    trainer = FileTrainer(cloudpickle.dumps(lambda episodes, seed: agent), "")
+    trainer = FunctionTrainer(cloudpickle.dumps(lambda episodes, seed: agent), Hints())
     log = Trajectories([Trajectory(SEEN, SEEN[:, :16], np.zeros(1, np.float32), True)])
     (entry,) = trainer.fit(Spec("shard", log, 0))
     shutil.rmtree(agent.parent)
-    np.testing.assert_allclose(served(write_file(entry, tmp_path, "shard-1"), x=SEEN), export[1], atol=1e-5)
+    np.testing.assert_allclose(served(trainer.save(entry, tmp_path, "shard-1", {}), x=SEEN), export[1], atol=1e-5)
 
 
 def test_an_open_agent_does_not_follow_its_file(agent, export):

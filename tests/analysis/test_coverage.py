@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from vestige_analysis.evidence.removed import against_references
 from vestige_analysis.stats import intervals, rates
-from vestige_analysis.verdicts import comparison, sweep, unlearning, verification
+from vestige_analysis.verdicts import comparison, sweep, unlearning
 from vestige_analysis.verdicts.unlearning import Role
 
 TRIALS, RECORDS = 300, 200
@@ -82,7 +83,7 @@ def test_returns_shares_called_members_and_a_sweeps_means(targets):
 def test_verifys_interval_with_as_many_references_beyond_the_least(targets):
     def trial(rng):
         own, *references = ({"test": rng.normal(rng.normal(0, 0.3), 1, 60)} for _ in range(targets + 3))
-        row = verification.against_references({"own": own}, references)["own"]["views"]["test"]
+        row = against_references({"own": own}, references)["own"]["views"]["test"]
         yield row["auc_interval"], 0.5
         yield row["range"], row["score"]
 

@@ -8,7 +8,7 @@ from vestige_analysis.attacks import ATTACKS, fingerprints
 from vestige_analysis.attacks.calibrated import residual_scores
 from vestige_analysis.signals import Shadow, Signals
 from vestige_analysis.stats import intervals
-from vestige_analysis.verdicts.unlearning import Role, Suspect, judge_methods, recovery
+from vestige_analysis.verdicts.unlearning import Role, Suspect, compare_methods, recovery
 
 
 class World:
@@ -37,7 +37,7 @@ class World:
 
     def audit(self, controls=(), **suspects):
         known = {"none": self.suspect(self.everything), "retrain": self.suspect(self.retained, saw=self.retained)}
-        return judge_methods(known | suspects, self.roles, controls)
+        return compare_methods(known | suspects, self.roles, controls)
 
 
 def verdicts(findings):
@@ -52,7 +52,7 @@ def test_only_a_real_removal_is_cleared():
         "shifts_q": (world.suspect(world.everything, value=1000), "still-detectable", "action-fit"),
         "overshoots": (world.suspect(kept - 1.0 * forgotten), "still-detectable", "action-fit"),
         "lowers_q": (world.suspect(kept, value=-2.0 * forgotten), "still-detectable", "value"),
-        "scatters_q": (world.suspect(kept, value=3.0 * signs * forgotten), "still-detectable", "oddness"),
+        "scatters_q": (world.suspect(kept, value=3.0 * signs * forgotten), "still-detectable", "unusual"),
         "destroys": (world.suspect(0 * kept, earns=80), "inconclusive", None),
         "diverges": (world.suspect(kept, diverged=True), "inconclusive", None),
     }

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
+from analysis_cases import judged_release
 from vestige_analysis.signals import Scores
 from vestige_analysis.stats import epsilon, rates
 from vestige_analysis.verdicts.reconstruction import judge_reconstruction
-from vestige_analysis.verdicts.release import judge_release
 
 DELTA = 1e-5
 
@@ -54,7 +54,7 @@ def test_planted_records_give_each_target_its_own_bound_but_only_under_fair_coin
     rng = np.random.default_rng(0)
     member = rng.random((2, 120)) < 0.5
     scores = {"attack": Scores(rng.normal(size=member.shape) + 9 * member * [[1], [0]] * (np.arange(120) < 60))}
-    found, without = (judge_release(scores, member, fair_coins=fair, canaries=60) for fair in (True, False))
+    found, without = (judged_release(scores, member, fair_coins=fair, canaries=60) for fair in (True, False))
     for leaky, tight in (found["canaries"]["epsilon"][kind] for kind in ("any_training", "gaussian")):
         assert (leaky > 1.5, tight) == (True, 0)
     assert "epsilon" not in without["canaries"]

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-from vestige_analysis.verdicts.person import Person, judge_person
+from vestige_analysis.evidence import DeletionEvidence
+from vestige_analysis.evidence.person import Person, person_findings
+from vestige_analysis.verdicts.deletion import judge_deletion
 
 TESTS = ("action", "habit", "value")
 
@@ -26,7 +28,8 @@ def judged(rng, leak=2.0, left=0.0, own_left=None, owners=300, tried=True, membe
         stage: {test: scores(shift * (test != "value"), own) for test in TESTS} for stage, shift in shifts.items()
     }
     stay = {test: scores(leak if members is None else members, habit[:150]) for test in TESTS}
-    return judge_person(Person(person, stay, trial), obstacle)
+    findings = person_findings(Person(person, stay, trial))
+    return *judge_deletion(DeletionEvidence(obstacle=obstacle, person=findings)), findings
 
 
 def verdicts(trials=40, **case):

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from vestige_analysis.signals import Scores, Signals
+from analysis_cases import judged_release
+from vestige_analysis.evidence import Evidence
+from vestige_analysis.evidence.maps import map_evidence
+from vestige_analysis.signals import Scores, Shadow, Signals
 from vestige_analysis.verdicts import protection
-from vestige_analysis.verdicts.maps import judge_maps
-from vestige_analysis.verdicts.release import judge_release
+from vestige_analysis.verdicts.deletion import judge_deletion
 
 
 def scored(rng, aucs, members=40, pool=240):
@@ -20,8 +22,8 @@ def scored(rng, aucs, members=40, pool=240):
 
 def gate_of(rng, own, replicas, doubt=None, learned=True):
     scores, member = scored(rng, [own, *[replicas] * 8])
-    after = judge_release({"attack": Scores(scores["attack"].values[:1], 0.0)}, member[:1], doubt=doubt, gated=True)
-    pooled = judge_release(scores, member, independent=True, gated=True) if protection.undecided(after) else None
+    after = judged_release({"attack": Scores(scores["attack"].values[:1], 0.0)}, member[:1], doubt=doubt, gated=True)
+    pooled = judged_release(scores, member, independent=True, gated=True) if protection.undecided(after) else None
     return protection.gate("remix", after, pooled, None, learned)
 
 
@@ -40,9 +42,9 @@ def test_replicas_clear_no_agent_whose_audit_is_in_doubt_or_that_did_not_learn()
 
 def test_planted_records_that_are_revealed_are_a_leak():
     scores, member = scored(np.random.default_rng(1), [0.5] * 6, 200, 400)
-    assert judge_release(scores, member, canaries=12)["verdict"] == "no-leak-detected"
+    assert judged_release(scores, member, canaries=12)["verdict"] == "no-leak-detected"
     scores["attack"].values[:, :12] += 3 * member[:, :12]
-    found = judge_release(scores, member, canaries=12)
+    found = judged_release(scores, member, canaries=12)
     assert (found["verdict"], found["canaries"]["verdict"]) == ("leaks", "leaks")
 
 
@@ -58,7 +60,8 @@ def test_removed_maps_are_detected_where_they_left_a_trace_and_seldom_where_they
 
     def verdicts(before, after):
         tried = ({"original": agent(before), "unlearned": agent(after)} for _ in range(20))
-        return [judge_maps(one, [agent() for _ in range(6)], removed, retained)[0] for one in tried]
+        found = (Evidence(suspects, {str(n): Shadow(agent(), retained) for n in range(6)}, {}) for suspects in tried)
+        return [judge_deletion(map_evidence(evidence, removed, retained))[0] for evidence in found]
 
     assert verdicts(3, 0).count("not-detectable") >= 3
     assert verdicts(3, 0).count("still-detectable") <= 2

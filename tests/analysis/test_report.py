@@ -114,7 +114,7 @@ def test_report_names_what_is_wrong_with_a_folder(content, message, tmp_path):
 @pytest.mark.parametrize("width", [1100, 390])
 def test_an_unlearning_report_has_each_methods_verdict_rates_return_and_time(browser, unlearned, width):
     results = json.loads((unlearned / "run/results.json").read_text())
-    assert results["methods"].pop("scrub") == results["methods"]["shrink-perturb"]  # the page shows it once
+
     page = visit(browser, unlearned / "run/report.html", width)
     rows, rates = (page.locator(f"#{table} tbody tr").all_inner_texts() for table in ("methods", "rates"))
     for row, shares, (name, method) in zip(rows, rates, results["methods"].items(), strict=False):

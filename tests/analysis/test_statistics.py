@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest, norm
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
+from analysis_cases import judged_release
 from vestige_analysis.signals import Scores
 from vestige_analysis.stats import epsilon, intervals, rates
-from vestige_analysis.verdicts.release import judge_release
 
 TRIALS = 400
 
@@ -21,7 +21,7 @@ def memberships(rng, targets, records):
 def verdict(rng, shift, records, attacks=3, targets=1, **options):
     member = memberships(rng, targets, records)
     scores = {str(n): Scores(rng.normal(size=member.shape) + shift * member * (n == 0), 0) for n in range(attacks)}
-    return judge_release(scores, member, **options)["verdict"]
+    return judged_release(scores, member, **options)["verdict"]
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.booleans()), max_size=30))
@@ -86,7 +86,7 @@ def test_a_planted_leak_is_found():
 def test_two_targets_that_leak_unequally_still_leak():
     rng = np.random.default_rng(4)
     member = memberships(rng, 2, 80)
-    assert judge_release({"a": Scores(rng.normal(member * [[1], [4]]), 0)}, member)["verdict"] == "leaks"
+    assert judged_release({"a": Scores(rng.normal(member * [[1], [4]]), 0)}, member)["verdict"] == "leaks"
 
 
 def test_only_a_large_sample_clears_an_agent():
@@ -102,7 +102,7 @@ def test_a_doubt_outranks_any_score():
 
 def test_the_leak_that_an_audit_says_it_could_find_is_found_four_times_in_five():
     rng = np.random.default_rng(7)
-    size = judge_release({name: Scores(np.zeros((1, 80)), 0) for name in "abc"}, memberships(rng, 1, 80))[
+    size = judged_release({name: Scores(np.zeros((1, 80)), 0) for name in "abc"}, memberships(rng, 1, 80))[
         "detectable_auc"
     ]
     found = np.mean([verdict(rng, norm.ppf(size) * 2**0.5, 80) == "leaks" for _ in range(150)])
@@ -155,7 +155,8 @@ def test_the_bound_stays_under_the_epsilon_of_randomised_response():
 def test_tied_scores_on_records_sorted_by_label_prove_nothing():
     member = np.arange(200)[None] >= 100
     assert (
-        judge_release({"a": Scores(np.zeros((1, 200)))}, member, fair_coins=True)["epsilon_lower_bound"]["epsilon"] == 0
+        judged_release({"a": Scores(np.zeros((1, 200)))}, member, fair_coins=True)["epsilon_lower_bound"]["epsilon"]
+        == 0
     )
 
 
@@ -164,7 +165,7 @@ def test_a_missing_threshold_is_fitted_without_flattering_the_attack():
 
     def accuracy(shift):
         member = memberships(rng, 1, 40)
-        return judge_release({"a": Scores(7 + rng.normal(shift * member))}, member)["attacks"]["a"]["accuracy"]
+        return judged_release({"a": Scores(7 + rng.normal(shift * member))}, member)["attacks"]["a"]["accuracy"]
 
     assert np.mean([accuracy(0) for _ in range(60)]) < 0.53
     assert accuracy(8) > 0.9
@@ -178,10 +179,10 @@ def test_each_release_is_judged_by_the_attacks_that_it_allows():
         "policy": Scores(rng.normal(0 * member), 0, "probabilities"),
         "return": Scores(rng.normal(0 * member), 0, "returns"),
     }
-    release = judge_release(scores, member)["release"]
+    release = judged_release(scores, member)["release"]
     assert [judged["verdict"] for judged in release.values()] == ["leaks", "no-leak-detected", "inconclusive"]
     assert release["behaviour"]["reason"] == "No attack that reads actions was run."
-    release = judge_release({"return": Scores(rng.normal(member), 0, "returns")}, member)["release"]
+    release = judged_release({"return": Scores(rng.normal(member), 0, "returns")}, member)["release"]
     assert {judged["verdict"] for judged in release.values()} == {"leaks"}
 
 

@@ -5,11 +5,11 @@ from itertools import combinations
 import numpy as np
 import pytest
 
+from analysis_cases import judged_release
+from vestige_analysis.evidence.removed import against_unseen
 from vestige_analysis.signals import Scores
 from vestige_analysis.stats import intervals
 from vestige_analysis.stats.surest import most_singled_out, surest_guesses
-from vestige_analysis.verdicts.deletion import against_unseen
-from vestige_analysis.verdicts.release import judge_release
 
 
 def judged(rng, members, others, memorised=0, shift=0.0, attacks=6, seen_by=6, **options):
@@ -20,7 +20,7 @@ def judged(rng, members, others, memorised=0, shift=0.0, attacks=6, seen_by=6, *
         values = (shared + rng.normal(size=member.shape)) / np.sqrt(2) + shift * member
         values[:, :memorised] += 8 * (number < seen_by)
         scores[f"attack {number}"] = Scores(values, 0.0, "actions")
-    return judge_release(scores, member, gated=True, **options)
+    return judged_release(scores, member, gated=True, **options)
 
 
 @pytest.mark.parametrize("seen_by", [1, 6])

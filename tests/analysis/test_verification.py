@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+from analysis_cases import judged_deletion
 from vestige_analysis.attacks.alignment import LoggedSteps
-from vestige_analysis.verdicts.verification import against_references, judge_request, reach
+from vestige_analysis.evidence.episodes import episode_evidence, reach
+from vestige_analysis.evidence.removed import against_references
 
 STEPS, RETAINED = 10, 20
 
@@ -20,7 +22,11 @@ def verdicts(forgotten, memory, original=0.3, noise=0.1, references=10, trials=1
             {"actions": usual + 0.2 * kept * own + rng.normal(0, spread, usual.shape)}
             for kept, spread in [(original, 0.1), (memory, noise), *[(0, 0.1)] * references]
         ]
-        found.append(judge_request(episodes, {"original": agents[0], "unlearned": agents[1]}, agents[2:])["verdict"])
+        found.append(
+            judged_deletion(episode_evidence(episodes, {"original": agents[0], "unlearned": agents[1]}, agents[2:]))[
+                "verdict"
+            ]
+        )
     return found
 
 
@@ -55,7 +61,7 @@ def test_the_outlook_says_what_clears_an_agent():
 def test_the_agreement_of_an_agent_that_acts_unlike_the_original_is_none_and_never_less():
     seen = np.random.default_rng(0).normal(size=((3 + RETAINED) * STEPS, 2))
     episodes = LoggedSteps(np.full(3 + RETAINED, STEPS), 3, 0, seen, seen, discrete=False)
-    found = judge_request(episodes, {"original": {"actions": seen}, "unlearned": {"actions": -seen}}, [])
+    found = episode_evidence(episodes, {"original": {"actions": seen}, "unlearned": {"actions": -seen}}, []).measures
     assert found["utility"]["agreement"] == 0
 
 

@@ -17,10 +17,10 @@ from vestige.agents.ppo.module import FEATURES, VIEW_INDEX
 from vestige.defences import DEFENCES, dp_lsl
 from vestige.probes.played import signals_in
 from vestige.records.simulator import Simulator
+from vestige.runtime.parts import Defence
 from vestige.runtime.store import Entry, Store
 from vestige.training.ppo.algorithm import PPOConfig
-from vestige.training.ppo.defence import Defence
-from vestige.workflows.study.probing import Questioned, probe_job
+from vestige.workflows.evaluate.probing import Probing, probe_job, probes_for
 
 pytestmark = pytest.mark.usefixtures("cluster")
 MAP = {"kind": "dp-sgd", "unit": "map", "sigma": 1, "maps_per_round": 4, "steps_per_map": 32}
@@ -47,7 +47,9 @@ def same_weights(one, other):
 def build(plan):
     config = PPOConfig().agent(plan.config.recipe, plan.specs[0].records, 0).defended(plan.defence)
     algorithm = config.build_algo()
-    vars(plan.defence).update(vars(algorithm.defence))  # the algorithm started a copy
+    vars(plan.defence).update(
+        vars(algorithm.loop) if isinstance(algorithm.loop, Defence) else {}
+    )  # the algorithm started a copy
     return algorithm.learner_group._learner, algorithm.env_runner
 
 
@@ -55,19 +57,10 @@ def vector(gradients):
     return next(iter(gradients.values())).numpy().copy()
 
 
-def probe(plan, entry, defence=None, **options):
-    config = plan.config.model_copy(update={"rollouts": 5})
-    return signals_in(
-        finish(
-            probe_job(
-                "",
-                Questioned.of(entry, replace(plan, defence=defence or Defence())),
-                plan.pool,
-                config.rollouts,
-                **options,
-            )
-        ).arrays
-    )
+def probe(plan, entry, defence=None, repeated=False):
+    asked = replace(probes_for(plan.pool, [], Probing(rollouts=5), False)["once"], repeated=repeated)
+    trainer = replace(plan.trainer, defence=defence or Defence())
+    return signals_in(finish(probe_job("", entry, trainer, plan.pool, asked, 0)).arrays)
 
 
 def defences_of(plan):
@@ -82,15 +75,15 @@ class TestEveryDefence:
         assert entry.facts["frames"] == {"cross-fit": 3328, "early-stopping": 256}.get(defense["kind"], 1024)
         assert all(np.isfinite(array).all() for array in entry.arrays.values())
         assert same_weights(entry, train(plan))
-        assert same_weights(entry, train(plain)) != plan.defence.changes_training
-        assert (first_training(plan).key == first_training(plan.twin or plan).key) != (plan.defence.changes_training)
+        assert same_weights(entry, train(plain)) != plan.defence.changes_training()
+        assert (first_training(plan).key == first_training(plan.twin or plan).key) != (plan.defence.changes_training())
 
     def test_is_used_by_the_shadows_and_not_by_the_twin(self, defense):
         plan = plan_for(defense)
         assert defences_of(plan) == {plan.defence}
         assert (plan.twin is None) == (defense["kind"] == "none")
         if plan.twin:
-            assert {defence.settings.kind for defence in defences_of(plan.twin)} == {"none"}
+            assert {*map(type, defences_of(plan.twin))} == {Defence}
             always = {"calibrated-policy", "rmia", "yang"} if plan.defence.access != "actions" else set()
             assert always | {"calibrated-behaviour"} <= {attack.name for attack in plan.attacks}
         json.dumps(plan.defence.privacy(), allow_nan=False)
@@ -138,7 +131,7 @@ def test_critic_noise_reaches_training_and_the_release_and_asking_again_removes_
 
     entry = train(plan)
     bare, once = probe(plan, entry), probe(plan, entry, defence=plan.defence)
-    again = probe(plan, entry, defence=plan.defence, mode="repeated")
+    again = probe(plan, entry, defence=plan.defence, repeated=True)
     assert 0.25 < (once.values != bare.values).mean() < 0.35
     assert not np.allclose(once.rewards_to_go, bare.rewards_to_go)
     assert not np.allclose(once.critic["fit"], bare.critic["fit"])

@@ -14,18 +14,21 @@ from vestige.agents.d3rlpy.clones import clone_of
 from vestige.agents.d3rlpy.transitions import Transitions
 from vestige.agents.formats import as_agent
 from vestige.agents.formats.d3 import of_entry
-from vestige.defences.cross_fit import left_out
-from vestige.defences.offline import DEFENCES, CrossFit, dp_owner, owner_gradients
-from vestige.defences.offline.private_scalers import RELEASES, histograms, private_scales
-from vestige.probes.fqe import estimated_value
+from vestige.defences import defence_for, dp_owner, owner_gradients
+from vestige.defences.cross_fit_on_log import CrossFitOnLog
+from vestige.defences.folds import left_out
+from vestige.defences.private_scalers import RELEASES, histograms, private_scales
+from vestige.defences.settings import DefenceSettings
 from vestige.records.logs.dataset import Dataset
 from vestige.records.trajectories import Trajectories, Trajectory
-from vestige.runtime.store import UNGUESSABLE, Store
+from vestige.runtime.keys import UNGUESSABLE
+from vestige.runtime.store import Store
+from vestige.training.d3rlpy.fqe import estimated_value
 from vestige.training.d3rlpy.trainer import OfflineTrainer
-from vestige.training.ppo.defence import Defense
-from vestige.training.trainer import Spec
+from vestige.training.trainer import Sizes, Spec
 
 PRIVATE, ROWS = ("bc", "discrete-bc", "td3+bc", "iql"), 4
+ON_A_LOG = "none", "dp-sgd", "cross-fit", "early-stopping", "weight-decay", "actor-only", "actions-only"
 QUICK = {"dp-sgd": {"rounds": 6, "rate": 0.3, "repeatable": True, "epsilon": None, "sigma": 2}}
 
 
@@ -33,9 +36,14 @@ def owned(episodes, each=3):
     return Trajectories(episodes, {one.id: f"owner {place // each}" for place, one in enumerate(episodes)})
 
 
+def wrapped(kind, plain, owners, settings):
+    defaults = defence_for(DefenceSettings(kind=kind), on_log=True).defaults
+    own = defence_for(DefenceSettings(kind=kind, **defaults | settings), on_log=True)
+    return own.wrap(OfflineTrainer(plain, 10), Sizes(owners))
+
+
 def defence(kind, name="bc", **settings):
-    settings = Defense(kind=kind, **DEFENCES[kind].defaults | QUICK.get(kind, {}) | settings)
-    return DEFENCES[kind](OfflineTrainer(blueprint(name), 10), settings, 3)
+    return wrapped(kind, blueprint(name), 3, QUICK.get(kind, {}) | settings)
 
 
 def trained(trainer, log):
@@ -43,13 +51,15 @@ def trained(trainer, log):
     return entry
 
 
-@pytest.mark.parametrize("kind", DEFENCES)
+@pytest.mark.parametrize("kind", ON_A_LOG)
 def test_every_defence_repeats_and_has_its_own_key_exactly_if_it_changes_the_weights(kind):
     log, own, plain = owned(logged()), defence(kind, "iql"), defence("none", "iql")
     digests = [trained(one, log).facts["sha256"] for one in (own, own, plain)]
     assert digests[0] == digests[1]
     assert (
-        (digests[0] != digests[2]) == (own.key(Spec("", log, 0)) != plain.key(Spec("", log, 0))) == bool(own.defaults)
+        (digests[0] != digests[2])
+        == (own.key(Spec("", log, 0)) != plain.key(Spec("", log, 0)))
+        == bool(own.defence.defaults)
     )
 
 
@@ -65,7 +75,7 @@ def test_no_teacher_that_advises_on_an_episode_saw_its_owner(monkeypatch):
 
     log = owned([replace(one, observations=0 * one.observations + n // 2) for n, one in enumerate(logged(14))], 2)
     fitted = lambda self, spec: as_agent(Teacher(spec.records)).fit_log(Dataset("log", [*log]))  # noqa: E731
-    monkeypatch.setattr(CrossFit, "teacher", fitted)
+    monkeypatch.setattr(CrossFitOnLog, "teacher", fitted)
     bounds = trained(defence("cross-fit", teachers=6), log).facts["d3rlpy"]["config"]["params"]["action_scaler"][
         "params"
     ]
@@ -113,8 +123,8 @@ def test_rows_that_cancel_do_not_slip_past_the_clip(size):
 
 def test_the_number_of_actions_is_declared_or_paid_for_and_one_owner_does_not_change_it():
     def uncounted(**settings):
-        settings = Defense(kind="dp-sgd", **DEFENCES["dp-sgd"].defaults | {"rounds": 2, "repeatable": True} | settings)
-        return DEFENCES["dp-sgd"](OfflineTrainer(blueprint("discrete-bc") | {"action_size": 0}, 10), settings, 100)
+        plain = blueprint("discrete-bc") | {"action_size": 0}
+        return wrapped("dp-sgd", plain, 100, {"rounds": 2, "repeatable": True} | settings)
 
     usual = [replace(one, actions=np.float32(np.arange(len(one)) % 3)[:, None]) for one in logged(100, discrete=True)]
     rare = [replace(usual[0], actions=usual[0].actions + 2), *usual[1:]]
@@ -122,7 +132,7 @@ def test_the_number_of_actions_is_declared_or_paid_for_and_one_owner_does_not_ch
     assert [entry.facts["d3rlpy"]["action_size"] for entry in entries] == [3, 3]
     assert of_entry(entries[1], owned(rare)).answer(rare[0].observations)["probabilities"][0, 3:].tolist() == [0, 0]
     assert trained(uncounted(actions=7), owned(usual, 1)).facts["d3rlpy"]["action_size"] == 7
-    assert [own._schedule.before[0][2] for own in (uncounted(), uncounted(actions=7))] == [RELEASES + 1, RELEASES]
+    assert [own.schedule.before[0][2] for own in (uncounted(), uncounted(actions=7))] == [RELEASES + 1, RELEASES]
 
 
 def test_a_shareable_folder_differs_between_neighbouring_logs_only_through_the_mechanism(tmp_path, monkeypatch):
@@ -168,9 +178,9 @@ def test_the_claim_pays_for_the_scalers_and_the_training(monkeypatch):
     own, used = defence("dp-sgd", epsilon=4, sigma=None, repeatable=False), []
     monkeypatch.setattr(dp_owner, "private_scales", lambda *given: used.append(given[2]) or private_scales(*given))
     first, second = (trained(own, owned(logged())).facts for _ in range(2))
-    (accountant := RDPAccountant()).history = [(used[0], 1, RELEASES), (own.privacy()["sigma"], 0.3, 6)]
-    assert 3.95 < accountant.get_epsilon(1e-5) == pytest.approx(own.privacy()["epsilon"])
-    assert own.privacy()["epsilon"] <= 4
+    (accountant := RDPAccountant()).history = [(used[0], 1, RELEASES), (own.defence.privacy()["sigma"], 0.3, 6)]
+    assert 3.95 < accountant.get_epsilon(1e-5) == pytest.approx(own.defence.privacy()["epsilon"])
+    assert own.defence.privacy()["epsilon"] <= 4
     assert first["d3rlpy"] != second["d3rlpy"]  # the noise follows from no seed
     assert own.key(Spec("", owned(logged()), 0)).startswith("unguessable")
     with pytest.raises(UserError, match="and not cql"):

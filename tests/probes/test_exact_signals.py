@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 from cases import DOOR_KEY, FAMILIES, LAVA, MULTI_ROOM, set_up
 from vestige.agents.ppo.agent import PPOAgent
 from vestige.agents.ppo.module import ActorCritic
+from vestige.agents.rollouts import roll_out
 from vestige.probes import exact_signals as exact
-from vestige.probes.rollouts import roll_out
 from vestige.records.state_graph import LOST, WON, explore
 from vestige.records.tasks import USEFUL_ACTIONS
 

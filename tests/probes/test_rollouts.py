@@ -3,7 +3,7 @@
 import numpy as np
 
 from vestige.agents.agent import Agent
-from vestige.probes.rollouts import log_episodes, roll_out
+from vestige.agents.rollouts import log_episodes, roll_out
 from vestige.records.starts import draw_starts
 from vestige.records.tasks import online_task
 

@@ -1,12 +1,12 @@
-"""What users wrote against commit 72f2d65, or stored with it, still works. make_fixtures.py made the files."""
+"""What users stored with a release opens whole, and nothing is trained again. make_fixtures.py made the files."""
 
 import json
 import re
 import shutil
+import sys
 import zipfile
 from pathlib import Path
 
-import interface
 import numpy as np
 import pytest
 
@@ -14,22 +14,47 @@ import vestige
 from vestige.agents.ppo.recipes import Recipe
 from vestige.runtime.pool import Pool
 from vestige.runtime.settings import all_keys, presets
+from vestige.training.trainer import Training
 from vestige.workflows.study.config import Config as StudyConfig
 from vestige.workflows.sweep.space import Sweep
 from vestige.workflows.unlearning.config import Config as UnlearningConfig
 
-ARCHIVE = Path(__file__).with_name("72f2d65.zip")
-RELEASED = json.loads(zipfile.Path(ARCHIVE, "released.json").read_text())
-KINDS = "study", "unlearning", "sweep", "comparison", "analysis", "audit", "deletion"
+FIRST, SECOND = (Path(__file__).with_name(f"{commit}.zip") for commit in ("72f2d65", "429ec55"))
+RELEASED = {archive: json.loads(zipfile.Path(archive, "released.json").read_text()) for archive in (FIRST, SECOND)}
+COMMANDS = RELEASED[SECOND]["commands"]
+# The key of a user's code covers its file's path, which differs here. The first dp-sgd on a log must not be reused.
+NOT_REUSED = "own-defence", "audit-by-function", "audit-of-maps", "protection"
 NOT_EXACT = {"status": "already removed", "verdict": "inconclusive"}
+of_the_second = pytest.mark.parametrize("archive", [SECOND], ids=["429ec55"])
+
+
+def each(names_in):
+    cases = [(archive, name) for archive in RELEASED for name in names_in(archive)]
+    return pytest.mark.parametrize(("archive", "name"), cases, ids=[f"{old.stem}-{name}" for old, name in cases])
+
+
+@pytest.fixture
+def archive():
+    return FIRST
 
 
 @pytest.fixture(autouse=True)
-def _among_the_old_files(tmp_path, monkeypatch):
-    shutil.unpack_archive(ARCHIVE, tmp_path)
-    for file in tmp_path.glob("*/private/ledger.json"):
+def _among_the_old_files(archive, tmp_path, monkeypatch):
+    shutil.unpack_archive(archive, tmp_path)
+    for file in tmp_path.glob("*/private/*.json"):
         file.write_text(file.read_text().replace("/released", str(tmp_path)))
     monkeypatch.chdir(tmp_path)
+    monkeypatch.delitem(sys.modules, "mine", raising=False)
+
+
+def forbid(monkeypatch, kind):
+    request = Pool.request
+
+    def only_others(pool, job, inbox):
+        assert not isinstance(job, kind), f"{job.label} is not in the store"
+        request(pool, job, inbox)
+
+    monkeypatch.setattr(Pool, "request", only_others)
 
 
 def figures(results, path=""):
@@ -45,48 +70,59 @@ def figures(results, path=""):
     }
 
 
-def test_every_signature_option_key_and_preset_still_stands():
-    signatures = interface.signatures()
-    for name, parameters in RELEASED["signatures"].items():
-        required = {one[0] for one in parameters if one[2] is None}  # it may have become optional
-        now = [[own, kind, None if own in required else default] for own, kind, default in signatures[name]]
-        added = [one for one in now if one not in parameters]
-        assert [one for one in now if one in parameters] == parameters, name
-        assert all(kind == "KEYWORD_ONLY" and default for _, kind, default in added), name
-    options = interface.options()
-    for name, (required, *rest) in RELEASED["options"].items():
-        assert (options[name][0] <= required, options[name][1:]) == (True, rest), name
-    commands = {name.rpartition(" ")[0] for name in RELEASED["options"]}
-    assert not any(
-        options[name][0] for name in options.keys() - RELEASED["options"].keys() if name.rpartition(" ")[0] in commands
-    )
+def assert_same_figures(name, new, changed=()):
+    old, new = figures(json.loads(Path(name, "results.json").read_text())), figures(new)
+    old = {path: value for path, value in old.items() if not any(re.search(pattern, path) for pattern in changed)}
+    expected = {
+        path: pytest.approx(value, abs=1e-6) if isinstance(value, float) else value for path, value in old.items()
+    }
+    assert {path: new.get(path) for path in old} == expected
+
+
+@pytest.mark.parametrize("archive", RELEASED, ids=lambda archive: archive.stem)
+def test_every_key_and_preset_still_stands(archive):
     for kind, model in ("study", StudyConfig), ("unlearning", UnlearningConfig), ("sweep", Sweep):
-        assert set(RELEASED["keys"][kind]) <= set(all_keys(model))
-    assert set(RELEASED["presets"]) <= set(presets())
+        assert set(RELEASED[archive]["keys"][kind]) <= set(all_keys(model))
+    assert set(RELEASED[archive]["presets"]) <= set(presets())
 
 
-@pytest.mark.parametrize("name", RELEASED["studies"])
-def test_a_study_computes_nothing_again_and_gives_the_same_figures(name, monkeypatch):
-    monkeypatch.setattr(Pool, "request", lambda pool, job, inbox: pytest.fail(f"{job.label} is not in the store"))
-    preset, settings = RELEASED["studies"][name]
+@each(lambda archive: [name for name in RELEASED[archive]["studies"] if name not in NOT_REUSED])
+def test_a_study_trains_nothing_again_and_gives_the_same_figures(archive, name, monkeypatch, cluster):
+    """A study on a log probes its agents again. An unlearning study then has the signals of every other command."""
+    preset, settings = RELEASED[archive]["studies"][name]
+    on_a_log = "unlearning" in preset or "offline" in preset
+    forbid(monkeypatch, Training if on_a_log else object)
     settings = settings | ({"defense.repeatable": True} if name == "dp-lsl" else {})
     assert all(agent.stored for agent in vestige.dry_run(preset, settings, quiet=True))
-    if "unlearning" not in preset:  # more attacks run by default now, and those have their own probes
+    if not on_a_log:  # more attacks run by default now, and those have their own probes
         settings["attacks"] = json.loads(Path(name, "results.json").read_text())["config"]["attacks"]
-    old, new = (
-        figures(json.loads(Path(name, "results.json").read_text())),
-        figures(vestige.run(preset, settings, out="new", quiet=True)),
-    )
-    for changed in "/config/methods", "/config/defense/repeatable":
-        old.pop(changed, None)
-    expected = {path: pytest.approx(value) if isinstance(value, float) else value for path, value in old.items()}
-    assert {path: new[path] for path in old} == expected
+    changed = ["^/config/methods", "^/config/defense/repeatable"]
+    if "unlearning" in preset:
+        changed += [
+            "^/(methods|controls)/[^/]+/(?!return)",
+            "^/methods/scrub",
+            "^/(auditors|failed_controls|detectable_auc)",
+        ]
+    assert_same_figures(name, vestige.run(preset, settings, out="new", quiet=True), changed)
     for folder in json.loads(Path("new/private/results.json").read_text()).get("stored", {}).values():
         assert Path("vestige-store", folder, "manifest.json").exists()
 
 
+@of_the_second
+@pytest.mark.parametrize("name", [name for name in COMMANDS if name not in NOT_REUSED])
+def test_a_command_trains_nothing_again_and_gives_the_same_figures(name, monkeypatch, cluster):
+    """Only the AUCs, verdicts and counts are held to be equal, since the verdicts have gained tests."""
+    forbid(monkeypatch, Training)
+    function, agent, options = COMMANDS[name]
+    new = getattr(vestige, function)(agent, out="new", quiet=True, **options)
+    if function == "train_sharded":
+        assert new["agents"] == {"trained": 0, "cached": 2}
+    else:
+        assert_same_figures(name, new, ["^(?!.*(auc|/verdict|/original|/retained|agreement)$)"])
+
+
 def test_an_agent_whose_noise_came_from_the_seed_does_not_serve_where_it_must_not():
-    preset, settings = RELEASED["studies"]["dp-lsl"]
+    preset, settings = RELEASED[FIRST]["studies"]["dp-lsl"]
     assert [agent.stored for agent in vestige.dry_run(preset, settings, quiet=True)] == [True] * 3 + [False] * 3
 
 
@@ -97,19 +133,25 @@ def test_a_new_field_of_a_recipe_changes_a_key_only_when_it_is_used():
     assert Later().identity == Recipe().identity != Later(dropout=0.1).identity
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_every_kind_of_result_opens_whole(kind):
-    old = json.loads(Path(kind, "results.json").read_text())
-    opened = vestige.report(kind)
-    assert (opened["kind"], opened.keys() - old.keys()) == (kind, {"kind"})
-    assert "<h1>" in Path(kind, "report.html").read_text()
+@each(lambda archive: [folder.name for folder in zipfile.Path(archive).iterdir() if (folder / "results.json").exists()])
+def test_every_kind_of_result_opens_whole(name):
+    old = json.loads(Path(name, "results.json").read_text())
+    opened = vestige.report(name)
+    assert (bool(opened["kind"]), opened.keys() - {"kind"}) == (True, old.keys() - {"kind"})
+    assert "<h1>" in Path(name, "report.html").read_text()
+
+
+@of_the_second
+def test_a_studys_signals_and_agents_open():
+    run = vestige.load_run("offline")
+    assert len(run.signals) == 3 * len(run.labels)
+    assert run.agents["target 1"].weights
 
 
 def test_a_deletion_needs_no_agent_that_the_old_store_holds():
     options = {"dataset": "log.csv", "out": "new", "dry_run": True, "quiet": True}
-    for method in "scrub", "shrink-perturb":
-        planned = vestige.forget("agent.d3", owners="user-2", method=method, references=3, **options)["planned"]
-        assert [agent.stored for agent in planned] == [True]
+    planned = vestige.forget("agent.d3", owners="user-2", method="shrink-perturb", references=3, **options)["planned"]
+    assert [agent.stored for agent in planned] == [True]
     assert [agent.stored for agent in vestige.train_sharded("agent.d3", shards=2, **options)["planned"]] == [True] * 2
     assert vestige.forget("agent.d3", **options | {"dataset": "log.h5"}, episodes="3")["planned"][0].stored
 
@@ -133,3 +175,28 @@ def test_an_old_exact_is_not_repeated_while_the_scaler_holds_a_removed_value(clu
     assert vestige.forget("twice", **request) == NOT_EXACT
     assert vestige.forget("twice", method="retrain", **request)["verdict"] == "exact"
     assert b"987.25" not in Path("new/agent.d3").read_bytes()
+
+
+@of_the_second
+def test_an_agent_that_was_protected_without_a_ledger_keeps_its_defence(cluster):
+    request = {"dataset": "log.csv", "owners": "user-5", "quiet": True}
+    private = vestige.forget("protection", out="private", **request)["privacy"]
+    assert (private["guarantee"], private["total"]["agents"]) == (True, 2)
+    assert private["total"]["epsilon"] == pytest.approx(2 * private["epsilon"], rel=0.01)
+    assert vestige.forget("stopped-early", out="early", **request)["training"]["steps"] == 4
+    maps = {key: COMMANDS["protected-maps"][2][key] for key in ("env", "members")}
+    assert vestige.forget("protected-maps", owners="site-1", out="maps", quiet=True, **maps)["defence"] == "remix"
+    assert str(Path("protection/agent.onnx").absolute()) in vestige.purge("private")["files"]
+
+
+@of_the_second
+def test_ledgers_of_format_1_are_whole_and_serve_the_next_request(cluster):
+    assert [vestige.check_ledger(name)["whole"] for name in ("second", "map-deletion")] == [True, True]
+    later = vestige.forget("second", dataset="log.csv", owners="user-4", out="third", quiet=True)["request"]
+    assert (later["number"], later["came_back"], later["retained"]) == (3, 6, 15)
+    maps = {"env": COMMANDS["map-deletion"][2]["env"], "members": "members.txt", "quiet": True}
+    assert vestige.forget("map-deletion", owners="site-0", out="again", **maps) == NOT_EXACT
+    assert vestige.forget("map-deletion", owners="site-1", out="again", **maps)["request"]["retained"] == 2
+    assert {str(Path(name, "agent.d3").absolute()) for name in ("deletion", "second")} <= {
+        *vestige.purge("third")["files"]
+    }

@@ -9,6 +9,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import psutil
 import pytest
@@ -97,6 +98,7 @@ class Counting:
     key: str = "agents/counting"
     label: str = "the count"
     stack = None
+    facts: ClassVar = {}
 
     def run(self, checkpoint=None):
         lives = checkpoint.facts["lives"] if checkpoint else []

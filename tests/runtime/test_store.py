@@ -5,7 +5,8 @@ import pytest
 from fsspec.implementations.local import LocalFileSystem
 
 from vestige import UserError
-from vestige.runtime.store import UNGUESSABLE, Entry, Store, content_key
+from vestige.runtime.keys import UNGUESSABLE, content_key
+from vestige.runtime.store import Entry, Store
 from vestige_analysis.errors import Failure
 
 KEY = content_key("agents", 1, seed=1)

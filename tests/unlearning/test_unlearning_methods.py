@@ -10,7 +10,9 @@ import torch
 from offline_cases import WITH_CRITIC, logged, request_for, trained, weights
 from vestige.agents.d3rlpy import algos
 from vestige.agents.d3rlpy.settings import ALGORITHMS
-from vestige.probes.fits import fits
+from vestige.agents.formats import d3
+from vestige.probes.logged import probe_log
+from vestige.records.logs.dataset import Dataset
 from vestige.records.trajectories import Trajectories
 from vestige.unlearning import CONTROLS, METHODS
 from vestige.unlearning.relearn import relearn
@@ -37,9 +39,16 @@ def applied(name, algorithm="td3+bc", steps=10, forgotten=None, **settings):
     return request.agent
 
 
-def signal(agent, name, trajectories):
+def probed(agent, trajectories):
     torch.manual_seed(0)
-    return fits(agent, Trajectories(trajectories))[0][name]
+    return probe_log(d3.of_model(agent).fit_log(Dataset("log", [*trajectories])), Trajectories(trajectories), 0)
+
+
+def signal(agent, name, trajectories):
+    found = probed(agent, trajectories)
+    if name == "value":
+        return found["critic.value"]
+    return found["policy.log_prob"] if algos.is_discrete(agent) else -2 * np.log(found["behaviour.action_error"])
 
 
 @pytest.mark.parametrize("algorithm", WITH_CRITIC)
@@ -143,15 +152,19 @@ def test_the_controls_shift_every_value_alike_and_destroy_the_policy(algorithm):
 
 def test_the_signals_are_what_d3rlpys_public_calls_give():
     agent, data = trained("td3+bc", bound=2, options={"target_smoothing_sigma": 0.0})
-    signals, actions = fits(agent, Trajectories(data))
+    signals, spread = probed(agent, data), Trajectories(data).steps("actions").std(0)
     for number, one in enumerate(data):
         states, logged_actions = one.observations[: one.transitions], one.actions[: one.transitions]
         best = agent.predict(states)
         value, logged_value = agent.predict_value(states, best), agent.predict_value(states, logged_actions)
-        expected = [-np.log((((best - logged_actions) / 2) ** 2).mean()), value.mean(), (logged_value - value).mean()]
-        found = [signals[name][number] for name in ("action-fit", "value", "q-gap")]
+        expected = [
+            np.sqrt((((best - logged_actions) / spread) ** 2).mean()),
+            value.mean(),
+            (value - logged_value).mean(),
+        ]
+        found = [signals[name][number] for name in ("behaviour.action_error", "critic.value", "critic.regret")]
         np.testing.assert_allclose(found, expected, atol=1e-5)
-    np.testing.assert_allclose(actions[-len(best) :], best, atol=1e-5)
+    np.testing.assert_allclose(signals["chosen"][-len(best) :], best, atol=1e-5)
 
 
 @pytest.mark.parametrize("algorithm", ["td3+bc", "iql"])

@@ -22,8 +22,8 @@ from vestige import UserError
 from vestige.agents.advantages import Estimator
 from vestige.agents.formats.own import Methods
 from vestige.agents.outside import OutsideAgent
+from vestige.agents.rollouts import roll_out
 from vestige.cli import app
-from vestige.probes.rollouts import roll_out
 from vestige.records.members import membership, read_list
 from vestige.records.starts import draw_starts
 from vestige.records.tasks import online_task

@@ -131,13 +131,15 @@ def test_later_requests_the_purge_and_a_sharded_agent():
     listed = vestige.purge("second")
     assert [Path(name).relative_to(Path.cwd()).as_posix() for name in listed["files"] + listed["yours"]] == [
         "first/agent.d3",
-        "first/private/retained.csv",
+        *(f"first/private/{name}" for name in ("report.html", "results.json", "retained.csv")),
+        *(f"second/private/{name}" for name in ("report.html", "results.json")),
+        *(f"verified/private/{name}" for name in ("config.json", "report.html", "results.json")),
         "agent.d3",
         "log.csv",
     ]
     assert all(Path(name).exists() for names in listed.values() for name in names)
     CliRunner().invoke(app, purge, catch_exceptions=False)
-    assert vestige.purge("second") == {"files": [], "entries": [], "yours": listed["yours"]}
+    assert vestige.purge("second") == {"files": [], "entries": [], "yours": listed["yours"], "missing": []}
     left = [facts["saw"] for _, facts in Store("vestige-store").facts()]
     kept = {one.id for one in open_dataset("second/private/retained.csv").trajectories}
     assert (len(listed["entries"]) > 3, bool(left), all(map(kept.issuperset, left))) == (True, True, True)
@@ -170,7 +172,7 @@ def test_a_repeat_is_already_removed_and_writes_nothing():
     assert forget("agent.d3", "log.csv", "first", owners="user-3") == already
     assert (digests("first/agent.d3"), Path("next").exists()) == (before, False)
     assert forget(owners="user-3", method="retrain")["verdict"] == "exact"
-    assert vestige.purge("next")["files"] == [str(Path("first/agent.d3").absolute())]
+    assert vestige.purge("next")["files"][0] == str(Path("first/agent.d3").absolute())
 
 
 @pytest.mark.parametrize(
@@ -187,7 +189,7 @@ def test_a_repeat_is_already_removed_and_writes_nothing():
         ({"episodes": "whose.csv"}, "gives episode 5 to user-1"),
         ({"episodes": "5", "agent": "agent.d3", "ledger": "first/private/ledger.json"}, "use its latest agent"),
         ({"episodes": "5", "dataset": "narrow.csv"}, "have the shape (15,)"),
-        ({"episodes": "5", "agent": "moved.d3"}, "ledger is not beside it"),
+        ({"episodes": "5", "agent": "moved.d3", "store": "another"}, "ledger is not beside it"),
         ({"episodes": "5", "out": "first"}, "never overwritten"),
         ({"episodes": "5", "method": "scrubb"}, "there is no 'scrubb'"),
         ({"episodes": "5", "held_out": "log.csv"}, "not held out"),
@@ -236,7 +238,7 @@ def test_numbered_episodes_keep_their_numbers_and_a_users_own_method_runs():
             [Episode(*one.for_d3rlpy([16])) for one in [*data.trajectories, data.trajectories[2]]], file
         )
     Path("my_methods.py").write_text(python_in("docs/your-own.md", "request"))
-    options = {"method": "my_methods:fresh_head", "verify": False, "settings": {"steps": 5}}
+    options = {"method": "my_methods:fresh_head", "verify": False, "settings": {"steps": 5}, "store": "another"}
     results = forget("agent.d3", "log.h5", "one", episodes="2", **options)
     assert (results["verdict"], results["audit"], results["request"]["copies"]) == ("inconclusive", None, 1)
     assert not weights(d3rlpy.load_learnable("one/agent.d3")).equal(weights(d3rlpy.load_learnable("agent.d3")))

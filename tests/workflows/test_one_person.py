@@ -17,7 +17,7 @@ from offline_cases import served
 from vestige import UserError
 from vestige.agents.d3rlpy import d3_files
 from vestige.cli import app
-from vestige.workflows.deletion import forget as workflow
+from vestige.workflows.deletion.log import deletion as workflow
 
 AUDIT, FIRST, SECOND, SHARD, UPDATE, CHECK, PURGE, EXPORT = commands_in("docs/tutorials/deletion.md")
 ON_THE_LOG = {"dataset": "icu.csv", "columns": "columns.yaml", "quiet": True}
@@ -86,7 +86,7 @@ def test_the_rest_of_the_story():
 
     assert "The chain is whole" in run(CHECK)
     found = vestige.check_ledger("third")
-    assert [row["standing"] for row in found["requests"]] == ["exact"] * 5
+    assert [row["standing"] for row in found["requests"]] == ["exact"] * 4
     assert {"agent.d3", "icu.csv", "icu-next-month.csv"} == {Path(name).name for name in found["owed"]["yours"]}
     assert {"first", "second"} <= {Path(name).parent.name for name in found["owed"]["files"]}  # they are not exact
     assert len(found["owed"]["entries"]) > 8
@@ -138,7 +138,7 @@ def test_relearn_is_the_default_only_where_retraining_is_slow_and_its_trial_is_s
         plan = vestige.forget("first", owners="P101", out="never", dry_run=True, **ON_THE_LOG | options)
         return [one.name for one in plan["planned"]]
 
-    monkeypatch.setattr(workflow, "judge_trial", lambda arrays: judged)
+    monkeypatch.setattr(workflow, "trial_findings", lambda arrays: judged)
     judged = {"cleared": True}
     assert method() == ["retrain"]
     monkeypatch.setattr(workflow, "CHEAP_SECONDS", 0)

@@ -43,16 +43,16 @@ def test_an_audit(cluster):
 
 def test_an_unlearning_study(unlearned):
     shutil.copytree(unlearned / "store", "vestige-store")
-    settings = {"attacks": ATTACKS, "methods": "scrub", "controls": []}
+    settings = {"attacks": ATTACKS, "methods": "shrink-perturb", "controls": []}
     results = vestige.run("unlearning-smoke", SEED | settings, out="out", quiet=True)
     assert (results["kind"], list(results["methods"]), results["agents"]["trained"]) == (
         "unlearning",
-        ["none", "retrain", "scrub"],
+        ["none", "retrain", "shrink-perturb"],
         0,
     )
     assert all(list(method["views"])[:3] == ATTACKS for method in results["methods"].values())
     before = json.loads((unlearned / "run/results.json").read_text())
-    assert results["methods"]["scrub"]["auc"] == before["methods"]["shrink-perturb"]["auc"]
+    assert results["methods"]["shrink-perturb"]["auc"] == before["methods"]["shrink-perturb"]["auc"]
 
 
 @pytest.mark.parametrize("held_out", [None, "held.csv"])

@@ -1,6 +1,7 @@
 """`vestige protect`, `forget` for maps, and the offline study, from end to end."""
 
 import json
+import shutil
 from pathlib import Path
 
 import cloudpickle
@@ -124,8 +125,11 @@ def test_an_agent_that_learns_nothing_fails_the_gate_with_exit_3(stored):
     assert sorted(path.name for path in Path("out").iterdir()) == ["private", "report.html", "results.json"]
     failed = "out/private/failed/agent"
     assert open_agent(failed, None, False).format == "Vestige"
-    with pytest.raises(UserError, match="trained with remix"):
-        vestige.forget(failed, env=task, members="members.txt", seeds=stored[2][:1], out="again", quiet=True)
+    request = {"env": task, "members": "members.txt", "seeds": stored[2][:1], "quiet": True}
+    assert vestige.forget(failed, out="again", **request)["defence"] == "remix"
+    shutil.copytree(failed, "moved")
+    with pytest.raises(UserError, match="trained with remix and has no ledger"):
+        vestige.forget("moved", out="never", store="another", **request)
 
 
 @pytest.mark.parametrize("env", ["Corridor-v0", "Steered-v0"])
@@ -146,7 +150,7 @@ def test_a_copy_in_the_users_format_acts_like_its_teacher(library, env):
         as_agent(type("Teacher", (), {"policy": policy})()).fit(task),
         open_agent(str(path), None, True).fit(task),
     )
-    assert own_format.obstacle(student, task) is None
+    assert own_format.obstacle(student) is None
     starts = draw_starts(task, 200, np.random.default_rng(0))
     copy = open_agent(
         str(own_format.write_copy(student, teacher, starts, Path(), np.random.default_rng(0))), None, True
@@ -196,7 +200,7 @@ def test_without_owners_the_claim_is_for_an_episode_and_without_a_seed_a_secret_
 
 
 def test_cross_fit_on_a_log_takes_its_teachers_from_the_users_function(monkeypatch):
-    monkeypatch.setattr("vestige.workflows.audit.references.FEWEST_UPDATES", 150)
+    monkeypatch.setattr("vestige.workflows.audit.shadows.FEWEST_UPDATES", 150)
     results = on_ward("log_cases:by_heart", method="cross-fit", train="log_cases:train")
     assert (results["before"]["verdict"], results["after"]["verdict"] != "leaks") == ("leaks", True)
     assert results["cost"]["action_error"]["after"] < 1.3 * results["cost"]["action_error"]["before"]
@@ -206,7 +210,7 @@ def test_cross_fit_on_a_log_takes_its_teachers_from_the_users_function(monkeypat
     ("options", "message"),
     [
         ({"method": "remix"}, "defense.generator, or choose cross-fit"),
-        ({"method": "distill"}, "choose from remix"),
+        ({"method": "distill"}, "choose from dp-sgd, remix"),
         ({"method": "Cross_Fit", "epsilon": 8}, "gives no guarantee"),
         ({"settings": {"targets": 3}}, "only keys under"),
         ({"settings": {"defense.teachers": 4}}, "multiple of 3"),
@@ -257,7 +261,7 @@ def test_a_users_function_retrains_without_an_owners_seeds():
         cloudpickle.loads(Path("out/agent.pkl").read_bytes()).known == Table(n for n in range(40) if n % 4 != 1).known
     )
     with pytest.raises(UserError, match="Use --method retrain"):
-        vestige.forget("agent.pkl", env=CORRIDOR, members="members.txt", seeds="1", method="relearn", out="no", **how)
+        vestige.forget("out", env=CORRIDOR, members="members.txt", seeds="2", method="relearn", out="no", **how)
 
 
 def test_an_offline_study_sweeps_a_defence_beside_its_twin():
@@ -290,3 +294,16 @@ def test_a_simulator_beside_the_log_measures_the_return():
     results = protect("agent.d3", method="early-stopping", train_steps=50, max_auc=1, **logs)
     assert all(5 < value < 15 for value in results["cost"]["return"].values())  # about 1 for each step upright
     assert results["cost"]["return"]["before"] != results["cost"]["return"]["after"]
+
+
+def test_an_owner_of_seeds_that_only_an_audit_used_is_removed():
+    for name, seeds in ("members", range(40)), ("others", range(40, 80)):
+        Path(f"{name}.txt").write_text("seed,owner\n" + "".join(f"{seed},Site {seed // 2}\n" for seed in seeds))
+    Path("agent.pkl").write_bytes(cloudpickle.dumps(by_heart()))
+    how = {"train": "audit_cases:train_on_seeds", "trust_pickle": True, "store": "store", "quiet": True}
+    how |= {"env": CORRIDOR, "members": "members.txt", "non_members": "others.txt"}
+    vestige.audit("agent.pkl", shadows=2, out="audit", **how)
+    assert vestige.forget("agent.pkl", owners=["site 30"], out="out", **how)["verdict"] == "exact"
+    assert vestige.purge("out", delete=True)["entries"]
+    assert not Path("audit/private/exposure.csv").exists()
+    assert vestige.audit("out", shadows=0, out="later", **how)["lists"]["removed"] == 2

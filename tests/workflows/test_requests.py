@@ -113,7 +113,7 @@ def test_a_ledger_speaks_only_for_its_own_agent_and_a_repeat_gets_its_own_verdic
 
     shutil.copy("agent.d3", "first/agent.d3")
     with pytest.raises(UserError, match="never overwritten"):
-        forget("agent.d3", "Lee", "first")
+        forget("agent.d3", "Lee", "first", store="another")
 
 
 @pytest.mark.parametrize(

@@ -12,12 +12,12 @@ import vestige
 from offline_cases import logged
 from vestige import UserError
 from vestige.agents.agent import RandomAgent
+from vestige.agents.rollouts import log_episodes
 from vestige.probes import orl_critic
-from vestige.probes.rollouts import log_episodes
 from vestige.records.tasks import offline_task
 from vestige.records.trajectories import Trajectories, Trajectory
 from vestige.runtime.settings import merged, presets, read_settings
-from vestige.runtime.store import Entry
+from vestige.runtime.store import Entry, Store
 from vestige.unlearning import CONTROLS
 from vestige.workflows.unlearning.agents import StudyAgents
 from vestige.workflows.unlearning.config import USUAL_METHODS
@@ -43,9 +43,7 @@ def ids(trajectories):
 
 def test_a_study_reports_every_method_control_and_auditor(unlearned):
     results = json.loads((unlearned / "run/results.json").read_text())
-    assert (list(results["methods"]), list(results["controls"])) == ([*USUAL_METHODS, "scrub"], list(CONTROLS))
-    assert results["methods"]["scrub"] == results["methods"]["shrink-perturb"]
-    assert "scrub" not in (unlearned / "run/report.html").read_text()
+    assert (list(results["methods"]), list(results["controls"])) == ([*USUAL_METHODS], list(CONTROLS))
     assert [name for name, row in results["methods"].items() if row["verdict"] == "exact"] == ["retrain", "sharded"]
     assert results["failed_controls"] == []
     assert set(results["auditors"]) == {"trajauditor", "orl-auditor"}
@@ -54,7 +52,7 @@ def test_a_study_reports_every_method_control_and_auditor(unlearned):
     assert (original["seconds"], results["methods"]["retrain"]["time_share"]) == (0, 1)
     assert 0 < abs(original["discounted_return"]) != abs(original["return"])
     assert shifted["return"] == original["return"]
-    assert shifted["views"]["action-fit"] == original["views"]["action-fit"]
+    assert shifted["views"]["action_error"] == original["views"]["action_error"]
 
 
 def test_only_private_files_name_trajectories_or_the_seed(unlearned):
@@ -138,7 +136,7 @@ def test_a_users_dataset_is_studied_with_its_duplicates_merged(cluster, tmp_path
     data, poisoned = results["data"], "data.poison" in more
     assert data["retained"] + (0 if poisoned else data["forgotten"] + data["unseen"]) == 20
     assert list(results["methods"]) == ["none", "retrain", "trajdeleter"]
-    assert "imitator-fit" in results["methods"]["none"]["views"]
+    assert {"imitator_error", "log_odds"} & results["methods"]["none"]["views"].keys()
     page = (tmp_path / "run/report.html").read_text()
     assert ("Poison, harm and recovery" in page) == poisoned == (results["methods"]["none"]["retained"] is None)
     assert "ward-nine" not in page + json.dumps(results)
@@ -208,7 +206,7 @@ def test_a_request_changes_only_the_shards_that_it_touches():
 def test_an_agent_without_a_critic_gets_the_methods_that_need_none(cluster, tmp_path, blank_figures, algorithm):
     settings = {"agent.algorithm": algorithm, "agent.steps": 4, "agent.batch_size": 4, "unlearning.steps": 1}
     results = vestige.run("unlearning-smoke", settings, out=tmp_path / "run", store=tmp_path / "store", quiet=True)
-    assert {*results["methods"]} == {"none", "retrain", "fine-tune", "shrink-perturb", "scrub", "sharded"}
+    assert {*results["methods"]} == {"none", "retrain", "fine-tune", "shrink-perturb", "sharded"}
     assert ([*results["controls"]], [*results["auditors"]]) == (["reseeded", "destroyed"], ["orl-auditor"])
     assert results["methods"]["sharded"]["verdict"] == "exact"
     with pytest.raises(vestige.UserError, match="trajdeleter needs a critic"):
@@ -222,3 +220,12 @@ def test_u_lira_applies_the_method_to_each_reference(unlearned, tmp_path, blank_
     assert results["agents"]["trained"] == 1 + 4
     assert all("u-lira" in row["views"] for row in results["methods"].values())
     assert "can tell who left" in (tmp_path / "run/report.html").read_text()
+
+
+@pytest.mark.long
+def test_the_store_notes_the_private_files_of_a_sweeps_trials(cluster, tmp_path):
+    settings = dumped("CartPole-v1", tmp_path / "log.h5") | {"controls": [], "methods": "trajdeleter"}
+    settings |= {"agent.algorithm": "discrete-cql", "sweep.confirmations": 0}
+    vestige.sweep("unlearning-smoke", settings, out=tmp_path / "run", store=tmp_path / "store", quiet=True)
+    (note,) = Store(tmp_path / "store").documents("files").values()
+    assert {*map(str, tmp_path.glob("run/private/trials/*/private/exposure.csv"))} & note["files"].keys()

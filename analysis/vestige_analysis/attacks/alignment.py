@@ -62,7 +62,10 @@ class Alignment:
     def __init__(self, episodes: LoggedSteps, references: Sequence[StepAnswers], answered: set[str]) -> None:
         """`answered` names what the suspects answer too."""
         steps, answered = episodes.audited_steps, answered & references[0].keys()
-        self._episodes, self._known = episodes, {name: np.array([one[name] for one in references]) for name in answered}
+        self._episodes, self._known = (
+            episodes,
+            {name: np.array([reference[name] for reference in references]) for name in answered},
+        )
         self._acts = "probabilities" if "probabilities" in answered else "actions"
         gaps = episodes.actions[steps] - self._known[self._acts][:, steps]
         # What the episodes share, any agent may be better or worse at. But it is also where one person's habits lie.

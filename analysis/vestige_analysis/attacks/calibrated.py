@@ -20,13 +20,15 @@ def _calibrated(description: str, needs: Access, out_only: bool = False, asks: A
 
     def compare(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: np.random.Generator) -> Scores:
         table, member = (
-            signal_table([*targets, *(one.signals for one in shadows)]),
-            np.array([one.member for one in shadows]),
+            signal_table([*targets, *(shadow.signals for shadow in shadows)]),
+            np.array([shadow.member for shadow in shadows]),
         )
         if asks == "thorough" and "queries" in vars(targets[0]):
             table = np.concatenate([table, query_table(shadows, targets)], axis=2)
         elif asks == "thorough" and needs == "values":
-            raise UserError("chosen-queries runs only in a study on MultiRoom, DoorKey, LavaCrossing or FourRooms")
+            raise UserError(
+                "chosen-queries needs Vestige's own PPO agents, on MultiRoom, DoorKey, LavaCrossing or FourRooms"
+            )
         caution = THOROUGH if asks == "thorough" else REGULARISATION
         return likelihood_ratios(table[: len(targets)], table[len(targets) :], member, out_only, caution)
 
@@ -73,11 +75,11 @@ def residual_scores(references: Sequence[Shadow], targets: Sequence[Signals]) ->
     """For each signal by itself, how far a record lies from what the references give when they never saw it.
 
     The calibrated attack learns what ordinary training leaves behind. Unlearning can leave other marks, such as values
-    that are too low, which these scores catch. `oddness` asks only how unusual a record is.
+    that are too low, which these scores catch. `unusual` asks only how unusual a record is.
     """
-    known = standardised(signal_table([one.signals for one in references]))
-    member = np.array([one.member for one in references])
+    known = standardised(signal_table([reference.signals for reference in references]))
+    member = np.array([reference.member for reference in references])
     inside, outside = Moments.of(known, member), Moments.of(known, ~member)
     residuals = (standardised(signal_table(targets)) - record_means(inside, outside)[1]) / np.sqrt(inside.variance)
     by_signal = {name: residuals[..., column] for column, name in enumerate(named_signals(targets[0]))}
-    return by_signal | {"oddness": (residuals**2).mean(-1)}
+    return by_signal | {"unusual": (residuals**2).mean(-1)}

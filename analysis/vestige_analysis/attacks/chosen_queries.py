@@ -19,7 +19,11 @@ SMOOTHING, NUGGET, POLICY_WEIGHT, PRIOR_PRECISION, TINY = 3, 0.01, 0.5, 4, 1e-12
 def query_table(shadows: Sequence[Shadow], targets: Sequence[Signals]) -> np.ndarray:
     """(targets and then shadows, records, signals). Each shadow is held against the others, as a target is."""
     asked = [one.queries for one in (*targets, *(shadow.signals for shadow in shadows))]
-    member, known, records = np.array([one.member for one in shadows]), asked[len(targets) :], len(shadows[0].member)
+    member, known, records = (
+        np.array([shadow.member for shadow in shadows]),
+        asked[len(targets) :],
+        len(shadows[0].member),
+    )
     if len(shadows) < FEWEST_SHADOWS:
         return np.empty((len(asked), records, 0))
 

@@ -19,7 +19,7 @@ def sign_of(name: str) -> int:
 
 def signal_table(agents: Sequence[Signals]) -> np.ndarray:
     """(agents, records, signals), with the signals in the order of `named_signals`."""
-    return np.array([np.column_stack([*named_signals(one).values()]) for one in agents])
+    return np.array([np.column_stack([*named_signals(agent).values()]) for agent in agents])
 
 
 def named_signals(signals: Signals) -> Columns:
@@ -27,7 +27,7 @@ def named_signals(signals: Signals) -> Columns:
     if signals.logged and (signals.shows("probabilities") or "behaviour" in vars(signals)):
         return {
             name: one
-            for group in ("behaviour", "policy", "critic")
+            for group in ("behaviour", "policy", "critic", "white_box")
             for name, one in vars(signals).get(group, {}).items()
         }
     columns = _behaviour(signals)
@@ -71,7 +71,7 @@ def _occurrences(labels: np.ndarray) -> np.ndarray:
 
 def signal_columns(names: Sequence[str], ids: Sequence[str], agents: Sequence[Signals], member: np.ndarray) -> Columns:
     """A row for each agent and record. `member` has the shape (agents, records)."""
-    each = [named_signals(one) for one in agents]
+    each = [named_signals(agent) for agent in agents]
     head = {"agent": np.repeat(names, len(ids)), "record": np.tile(ids, len(names)), "member": np.ravel(member)}
     return head | {
         name: np.concatenate([one[name] for one in each]) for name in each[0] if all(name in one for one in each)

@@ -13,7 +13,6 @@ from matplotlib.figure import Figure
 from matplotlib.image import imsave
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator
 
-from vestige_analysis.reports.tables import shown_once
 from vestige_analysis.results import Fields, Results
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -35,7 +34,7 @@ def series_style(number: int) -> Fields:
 def drawn(draw: Callable[[Results], Figure], results: Results, form: str) -> bytes:
     undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(form)
     with matplotlib.rc_context(STYLE), io.BytesIO() as file:
-        draw(shown_once(results)).savefig(file, format=form, metadata=undated)
+        draw(results).savefig(file, format=form, metadata=undated)
         return file.getvalue()
 
 

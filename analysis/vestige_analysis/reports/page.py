@@ -10,7 +10,6 @@ import jinja2
 from matplotlib.figure import Figure
 
 from vestige_analysis.reports import figures, sweep_figures, wording
-from vestige_analysis.reports.tables import shown_once
 from vestige_analysis.results import Results, flattened
 from vestige_analysis.verdicts import leaks, sweep
 
@@ -23,7 +22,7 @@ HEADLINES = {
 
 def render_report(results: Results, drawn: dict[str, bytes] | None = None) -> str:
     """`drawn` keeps the figures, for another page of the same findings."""
-    results, drawn = shown_once(results), {} if drawn is None else drawn
+    drawn = {} if drawn is None else drawn
     loader = jinja2.PackageLoader("vestige_analysis.reports")
     pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     pages.filters |= {"number": "{:.2f}".format, "percent": "{:z.0%}".format, "count": "{:,}".format}

@@ -12,10 +12,11 @@ import numpy as np
 from jinja2 import UndefinedError
 
 from vestige_analysis.errors import Failure, UserError, check_format
+from vestige_analysis.migrations import upgraded
 from vestige_analysis.reports import figures, tables
 from vestige_analysis.reports.page import drawings, render_report
 from vestige_analysis.reports.table_files import WRITERS, as_csv
-from vestige_analysis.results import FORMAT, Fields, Results, upgraded
+from vestige_analysis.results import FORMAT, Fields, Results
 
 RESULTS, REPORT, CONFIG, EXPOSURE, PRIVATE = "results.json", "report.html", "config.json", "exposure.csv", "private"
 TRIALS, EXPORT, SIGNALS, LEDGER = "trials.csv", "export", "signals.npz", "ledger.json"

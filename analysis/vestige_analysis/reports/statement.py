@@ -25,6 +25,12 @@ OLD_AGENT = (
 
 def statement(results: Results) -> str:
     request, verdict = results["request"], results["verdict"]
+    if request["owners"] and not request["episodes"]:
+        return (
+            f"On {request['date']}, Vestige found that the training data held no episode of the person, and made "
+            "the agent again from that data. They had been held out for an audit, whose shadow agents and private "
+            "results `vestige purge` deletes."
+        )
     if not request["episodes"]:
         kept_out = "Everyone whom an earlier request removed was left out."
         return f"On {request['date']}, the agent was trained again on {request['retained']:,} episodes. {kept_out}"

@@ -4,12 +4,11 @@ import json
 from collections.abc import Sequence
 
 from vestige_analysis.reports.table_files import as_csv
-from vestige_analysis.results import Fields, Results, former_names
+from vestige_analysis.results import Fields, Results
 from vestige_analysis.verdicts.sweep import headline
 
 
 def tables(results: Results) -> dict[str, list[Fields]]:
-    results = shown_once(results)
     if results["kind"] == "sweep":
         found = {key: [_trial(one, results["method"]) for one in results[key]] for key in ("trials", "confirmations")}
         found["settings"] = [_setting(setting) for setting in results["settings"]]
@@ -25,23 +24,6 @@ def tables(results: Results) -> dict[str, list[Fields]]:
     if matrix := results.get("leaderboard") or results.get("matrix"):
         found |= _of_matrix(matrix)
     return {name: rows for name, rows in found.items() if rows}
-
-
-def shown_once(results: Results) -> Results:
-    """A page or a table shows each method under one name."""
-    return former_names(results, listed=False) if results["kind"] in ("unlearning", "sweep") else results
-
-
-def exposure_csv(table: Sequence[Fields]) -> str:
-    """A line for each record and target."""
-    names = [field for field in table[0] if field not in ("exposure", "member", "scores")]
-    lines, taken = [], {*table[0], "target"}
-    for row in table:
-        for target, member in enumerate(row["member"]):
-            scores = {f"{name} score" if name in taken else name: own[target] for name, own in row["scores"].items()}
-            about = {name: row[name] for name in [*names, "exposure"]}
-            lines.append(about | {"target": target + 1, "member": int(member)} | scores)
-    return as_csv(lines)
 
 
 def _ranged(name: str, value: float | None, interval: Sequence[float] | None) -> Fields:
@@ -106,3 +88,15 @@ def _setting(setting: Results) -> Fields:
 def _difference(row: Results) -> Fields:
     head = {key: row[key] for key in ("run", "measure", "baseline", "value")}
     return head | _ranged("difference", row["difference"], row["interval"]) | {"paired": row["paired"]}
+
+
+def exposure_csv(table: Sequence[Fields]) -> str:
+    """A line for each record and target."""
+    names = [field for field in table[0] if field not in ("exposure", "member", "scores")]
+    lines, taken = [], {*table[0], "target"}
+    for row in table:
+        for target, member in enumerate(row["member"]):
+            scores = {f"{name} score" if name in taken else name: own[target] for name, own in row["scores"].items()}
+            about = {name: row[name] for name in [*names, "exposure"]}
+            lines.append(about | {"target": target + 1, "member": int(member)} | scores)
+    return as_csv(lines)

@@ -76,3 +76,17 @@ def next_step(results: Results) -> str:
     if references["kind"] in ("none", "clones"):
         return "run this again with --trainer module:function, for attacks that learn from agents like yours."
     return "run this with --max-auc 0.6 before each release. It exits with 3 unless a larger leak is ruled out."
+
+
+def about_the_total(total: Results | None) -> str | None:
+    """The privacy budget that the agents of one line have spent."""
+    if not total:
+        return None
+    if total["agents"] == 1:
+        return "It is the first agent of its line to spend any budget: ε = {epsilon:.3g} at δ = {delta:g}.".format(
+            **total
+        )
+    return (
+        "Its line has {agents} private agents. Against whoever holds them all, the guarantee is the total: "
+        "ε = {epsilon:.3g} at δ = {delta:g} for each {unit}."
+    ).format(**total)

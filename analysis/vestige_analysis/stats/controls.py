@@ -4,14 +4,14 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from vestige_analysis.results import Fields
+from vestige_analysis.results.release import Control
 from vestige_analysis.stats import intervals
 from vestige_analysis.stats.surest import surest_guesses
 
 CONTROL_RISK = 0.05
 
 
-def agent_free_control(features: np.ndarray, member: np.ndarray) -> tuple[Fields, str | None]:
+def agent_free_control(features: np.ndarray, member: np.ndarray) -> tuple[Control, str | None]:
     """The control's AUC, and the doubt that it raises, if any."""
     control = measured_control(guessed_from_features(features, member), member)
     doubt = (
@@ -21,7 +21,7 @@ def agent_free_control(features: np.ndarray, member: np.ndarray) -> tuple[Fields
     return control, doubt if control["auc_interval"][0] > 0.5 else None
 
 
-def measured_control(scores: np.ndarray, member: np.ndarray) -> Fields:
+def measured_control(scores: np.ndarray, member: np.ndarray) -> Control:
     """A few members may differ where the rest do not, so a control's surest guesses count too."""
     auc, surest = intervals.auc(scores, member), surest_guesses(scores, member, CONTROL_RISK)
     return {"auc": auc.mean, "auc_interval": list(auc.interval()), "surest": surest}

@@ -5,11 +5,11 @@ so their guesses add up.
 """
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from scipy import optimize, special, stats
 
+from vestige_analysis.results.release import EpsilonBound
 from vestige_analysis.signals import Scores
 
 GUESSED_SHARES = (0.1, 0.5, 1.0)  # of the records, fixed before any score is seen
@@ -18,11 +18,11 @@ MAX_EPSILON, MAX_MU = 30, 20
 
 def strongest_bound(
     scores: Mapping[str, Scores], member: np.ndarray, delta: float, risk: float, gaussian: bool = False
-) -> dict[str, Any]:
+) -> EpsilonBound:
     """The best bound over all attacks and numbers of guesses, corrected for trying them all."""
     shuffled = np.random.default_rng(0).permutation(member.shape[1])  # ties must not follow an order by label
     member = member[:, shuffled]
-    trials: list[dict[str, Any]] = []
+    trials: list[EpsilonBound] = []
     for name, attack in scores.items():
         ranked = np.take_along_axis(member, np.argsort(attack.values[:, shuffled], kind="stable"), axis=1)
         for share in GUESSED_SHARES:

@@ -1,6 +1,6 @@
 """How exposed each record is. All of this names records, and belongs in private/."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -9,7 +9,9 @@ from vestige_analysis.signals import Scores, Shadow, Signals
 from vestige_analysis.stats.surest import above_non_members
 
 
-def exposure_table(names: list[Fields], scores: dict[str, Scores], member: np.ndarray, strongest: str) -> list[Fields]:
+def exposure_table(
+    names: list[Fields], scores: Mapping[str, Scores], member: np.ndarray, strongest: str
+) -> list[Fields]:
     """A row for each record, the most exposed first. `names` holds the fields that identify each.
 
     A member's exposure is the share of non-members that the strongest attack scores lower, ties counting half,
@@ -40,8 +42,8 @@ def exposed_steps(target: Signals, shadows: Sequence[Shadow], member: np.ndarray
     Without references, it is held against its own mean error on the non-members' steps.
     """
     record = np.repeat(np.arange(len(member)), target.lengths.ravel())
-    unseen = np.array([~one.member[record] for one in shadows], bool).reshape(-1, len(record))
-    usual = np.array([one.signals.errors for one in shadows]).reshape(unseen.shape).sum(0, where=unseen)
+    unseen = np.array([~shadow.member[record] for shadow in shadows], bool).reshape(-1, len(record))
+    usual = np.array([shadow.signals.errors for shadow in shadows]).reshape(unseen.shape).sum(0, where=unseen)
     usual = np.where(unseen.any(0), usual / np.maximum(unseen.sum(0), 1), target.errors[~member[record]].mean())
     # The gap alone would list steps that no agent comes near.
     gain = np.where(member[record], (usual - target.errors) * (usual / (usual + 4 * target.errors + 1e-12)), 0)

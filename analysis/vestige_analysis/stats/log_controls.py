@@ -10,7 +10,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import scale
 
-from vestige_analysis.results import Fields
+from vestige_analysis.results.release import DifferingFeature
 from vestige_analysis.stats import intervals
 
 FOLDS, MOST_STEPS, MOST_COLUMNS = 4, 30_000, 200
@@ -43,11 +43,14 @@ def thinned(columns: np.ndarray) -> np.ndarray:
     return columns[:, :: -(-columns.shape[1] // MOST_COLUMNS)]
 
 
-def differing_features(features: np.ndarray, names: Sequence[str], member: np.ndarray, level: float) -> list[Fields]:
+def differing_features(
+    features: np.ndarray, names: Sequence[str], member: np.ndarray, level: float
+) -> list[DifferingFeature]:
     """Those that differ most, if clearly so even after trying them all."""
     aucs = intervals.auc(features.T, np.tile(member, (len(names), 1))).per_target
-    found = []
+    found: list[DifferingFeature] = []
     for column in np.argsort(-abs(aucs - 0.5))[:NAMED]:
         low, high = intervals.auc(features[None, :, column], member[None]).interval(1 - (1 - level) / len(names))
-        found += [{"feature": names[column], "auc": float(aucs[column])}] * (not low <= 0.5 <= high)
+        if not low <= 0.5 <= high:
+            found.append({"feature": names[column], "auc": float(aucs[column])})
     return found

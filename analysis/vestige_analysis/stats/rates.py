@@ -4,7 +4,7 @@ import numpy as np
 from scipy import stats
 from sklearn.metrics import roc_curve
 
-from vestige_analysis.results import Fields
+from vestige_analysis.results.release import RateAtCut
 from vestige_analysis.stats.intervals import widened
 
 CONFIDENCE = 0.95
@@ -24,12 +24,12 @@ def curve(scores: np.ndarray, member: np.ndarray) -> dict[str, list[float]]:
     return {"fpr": rates.tolist(), "tpr": roc(scores, member, rates).round(4).tolist()}
 
 
-def at_low_rates(scores: np.ndarray, member: np.ndarray) -> list[Fields]:
+def at_low_rates(scores: np.ndarray, member: np.ndarray) -> list[RateAtCut]:
     counts = _distinct(member), _distinct(~member)
     return [_at_rate(scores, member, rate, *counts) for rate in LOW_RATES if rate >= lowest_rate(member)]
 
 
-def at_one_percent(scores: np.ndarray, member: np.ndarray) -> Fields | None:
+def at_one_percent(scores: np.ndarray, member: np.ndarray) -> RateAtCut | None:
     """With too few records, several targets may still give enough pairs of record and target.
 
     The rate then speaks of the records of this pool, and not of others like them.
@@ -40,7 +40,7 @@ def at_one_percent(scores: np.ndarray, member: np.ndarray) -> Fields | None:
     return None
 
 
-def _at_rate(scores: np.ndarray, member: np.ndarray, rate: float, members: int, others: int) -> Fields:
+def _at_rate(scores: np.ndarray, member: np.ndarray, rate: float, members: int, others: int) -> RateAtCut:
     """The interval is Clopper and Pearson's, at the strictest and the laxest cut that might have the stated rate."""
     fewest, most = stats.binom.ppf([1 - CONFIDENCE, CONFIDENCE], others, rate)
     strict, estimate, lax = roc(scores, member, np.array([max(fewest - 1, 0) / others, rate, most / others]))

@@ -8,7 +8,7 @@ Arrays have one row per target and one column per record. docs/statistics.md giv
 import numpy as np
 from scipy import signal, stats
 
-from vestige_analysis.results import SurestGuesses
+from vestige_analysis.results.release import SurestGuesses
 
 # For each number of non-members that may be accused, its share of the risk of a false alarm.
 FALSE_ACCUSATIONS = {0: 0.55, 3: 0.15, 15: 0.15, 63: 0.15}

@@ -1,11 +1,12 @@
 """Set runs beside the first. Where two share their records and memberships, the difference is paired."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from vestige_analysis.results import ComparisonResult, Fields, Results, former_names, header
+from vestige_analysis.results import Fields, Results, header
+from vestige_analysis.results.comparison import ComparisonResult, Difference, Matrix
 from vestige_analysis.stats import intervals
 from vestige_analysis.verdicts.matrix import matrix_of
 
@@ -19,15 +20,21 @@ def comparable(runs: Mapping[str, Results]) -> bool:
 def compare(runs: Mapping[str, Results]) -> ComparisonResult:
     """Pairing takes a run's private results. The comparison itself names no record."""
     (baseline, first), *others = runs.items()
-    rows = [row | {"run": name} for name, run in others for row in _differences(first, run)]
-    return {"kind": "comparison", **header(), "baseline": baseline, "differences": rows, "matrix": matrix_of(runs)}
+    rows = [cast(Difference, row | {"run": name}) for name, run in others for row in _differences(first, run)]
+    return {
+        "kind": "comparison",
+        **header(),
+        "baseline": baseline,
+        "differences": rows,
+        "matrix": cast(Matrix, matrix_of(runs)),
+    }
 
 
 def _differences(first: Results, second: Results) -> list[Fields]:
     kind, rows = COMPARED[first["kind"]], []
     before, after = _records(first), _records(second)
     paired = bool(before) and [(r["id"], r["member"]) for r in before] == [(r["id"], r["member"]) for r in after]
-    for name in former_names({name: None for name in first[kind] if name in second[kind]}, listed=False):
+    for name in [name for name in first[kind] if name in second[kind]]:
         one, other = first[kind][name], second[kind][name]
         gap = intervals.difference_interval(_auc(after, name), _auc(before, name)) if paired else None
         aucs = [(row["auc"], row["auc_interval"]) for row in (one, other)]

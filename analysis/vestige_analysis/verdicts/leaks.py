@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from vestige_analysis.results import Fields, Interval, Results, SingledOut, SurestGuesses
+from vestige_analysis.results import Interval, Results, Verdict
+from vestige_analysis.results.release import SingledOut, SurestGuesses
 from vestige_analysis.signals import Access, within
 from vestige_analysis.stats.surest import SINGLING_OUT_FPR, beyond_even_leak
 
@@ -106,10 +107,10 @@ class Judge:
             "attacks miss, may remain."
         )
 
-    def release(self, outcomes: Sequence[Outcome], access: Access) -> Fields:
+    def release(self, outcomes: Sequence[Outcome], access: Access) -> Verdict:
         """The verdict for someone who has this access and no more."""
         possible = [outcome for outcome in outcomes if outcome.needs and within(outcome.needs, access)]
-        verdict, reason = self(possible) if possible else (None, None)
+        verdict, reason = self(possible) if possible else ("", "")
         if verdict != "leaks" and all(outcome.needs != access for outcome in possible):
             verdict, reason = "inconclusive", f"No attack that reads {access} was run."
         return {"verdict": verdict, "reason": reason}

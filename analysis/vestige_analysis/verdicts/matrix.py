@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from vestige_analysis.results import Fields, Results, former_names
+from vestige_analysis.results import Fields, Results
 from vestige_analysis.verdicts.unlearning import CALIBRATED, U_LIRA
 
 SHOWN = ("auc", "auc_interval", "tpr_at_1_percent")
@@ -42,7 +42,7 @@ def defence_row(run: Results, name: str | None = None) -> Fields:
 def method_rows(run: Results) -> list[Fields]:
     """An auditor that only says yes or no has the AUC of that answer, on forgotten against never-seen trajectories."""
     rows, tests = [], [CALIBRATED, *run["config"].get("attacks", ()), U_LIRA]
-    for name, method in former_names(run["methods"], listed=False).items():
+    for name, method in run["methods"].items():
         views = {test: method["views"][test] for test in tests if test in method["views"]}
         cells = {test: {"auc": one["auc"], "auc_interval": one.get("auc_interval")} for test, one in views.items()}
         cells[CALIBRATED] = _cell(method)

@@ -1,6 +1,7 @@
 """The gate of `protect`: whether the new agent may be shipped, and if not, what would help."""
 
-from vestige_analysis.results import Fields, Results
+from vestige_analysis.results import Results
+from vestige_analysis.results.audit import ProtectionGate
 from vestige_analysis.verdicts.leaks import outcomes_in, standing_out
 
 STRONGER = {
@@ -21,7 +22,7 @@ def undecided(audit: Results) -> bool:
     return not audit["gate"]["passed"] and not _objection(audit)
 
 
-def gate(method: str, after: Results, replicas: Results | None, copy: Results | None, learned: bool) -> Fields:
+def gate(method: str, after: Results, replicas: Results | None, copy: Results | None, learned: bool) -> ProtectionGate:
     """`replicas` pool the agent with others that were made in the same way. `copy` audits it in its own format."""
     stronger, decisive = STRONGER.get(method, OTHERWISE), (replicas or after)["gate"]
     shown = f"every attack's AUC is shown to be under {decisive['bound']:.2f}"
@@ -46,8 +47,14 @@ def gate(method: str, after: Results, replicas: Results | None, copy: Results | 
         advice = None
     else:
         reason, advice = f"For this very agent, {shown}.", None
-    found = {"max_auc": decisive["max_auc"], "bound": decisive["bound"], "basis": "method" if replicas else "agent"}
-    return found | {"passed": not advice, "reason": reason, "advice": advice}
+    return {
+        "max_auc": decisive["max_auc"],
+        "bound": decisive["bound"],
+        "basis": "method" if replicas else "agent",
+        "passed": not advice,
+        "reason": reason,
+        "advice": advice,
+    }
 
 
 def _objection(audit: Results) -> str | None:

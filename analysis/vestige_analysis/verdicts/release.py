@@ -5,15 +5,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from vestige_analysis.results import Fields, Gate, ReleaseFindings, SurestGuesses
+from vestige_analysis.evidence import FALSE_ALARMS, ReleaseEvidence
+from vestige_analysis.results import Fields
+from vestige_analysis.results.release import (
+    AttackFindings,
+    Curves,
+    FurtherTests,
+    Gate,
+    OneRunBounds,
+    Release,
+    ReleaseFindings,
+    Sample,
+    Tested,
+)
 from vestige_analysis.signals import Access, Scores, within
 from vestige_analysis.stats import epsilon, intervals, rates
 from vestige_analysis.stats.rates import cross_fitted_calls
 from vestige_analysis.stats.surest import most_singled_out, surest_guesses
 from vestige_analysis.verdicts.leaks import Judge, Outcome, outcomes_in, singled_out, standing_out
 
-FALSE_ALARMS = 0.05
-TOLERATED_AUC = 0.6
 BINS = 10
 USUAL_DELTA = 1e-5
 RELEASES: dict[str, Access] = {
@@ -24,56 +34,48 @@ RELEASES: dict[str, Access] = {
 }
 
 
-def judge_release(
-    scores: Mapping[str, Scores],
-    member: np.ndarray,
-    tolerated_auc: float = TOLERATED_AUC,
-    *,
-    doubt: str | None = None,
-    unfit: str | None = None,
-    controls: Sequence[SurestGuesses] = (),
-    control_auc: float = 0.5,
-    single_signals: tuple[Mapping[str, Scores], np.ndarray] | None = None,
-    canaries: int = 0,
-    independent: bool = False,
-    fair_coins: bool = False,
-    delta: float = 0,
-    access: Access = "values",
-    noun: str = "record",
-    gated: bool = False,
-) -> ReleaseFindings:
-    """Aggregate findings that name no record. `Judge` explains `doubt`, `unfit` and the controls.
-
-    `single_signals` are further scores with their own memberships, which may cover more records than `scores` do.
-    The first records, as many as `canaries`, were made unusual, and are also judged by themselves.
-    `independent` says that each target's members were drawn without regard to the other targets'.
-    `access` is the most that the agent shows: a release beyond it is not judged.
-    """
-    pooled = independent or fair_coins
+def judge_release(evidence: ReleaseEvidence) -> ReleaseFindings:
+    """Aggregate findings that name no record."""
+    scores, member, canaries, noun = evidence.scores, evidence.member, evidence.canaries, evidence.noun
+    single_signals, fair_coins, delta = evidence.single_signals, evidence.fair_coins, evidence.delta
+    pooled = evidence.independent or fair_coins
     planted = _planted(scores, member, canaries)
     further = {name: group for name, group in {"single_signals": single_signals, "canaries": planted}.items() if group}
     # Half of the risk goes to the attacks' AUCs. Their surest guesses share the rest with the further groups.
     level, risk = 1 - FALSE_ALARMS / len(scores), FALSE_ALARMS / 2 / (1 + len(further))
-    attacks = {
-        name: _tested(attack, member, level, risk / len(scores), pooled) | _curves(attack, member)
+    attacks: dict[str, AttackFindings] = {
+        name: {**_tested(attack, member, level, risk / len(scores), pooled), **_curves(attack, member)}
         for name, attack in scores.items()
     }
-    sample = {"targets": len(member), "records": member.shape[1], "lowest_fpr": rates.lowest_rate(member)}
-    sample |= {"members": int(member.sum()), "non_members": int((~member).sum())}
+    sample: Sample = {
+        "targets": len(member),
+        "records": member.shape[1],
+        "lowest_fpr": rates.lowest_rate(member),
+        "members": int(member.sum()),
+        "non_members": int((~member).sum()),
+    }
     sections = {name: _further_tests(group[0], group[1], risk, pooled) for name, group in further.items()}
     outcomes = outcomes_in({"sample": sample, "attacks": attacks, **sections})
 
-    judge = Judge(tolerated_auc, noun, doubt, unfit, controls, control_auc, len(member))
+    judge = Judge(
+        evidence.tolerated_auc,
+        noun,
+        evidence.doubt,
+        evidence.unfit,
+        evidence.controls,
+        evidence.control_auc,
+        len(member),
+    )
     verdict, reason = judge(outcomes)
     declared = all(attack.needs for attack in scores.values())
-    release = {
-        name: judge.release(outcomes, needs) | {"strongest": _strongest(outcomes[: len(attacks)], needs)}
+    release: dict[str, Release] = {
+        name: {**judge.release(outcomes, needs), "strongest": _strongest(outcomes[: len(attacks)], needs)}
         for name, needs in RELEASES.items()
-        if declared and within(needs, access)
+        if declared and within(needs, evidence.access)
     }
     findings: ReleaseFindings = {
         "verdict": verdict,
-        "reason": reason,
+        "reason": reason + evidence.remark,
         "strongest": str(_strongest(outcomes[: len(attacks)])),
         "noun": noun,
         "doubt": judge.obstacle(outcomes),
@@ -89,11 +91,16 @@ def judge_release(
     if planted:
         alone = [replace(outcome, planted=False) for outcome in outcomes if outcome.planted]
         verdict, reason = replace(judge, noun=f"planted {noun}")(alone)
-        about = {"records": canaries, "verdict": verdict, "reason": reason, "strongest": _strongest(alone)}
-        findings["canaries"] = about | sections["canaries"]
+        findings["canaries"] = {
+            "records": canaries,
+            "verdict": verdict,
+            "reason": reason,
+            "strongest": _strongest(alone),
+            **sections["canaries"],
+        }
         if fair_coins:
             findings["canaries"]["epsilon"] = _one_run(scores, member[:, :canaries], delta or USUAL_DELTA)
-    if gated:
+    if evidence.gated:
         findings["gate"] = _gate(judge, outcomes)
     return findings
 
@@ -128,29 +135,30 @@ def _planted(scores: Mapping[str, Scores], member: np.ndarray, count: int) -> tu
     return own, member[mixed, :count]
 
 
-def _one_run(scores: Mapping[str, Scores], member: np.ndarray, delta: float) -> Fields:
+def _one_run(scores: Mapping[str, Scores], member: np.ndarray, delta: float) -> OneRunBounds:
     """For each target by itself, the bounds on ε that its planted records give."""
     alone = [
         {name: Scores(attack.values[[target], : member.shape[1]]) for name, attack in scores.items()}
         for target in range(len(member))
     ]
-    return {"delta": delta} | {
-        name: [
-            epsilon.strongest_bound(own, side[None], delta, FALSE_ALARMS, gaussian)["epsilon"]
-            for own, side in zip(alone, member, strict=True)
+
+    def bounds(gaussian: bool) -> list[float]:
+        each = zip(alone, member, strict=True)
+        return [
+            epsilon.strongest_bound(own, side[None], delta, FALSE_ALARMS, gaussian)["epsilon"] for own, side in each
         ]
-        for name, gaussian in (("any_training", False), ("gaussian", True))
-    }
+
+    return {"delta": delta, "any_training": bounds(False), "gaussian": bounds(True)}
 
 
-def _further_tests(scores: Mapping[str, Scores], member: np.ndarray, risk: float, pooled: bool) -> Fields:
+def _further_tests(scores: Mapping[str, Scores], member: np.ndarray, risk: float, pooled: bool) -> FurtherTests:
     """The AUCs take half of the risk, which is one end of their intervals, and the surest guesses the other half."""
     each = risk / len(scores)
     attacks = {name: _tested(attack, member, 1 - each, each / 2, pooled) for name, attack in scores.items()}
     return {"members": int(member.sum()), "non_members": int((~member).sum()), "attacks": attacks}
 
 
-def _tested(scores: Scores, member: np.ndarray, corrected_level: float, surest_risk: float, pooled: bool) -> Fields:
+def _tested(scores: Scores, member: np.ndarray, corrected_level: float, surest_risk: float, pooled: bool) -> Tested:
     auc = intervals.auc(scores.values, member)
     return {
         "needs": scores.needs,
@@ -164,7 +172,7 @@ def _tested(scores: Scores, member: np.ndarray, corrected_level: float, surest_r
     }
 
 
-def _curves(scores: Scores, member: np.ndarray) -> Fields:
+def _curves(scores: Scores, member: np.ndarray) -> Curves:
     values = scores.values
     called = cross_fitted_calls(values, member) if scores.threshold is None else values > scores.threshold
     accuracy = intervals.balanced_accuracy(called, member)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from vestige_analysis.results import Fields, Results, former_names
+from vestige_analysis.evidence import TOLERATED_AUC
+from vestige_analysis.results import Fields, Results
 from vestige_analysis.stats.intervals import mean_interval
-from vestige_analysis.verdicts.release import TOLERATED_AUC
 from vestige_analysis.verdicts.unlearning import RETRAINED
 
 Measured = tuple[float, Sequence[float] | None]  # one trial's figure, and its own interval if it has one
@@ -35,7 +35,7 @@ def summarise(trials: Sequence[Results], method: str, yardstick: float | None = 
     for trial in trials:
         groups.setdefault(json.dumps(trial["parameters"]), []).append(trial)
     finished = [done for group in groups.values() if (done := [trial for trial in group if not trial["error"]])]
-    alone = [np.mean([_return(one, method)[0] for one in done]) for done in finished if _baseline(done[0]) is None]
+    alone = [np.mean([_return(trial, method)[0] for trial in done]) for done in finished if _baseline(done[0]) is None]
     if yardstick is None and alone:
         yardstick = float(max(alone))
     settings = [_setting(done, method, yardstick) for done in finished]
@@ -49,8 +49,8 @@ def summarise(trials: Sequence[Results], method: str, yardstick: float | None = 
 
 def front(settings: Sequence[Results]) -> list[bool]:
     """Whether a setting ran in full, and no other such one has both a higher return and a lower AUC."""
-    points = np.array([(-one["return"]["mean"], one["auc"]["mean"]) for one in settings])
-    whole = np.array([one.get("complete", True) for one in settings])
+    points = np.array([(-setting["return"]["mean"], setting["auc"]["mean"]) for setting in settings])
+    whole = np.array([setting.get("complete", True) for setting in settings])
     return [
         bool(own and not ((points[whole] <= point).all(1) & (points[whole] < point).any(1)).any())
         for point, own in zip(points, whole, strict=True)
@@ -178,7 +178,7 @@ def _loss(trial: Results, method: str, yardstick: float | None) -> Measured:
 
 def _panels(trial: Results) -> dict[str, dict[str, Measured]]:
     if trial["kind"] == "unlearning":
-        methods = former_names(trial["methods"], listed=False).items()
+        methods = trial["methods"].items()
         rates = {name: row["called_members"].get("trajauditor") for name, row in methods}
         panels = {"calibrated AUC": {name: _with_interval(row, "auc") for name, row in methods}}
         panels["return"] = {name: _with_interval(row, "return") for name, row in methods}

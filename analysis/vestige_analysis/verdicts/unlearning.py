@@ -3,15 +3,23 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import cast
 
 import numpy as np
 
-from vestige_analysis.results import Fields, UnlearningFindings
+from vestige_analysis.evidence import FALSE_ALARMS, MARGIN, TOLERATED_LOSS, DeletionEvidence, removed
+from vestige_analysis.results import Auc, Fields
+from vestige_analysis.results.unlearning import (
+    Called,
+    Confusion,
+    MethodFindings,
+    Poisoning,
+    Recovery,
+    UnlearningFindings,
+)
 from vestige_analysis.stats import intervals, rates
 from vestige_analysis.stats.intervals import mean_interval
 from vestige_analysis.verdicts import deletion
-from vestige_analysis.verdicts.deletion import MARGIN, TOLERATED_LOSS
-from vestige_analysis.verdicts.release import FALSE_ALARMS
 
 ORIGINAL, RETRAINED = "none", "retrain"
 CALIBRATED = "calibrated"  # the attack whose AUC is reported
@@ -38,7 +46,7 @@ class Suspect:
     description: str = ""
 
 
-def judge_methods(
+def compare_methods(
     suspects: Mapping[str, Suspect],
     roles: np.ndarray,
     controls: Collection[str] = (),
@@ -57,10 +65,10 @@ def judge_methods(
         for name, own in found.items():
             if own["verdict"] == "not-detectable" and name not in failed:
                 own["verdict"], own["reason"] = "inconclusive", f"This audit also cleared the control {failed[0]}."
-    _, forgotten = _against_unseen(roles, Role.FORGOTTEN)
+    judged, (_, forgotten) = cast(dict[str, MethodFindings], found), _against_unseen(roles, Role.FORGOTTEN)
     return {
-        "methods": {name: own for name, own in found.items() if name not in controls},
-        "controls": {name: found[name] for name in controls},
+        "methods": {name: own for name, own in judged.items() if name not in controls},
+        "controls": {name: judged[name] for name in controls},
         "failed_controls": failed,
         "auditors": {name: _confusion(name, suspects[ORIGINAL], retrained) for name in retrained.calls},
         "detectable_auc": intervals.detectable_auc(forgotten, 1 - FALSE_ALARMS / len(retrained.scores)),
@@ -68,24 +76,24 @@ def judge_methods(
 
 
 def _verdict(own: Fields, every: Fields, never_saw: bool, margin: float, tolerated_loss: float) -> tuple[str, str]:
-    if never_saw:
-        return "exact", deletion.EXACT
-    return deletion.deletion_verdict(
+    evidence = DeletionEvidence(
+        exact=deletion.EXACT if never_saw else None,
         doubt="The method diverged: the agent's weights are not finite." if own["diverged"] else None,
         detected_by=own["detected_by"],
         original_detected=every[ORIGINAL]["views"][CALIBRATED]["corrected_interval"][0] > 0.5,
-        obstacle=deletion.lost_return(own["return"], every[RETRAINED]["return"], tolerated_loss),
+        obstacle=removed.lost_return(own["return"], every[RETRAINED]["return"], tolerated_loss),
         excess=own["excess_interval"],
         margin=margin,
     )
+    return deletion.judge_deletion(evidence)
 
 
 def _measure(suspect: Suspect, retrained: Suspect, roles: np.ndarray, alike: bool) -> Fields:
     aucs = {name: _auc(scores, roles, Role.FORGOTTEN) for name, scores in suspect.scores.items()}
-    tests = deletion.against_unseen(aucs)
+    tests = removed.against_unseen(aucs)
     detections = {name: test["range"] for name, test in tests.items() if test["detected"]}
     beyond_chance = {name: max(low - 0.5, 0.5 - high) for name, (low, high) in detections.items()}
-    auc, views = aucs[CALIBRATED], {}
+    auc, views = aucs[CALIBRATED], dict[str, Fields]()
     for name, test in tests.items():
         baseline = _auc(retrained.scores[name], roles, Role.FORGOTTEN)
         views[name] = {"auc": test["auc"], "corrected_interval": test["range"], "excess": test["auc"] - baseline.mean}
@@ -113,7 +121,7 @@ def _measure(suspect: Suspect, retrained: Suspect, roles: np.ndarray, alike: boo
     }
 
 
-def _with_original(original: Suspect, suspect: Suspect, roles: np.ndarray) -> Fields:
+def _with_original(original: Suspect, suspect: Suspect, roles: np.ndarray) -> Auc:
     """Whoever holds both agents looks for the scores that fell (Chen et al. 2021). No method can prevent that.
 
     The AUC is of the forgotten records against all the others, so it says who left and not only who was a member.
@@ -133,9 +141,9 @@ def _auc(scores: np.ndarray, roles: np.ndarray, role: Role) -> intervals.Estimat
     return intervals.auc(scores[chosen].reshape(member.shape), member)
 
 
-def _rates(calls: np.ndarray, roles: np.ndarray) -> Fields:
+def _rates(calls: np.ndarray, roles: np.ndarray) -> dict[str, Called]:
     """The slides' "Remain" and "Unlearning", and the same share for never-seen records."""
-    found: Fields = {}
+    found: dict[str, Called] = {}
     for name, role in ("remain", Role.RETAINED), ("unlearning", Role.FORGOTTEN), ("unseen", Role.UNSEEN):
         rate, records = float(calls[roles == role].mean()), int((roles == role).any(0).sum())
         over_records, per_target = rates.clopper_pearson(rate * records, records), calls.mean(1, where=roles == role)
@@ -144,7 +152,7 @@ def _rates(calls: np.ndarray, roles: np.ndarray) -> Fields:
     return found
 
 
-def _confusion(auditor: str, *known: Suspect) -> Fields:
+def _confusion(auditor: str, *known: Suspect) -> Confusion:
     """On the agents whose members are beyond doubt, since they were trained from scratch."""
     called, member = np.array([one.calls[auditor] for one in known]), np.array([one.saw for one in known])
     right = (called & member).sum()
@@ -158,12 +166,12 @@ def _confusion(auditor: str, *known: Suspect) -> Fields:
     }
 
 
-def recovery(returns: Mapping[str, np.ndarray]) -> Fields:
+def recovery(returns: Mapping[str, np.ndarray]) -> Poisoning:
     """The poison's harm, and the share of it that each method undoes. `returns` are (targets, episodes)."""
     harm = returns[RETRAINED] - returns[ORIGINAL]
     interval = mean_interval(harm)
     gains = {name: own - returns[ORIGINAL] for name, own in returns.items()}
-    shown, methods = interval[0] > 0, {}
+    shown, methods = interval[0] > 0, dict[str, Recovery]()
     for name, gain in gains.items():
         share = float(gain.mean() / harm.mean()) if shown else None
         methods[name] = {"gain": float(gain.mean()), "gain_interval": list(mean_interval(gain)), "recovery": share}

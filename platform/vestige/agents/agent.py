@@ -47,6 +47,10 @@ class Agent(ABC):
         """Its answers at every logged step, if it cannot be asked about one step after another."""
         return None
 
+    def parameters(self) -> dict[str, Any]:
+        """Its network's, by name, if gradients can be taken."""
+        return {}
+
     def released(self, values: np.ndarray) -> np.ndarray:
         """The critic's values as an attacker gets them."""
         return values

@@ -44,6 +44,7 @@ class Model(ABC):
     q        a value for each discrete action
     value    the state's
     state    its memory, which it gets back with the next observations
+    imitation  the action that its own model of the log would take, if it has such a model beside its policy
     inputs   what `action_value` needs to know of the observations, if it has a critic of continuous actions
     """
 
@@ -56,6 +57,14 @@ class Model(ABC):
 
     def initial_state(self, count: int) -> Any:
         return None
+
+    def network(self) -> torch.nn.Module | None:
+        """Its weights, if an attack can take gradients in them."""
+        return None
+
+    def with_gradients(self, seen: Any) -> Outputs:
+        """Its outputs as tensors that depend on its weights."""
+        return self(seen, None)
 
     def with_masks(self, state: Any, allowed: np.ndarray) -> Any:
         """What it is given as its memory when only these actions are allowed."""

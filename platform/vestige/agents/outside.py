@@ -51,6 +51,7 @@ class OutsideAgent(Agent):
     contents: list[str] = field(default_factory=list)  # training data in the file itself
     export: Callable[[Path], None] | None = None  # takes the critic out of `model`, and saves the rest
     weights: list[torch.Tensor] = field(default_factory=list)  # if they are all that `export` keeps of its training
+    mark: dict[str, Any] = field(default_factory=dict)  # what Vestige noted in its file, if it wrote that
     notes: list[str] = field(default_factory=list)  # what was assumed about it
     unchecked: str | None = None  # why its file cannot show that it is fed as it was in training
 
@@ -110,11 +111,28 @@ class OutsideAgent(Agent):
             signs = np.random.default_rng(0).choice([-1, 1], seen.shape[1:])
             moved = self._guarded(self.model, (seen * (1 + NUDGE * signs)).astype(np.float32), None)["action"]
             answers["sensitivity"] = np.abs(np.asarray(moved).reshape(len(seen), -1) - answers["actions"]).mean(1)
-        answers |= {"inputs": outputs["inputs"]} if "inputs" in outputs else {}
+        answers |= {name: outputs[name] for name in ("inputs", "imitation") if name in outputs}
         memory = {"memory": outputs["state"]} if "state" in outputs else {}
         if state is not None:
             answers["state"] = memory | frames
         return answers
+
+    def parameters(self) -> dict[str, torch.Tensor]:
+        """By name. There are none if no gradient can be taken, as with a memory or in an ONNX file."""
+        return self._weights() if self.initial_state(1) is None else {}
+
+    def weight_arrays(self) -> list[np.ndarray]:
+        return [weight.detach().numpy() for weight in self._weights().values()]
+
+    def _weights(self) -> dict[str, torch.Tensor]:
+        if (network := self.model.network()) is not None:
+            return dict(network.named_parameters())
+        return {str(number): weight for number, weight in enumerate(self.weights)}
+
+    def with_gradients(self, rows: np.ndarray) -> Outputs:
+        """For flat rows, as a log has them."""
+        seen = unjoined(rows, self.observation_space) if self._plays else self._shaped(rows)
+        return self.model.with_gradients(seen)
 
     def on_log(self, trajectories: Trajectories, seen: np.ndarray) -> Arrays | None:
         outputs = self._guarded(self.model.on_log, trajectories, seen)
@@ -200,7 +218,7 @@ def _actions_shown(outputs: Outputs, dataset: Dataset) -> spaces.Space | None:
 
 def _logged_actions(own: Any, dataset: Dataset) -> spaces.Space:
     """The agent's own space if the log's actions lie in it, or without one, the space that the log suggests."""
-    actions = np.concatenate([one.actions for one in dataset.trajectories])
+    actions = np.concatenate([episode.actions for episode in dataset.trajectories])
     if own is None:
         unbounded = spaces.Box(-np.inf, np.inf, actions.shape[1:])
         return spaces.Discrete(int(actions.max()) + 1) if dataset.discrete else unbounded

@@ -9,7 +9,6 @@ import numpy as np
 from gymnasium import spaces
 
 from vestige.agents.agent import Agent, Arrays
-from vestige.agents.d3rlpy import d3_files
 from vestige.agents.d3rlpy.ensemble import agreed
 from vestige.agents.formats import open_agent
 from vestige.agents.model import Hints
@@ -21,12 +20,15 @@ from vestige.runtime import plugins
 from vestige_analysis.results import Fields
 
 
-class SavedOutside(Saved):
+class SavedAgent(Saved):
     members: dict[str, OutsideAgent]
 
     @property
     def mark(self) -> Fields:
-        return d3_files.read(self.path).mark if self.path.suffix == ".d3" else self.ensemble
+        return self.first.mark | self.ensemble
+
+    def weight_arrays(self) -> list[np.ndarray]:
+        return self.first.weight_arrays()
 
     @property
     def sha256(self) -> str:
@@ -34,17 +36,19 @@ class SavedOutside(Saved):
         return super().sha256 if self.files else hashlib.sha256(plugins.pack(self.path.name)).hexdigest()
 
 
-def open_outside(source: str | Path, trust_pickle: bool) -> SavedOutside:
+def open_saved_agent(source: str | Path, trust_pickle: bool, vecnormalize: Path | None = None) -> SavedAgent:
+    """In any format. A folder that Vestige wrote stands for its agent."""
     path, files, ensemble = locate(source)
     sources = {name: file if file.exists() or ensemble else source for name, file in files.items()}
-    return SavedOutside(
-        path, {name: open_agent(str(one), None, trust_pickle) for name, one in sources.items()}, ensemble
-    )
+    members = {name: open_agent(str(file), vecnormalize, trust_pickle) for name, file in sources.items()}
+    if not path.exists() and Path(f"{path}.zip").exists():  # as Stable-Baselines3 allows
+        path = Path(f"{path}.zip")
+    return SavedAgent(path, members, ensemble)
 
 
 def describe_log(dataset: Dataset) -> Fields:
     """All that `OutsideEnsemble.fit` needs to know of a log, so that an ensemble can act without it."""
-    first, largest = dataset.trajectories[0], max(one.actions.max() for one in dataset.trajectories)
+    first, largest = dataset.trajectories[0], max(episode.actions.max() for episode in dataset.trajectories)
     choices = int(largest) + 1 if dataset.discrete else 0
     return {"observation": list(first.observations.shape[1:]), "action": first.actions.shape[1], "choices": choices}
 
@@ -62,12 +66,12 @@ class OutsideEnsemble(Agent):
         self.action_space = self.agents[0].action_space
 
     def initial_state(self, episodes: int) -> Any:
-        states = {str(number): one.initial_state(episodes) for number, one in enumerate(self.agents)}
+        states = {str(number): agent.initial_state(episodes) for number, agent in enumerate(self.agents)}
         return None if states["0"] is None else states
 
     def answer(self, observations: Any, state: Any = None) -> Arrays:
         rows = observations.reshape(len(observations), -1).astype(np.float32)
-        each = [one.answer(rows, state and state[str(number)]) for number, one in enumerate(self.agents)]
+        each = [agent.answer(rows, state and state[str(number)]) for number, agent in enumerate(self.agents)]
         found: dict[str, Any] = {"actions": agreed([*map(self._best, self.agents, each)])}
         shared = ["values", "q_values"] + ["probabilities"] * isinstance(self.action_space, spaces.Discrete)
         found |= {name: np.mean([one[name] for one in each], 0) for name in shared if name in each[0]}

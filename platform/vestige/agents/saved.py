@@ -1,4 +1,4 @@
-"""An offline agent as a user has it on disk: one file, or the folder of a sharded ensemble."""
+"""An agent as a user has it on disk: one file, or the folder of a sharded ensemble."""
 
 import hashlib
 import json
@@ -14,6 +14,7 @@ from vestige_analysis.results import Fields
 
 FORMAT = 1
 STEM, ENSEMBLE, SHARDS = "agent", "ensemble.json", Path(PRIVATE, "shards.json")
+FAILED = Path(PRIVATE, "failed")  # where `protect` puts an agent that did not pass its gate
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +42,15 @@ class Saved:
     def sha256(self) -> str:
         return hash_of(self.files)
 
+    @property
+    def weights_hash(self) -> str | None:
+        """It stays the same when the agent is loaded and saved again."""
+        arrays = [] if self.ensemble else self.weight_arrays()
+        return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest() if arrays else None
+
+    def weight_arrays(self) -> list[Any]:
+        return []
+
     def shard_records(self) -> dict[str, list[str]]:
         """What each member trained on, by its file's name. The verdict `exact` rests on it."""
         records = _read_json(self.path / SHARDS)["records"]
@@ -60,7 +70,8 @@ def locate(source: str | Path) -> tuple[Path, dict[str, Path], Fields]:
         ensemble = _read_json(path / ENSEMBLE)
         return path, {name: path / Path(name).name for name in ensemble["members"]}, ensemble
     pattern = f"{STEM}*" if (path / PRIVATE).is_dir() else f"{STEM}.d3"
-    written = [file for file in path.glob(pattern) if file.stem == STEM]
+    written = [file for folder in (path, path / FAILED) for file in folder.glob(pattern) if file.stem == STEM]
+    written = [file for file in written if file.parent == written[0].parent]
     path = min(written, key=lambda file: (file.suffix != ".d3", file.suffix == ".onnx"), default=path)  # not an export
     return path, {path.name: path}, {}
 

@@ -1,18 +1,21 @@
 """What the public functions share."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from rich.console import Console
 
-from vestige_analysis.errors import UserError
+from vestige.runtime.settings import validated
+from vestige.workflows.options import Options, StoreOptions
+from vestige_analysis.results import Fields
 
 if TYPE_CHECKING:
     from vestige.runtime.run import Run
 
-DEFAULT_STORE = "vestige-store"
+Model = TypeVar("Model", bound=Options)
 Place = str | Path
 ColumnRoles = Mapping[str, str | Sequence[str]] | Sequence[str] | Place | None
 
@@ -25,29 +28,35 @@ def run_in(
     out: Place, store: Place, address: str | None, quiet: bool, dry_run: bool = False, device: str = "auto"
 ) -> "Run":
     from vestige.runtime.run import Run
-    from vestige.runtime.settings import Study, validated
     from vestige.runtime.store import Store
 
-    device = "auto" if device.lower() == "auto" else validated(Study, {"device": device}).device
     return Run(Path(out), Store(store), address, console_for(quiet), dry_run, device)
 
 
-def own_parameters(given: Mapping[str, Any], parts: Sequence[str | None], alone: bool) -> dict[str, dict[str, Any]]:
-    """From a function's `settings`, the parameters of the `parts` that it was given. With `alone` it has no others."""
-    from vestige.runtime.plugins import KINDS, check_named, is_own
-    from vestige.runtime.settings import split_parameters
-
-    parameters, others = split_parameters(given.get("settings"))
-    for key in others if alone else ():
-        raise UserError(
-            f"--set {key}: here --set only reaches the parameters of your own parts, as parameters.NAME.KEY"
-        )
-    check_named(parameters, [name for name in parts if name and any(is_own(kind, name) for kind in KINDS)])
-    return parameters
+def run_for(options: Any) -> "Run":
+    return run_in(options.out, options.store, options.address, options.quiet, options.dry_run, options.device)
 
 
-def several(names: Sequence[Any] | Place | None) -> list[str]:
-    return [str(name) for name in ([names] if isinstance(names, str | Path) else () if names is None else names)]
+def command(model: type[Model]) -> Callable[[Callable[[Model], Any]], Callable[..., Fields]]:
+    """Make a function of a command's options public: its parameters are then the model's fields."""
+
+    def decorate(function: Callable[[Model], Any]) -> Callable[..., Fields]:
+        signature = model.signature()
+
+        @functools.wraps(function)
+        def public(*arguments: Any, **named: Any) -> Fields:
+            options = validated(model, signature.bind(*arguments, **named).arguments)
+            if not isinstance(options, StoreOptions):  # it opens no agent, and need not wait for PyTorch
+                return dict(function(options))
+            from vestige.workflows.in_memory import as_files
+
+            with callers_random_state(), as_files(options) as on_disk:
+                return dict(function(on_disk))
+
+        vars(public).update(__signature__=signature, options=model)
+        return public
+
+    return decorate
 
 
 @contextmanager

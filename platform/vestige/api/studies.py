@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vestige.api.context import DEFAULT_STORE, ColumnRoles, Place, console_for, run_in
+from vestige.api.context import ColumnRoles, Place, console_for, run_in
 from vestige.runtime.jobs import PlannedAgent
+from vestige.workflows.options import DEFAULT_STORE
 from vestige_analysis.errors import Failure, UserError
 from vestige_analysis.results import Fields
 
@@ -43,7 +44,7 @@ def run(
         run("demo", {"shadows": 8}, out="runs/demo")["attacks"]["calibrated"]["auc"]
     """
     from vestige.workflows import leaderboard
-    from vestige.workflows.studies import Layers, plan_study
+    from vestige.workflows.studies import Layers, note_study, plan_study
 
     plan, study = plan_study(Layers.read(source, overrides), console_for(quiet).print)
     from vestige.runtime.tracking.mirror import Mirror
@@ -57,6 +58,7 @@ def run(
         if source in (leaderboard.DEFENCES, leaderboard.METHODS):
             public["leaderboard"] = private["leaderboard"] = leaderboard.beside_published(public)
         here.write(public, private)
+        note_study(plan, here.store, here.out)
         mirror.publish(here.out.resolve().name, public, json.dumps(private["config"]), whole=True)
     return public
 
@@ -91,7 +93,7 @@ def sweep(
         here.prepare(space.shared)
         with here.pool(space.shared) as pool:
             here.console.print(
-                f"Trials: {'up to ' * bool(space.searched or space.settings.scheduler)}{len(space.trials()):,}"
+                f"Trials: {'up to ' if space.searched or space.settings.scheduler else ''}{len(space.trials()):,}"
             )
             public, private = run_sweep(space, pool, here.out, here.console, mirror)
         here.write(public, private)

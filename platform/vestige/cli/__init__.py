@@ -22,23 +22,15 @@ from vestige_analysis.results import Fields
 GATE_FAILED = 3
 PLAIN: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None}
 ABOUT = "Measure what a reinforcement-learning agent reveals about its training data, and remove data from it."
-FORMATS = "An agent of Stable-Baselines3, RLlib, d3rlpy or rl-starter-files, an ONNX or .pt2 file, or module:object."
 NEW_FOLDER = option(Path, "DIR", "A new folder.")
-OFFLINE_AGENT = argument(Path, "AGENT", "A .d3, a sharded agent, or with --trainer an agent in any format.")
-NAMESAKES = switch("--exact", "A new owner whose name is nearly a removed one is someone else.")
 UNDER_RUNS = option(Path | None, "DIR", "Where the results go.  [default: under runs/]")
-AUDITED = {
-    "agent": argument(str, "AGENT", FORMATS),
-    "env": option(
-        str | None, "ID|module:object", "The task that it trained on: a Gymnasium id, or your own class or function."
-    ),
-    "dataset": option(str | None, "PATH", "In place of --env: the log that it trained on."),
-    "held_out": option(str | None, "PATH", "A log of similar episodes, on which it did not train."),
-}
 
 app = typer.Typer(help=ABOUT, add_completion=False, pretty_exceptions_enable=False, **PLAIN)
 app.add_typer(dataset := typer.Typer(help="Datasets of trajectories.", **PLAIN), name="dataset")
-app.add_typer(ledger := typer.Typer(help="The list of the deletions that led to an agent.", **PLAIN), name="ledger")
+app.add_typer(
+    ledger := typer.Typer(help="The history of an agent: its defence, and the deletions that led to it.", **PLAIN),
+    name="ledger",
+)
 
 
 def _print_version(asked: bool) -> None:
@@ -72,49 +64,28 @@ _study_command(vestige.sweep, "Run a study over many settings with Ray Tune, suc
 
 
 @app.command()
-@options_of(
-    vestige.audit,
-    {"out": Path("runs/audit")},
-    **AUDITED,
-    train_steps=option(int | None, "N", "Updates of each reference.  [default: the agent's, within a few minutes]"),
-)
+@options_of(vestige.audit, {"out": Path("runs/audit")})
 def audit(settings: list[str] | None, **given: Any) -> None:
     """Find out whether your agent reveals the maps or the logged episodes that it trained on."""
     _gated(vestige.audit(settings=_parsed(settings), **given), given["out"])
 
 
 @app.command()
-@options_of(
-    vestige.protect,
-    **AUDITED,
-    out=NEW_FOLDER,
-    method=option(str | None, "NAME", "Such as remix, dp-sgd or cross-fit.  [default: dp-sgd for a log, else remix]"),
-    train_steps=option(int | None, "N", "Updates of each reference or teacher.  [default: as for audit]"),
-    shadows=option(int, "N", "How many agents the attacks learn from."),
-    seed=option(int | None, "N", "The seed of all but dp-sgd's noise.  [default: a secret one for the new agent]"),
-)
+@options_of(vestige.protect)
 def protect(settings: list[str] | None, **given: Any) -> None:
     """Train a new agent with a defence, and audit it. It exits with 3 unless the new agent passes."""
     _gated(vestige.protect(settings=_parsed(settings), **given), given["out"])
 
 
 @app.command()
-@options_of(
-    vestige.forget,
-    agent=argument(Path, "AGENT", "A .d3, a sharded agent, a PPO agent of a store, or with --trainer any agent."),
-    out=NEW_FOLDER,
-    dataset=option(str | None, "PATH", "An offline agent's training data: a table, an HDF5 file or a folder."),
-    env=option(str | None, "ID", "The task of the maps. Beside --dataset, it measures the return."),
-    members=option(Path | None, "FILE", "In place of --dataset: the seeds that it trained on."),
-    seeds=option(list[str] | None, "LIST|FILE", "The seeds of the maps to remove, such as 3,17,40-45. Repeatable."),
-)
+@options_of(vestige.forget)
 def forget(settings: list[str] | None, **given: Any) -> None:
     """Remove episodes or maps from your agent, and write the deletion record."""
     show_outcome(vestige.forget(settings=_parsed(settings), **given), given["out"])
 
 
 @app.command()
-@options_of(vestige.update, exact=NAMESAKES, agent=OFFLINE_AGENT, out=NEW_FOLDER)
+@options_of(vestige.update)
 def update(**given: Any) -> None:
     """Train on a log that has grown, and keep everyone out who was removed."""
     show_outcome(vestige.update(**given), given["out"])
@@ -128,7 +99,7 @@ def verify(settings: list[str] | None, **given: Any) -> None:
 
 
 @app.command()
-@options_of(vestige.train_sharded, out=NEW_FOLDER, exact=NAMESAKES)
+@options_of(vestige.train_sharded)
 def shard(**given: Any) -> None:
     """Train a sharded agent (SISA), from which episodes can be removed exactly and cheaply."""
     results = vestige.train_sharded(**given)
@@ -139,14 +110,14 @@ def shard(**given: Any) -> None:
 
 
 @app.command()
-@options_of(vestige.purge, agent=argument(Path, "AGENT", "The latest agent that `forget` wrote, or its folder."))
+@options_of(vestige.purge)
 def purge(**given: Any) -> None:
-    """List the earlier outputs and store entries that derive from removed episodes."""
+    """List all that Vestige wrote and that derives from removed records."""
     show_purged(vestige.purge(**given), given["delete"])
 
 
 @ledger.command()
-@options_of(vestige.check_ledger, path=argument(Path, "PATH", "The latest agent, its folder, or its ledger.json."))
+@options_of(vestige.check_ledger)
 def check(**given: Any) -> None:
     """Check that the chain of requests is whole, and list what is still to be deleted. It exits with 3 if it is not."""
     show_ledger(found := vestige.check_ledger(**given))
@@ -155,11 +126,7 @@ def check(**given: Any) -> None:
 
 
 @app.command()
-@options_of(
-    vestige.export,
-    agent=argument(Path, "AGENT", "A .d3, a sharded agent, or a PPO agent of a Vestige store."),
-    out=option(Path, "FILE.onnx", "A new file."),
-)
+@options_of(vestige.export)
 def export(**given: Any) -> None:
     """Write an agent's policy as ONNX, so that serving it needs no Vestige."""
     found = vestige.export(**given)

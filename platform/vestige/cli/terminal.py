@@ -8,8 +8,8 @@ from rich.table import Column, Table
 
 from vestige.api.context import console_for
 from vestige.runtime.jobs import PlannedAgent
-from vestige_analysis.reports.wording import COSTS, about_the_gate, next_step
-from vestige_analysis.results import Fields, former_names
+from vestige_analysis.reports.wording import COSTS, about_the_gate, about_the_total, next_step
+from vestige_analysis.results import Fields
 
 console = console_for(quiet=False, stderr=False)
 
@@ -17,7 +17,7 @@ console = console_for(quiet=False, stderr=False)
 def show_plan(agents: list[PlannedAgent]) -> None:
     table = Table("agent", "records", "most steps", "action", box=None)
     for agent in agents:
-        steps = f"{agent.max_frames:,}" * bool(agent.max_frames)
+        steps = f"{agent.max_frames:,}" if agent.max_frames else ""
         table.add_row(agent.name, str(agent.records), steps, "stored" if agent.stored else "train")
     stored = sum(agent.stored for agent in agents)
     console.print(table, f"Would train {len(agents) - stored} and reuse {stored}.")
@@ -27,7 +27,7 @@ def show_results(results: Fields, folder: Path) -> None:
     shows = {"sweep": _show_sweep, "comparison": _show_differences}
     shows |= {"unlearning": _show_methods, "deletion": _show_deletion, "protection": _show_protection}
     shows["map-deletion"] = _show_map_deletion
-    shows.get(results["kind"], _show_attacks)(former_names(results, listed=False))
+    shows.get(results["kind"], _show_attacks)(results)
     if matrix := results.get("leaderboard") or results.get("matrix"):
         _show_matrix(matrix)
     console.print(f"Report: {folder / 'report.html'}")
@@ -47,16 +47,22 @@ def show_outcome(results: Fields, folder: Path) -> None:
     elif "planned" in results:
         show_plan(results["planned"])
     else:
-        more = ". --method retrain, into a new --out, would make it exact" * (results["verdict"] != "exact")
+        more = "" if results["verdict"] == "exact" else ". --method retrain, into a new --out, would make it exact"
         console.print("Already removed: an earlier request covers all of this one. Nothing was written.")
         console.print(f"Its verdict was {results['verdict']}{more}.")
 
 
 def show_purged(found: dict[str, list[str]], deleted: bool, advice: str = "Pass --delete for that.") -> None:
-    ours, title = found["files"] + found["entries"], "Derived from removed episodes, or of unknown origin"
+    ours, title = found["files"] + found["entries"], "Derived from removed records, or of unknown origin"
     console.print(f"{'Deleted' if deleted else title}: {len(ours):,}", *ours, sep="\n  ")
     if found["yours"]:
         console.print("Yours to delete, since Vestige never changes an input:", *found["yours"], sep="\n  ")
+    if found["missing"]:
+        console.print("Cannot be found. Bring it back, or purge with --confirm-gone:", *found["missing"], sep="\n  ")
+    if runs := found.get("same_name"):
+        console.print("Runs on other data that have someone of the same name. Check their private/:", *runs, sep="\n  ")
+    for folder in found.get("superseded_by", ()):
+        console.print(f"A later request has superseded this agent, and its people are not covered. Purge {folder} too.")
     for store in found.get("versioned", ()):
         console.print(f"{store} may keep old versions of what is deleted. Remove those with the bucket's own tools.")
     if ours and not deleted:
@@ -71,6 +77,10 @@ def show_ledger(found: Fields) -> None:
         table.add_row(*(str(row[key]) for key in ("number", "date", "method", "episodes", "verdict", "standing")))
     console.print(table)
     console.print("The chain is whole." if found["whole"] else "The chain is broken:", *found["problems"], sep="\n  ")
+    if found["defence"]:
+        console.print(
+            f"The agent is protected with {found['defence']}.", *filter(None, [about_the_total(found["privacy"])])
+        )
     if count := found["without_digest"]:
         console.print(f"{count:,} requests are older than the ledger's digests, so a change to those may not show.")
     if weak := [str(row["number"]) for row in found["requests"] if row["standing"] not in CLEARED]:
@@ -85,7 +95,7 @@ def show_dataset(about: Fields) -> None:
     lines = [
         "{format} dataset of {episodes:,} episodes and {steps:,} steps".format(**about),
         "{terminated:,} terminated, and {duplicates:,} repeat an earlier one".format(**about),
-        *[f"owners: {about['owners']}"] * bool(about["owners"]),
+        *([f"owners: {about['owners']}"] if about["owners"] else []),
         f"task: {about['task'] or 'not named'}",
         f"observations of shape {tuple(about['observation_shape'])}, actions {actions}",
         "length: mean {mean:.1f}, from {min:,} to {max:,}".format(**about["length"]),
@@ -155,6 +165,15 @@ def _show_deletion(results: Fields) -> None:
     console.print(f"Agreement with the original: {results['utility']['agreement']:.0%}. That does not measure return.")
     if returns := results["utility"]["returns"]:
         console.print("Return: {unlearned[mean]:.4g}, and the original's {original[mean]:.4g}".format(**returns))
+    _show_new_agent(results)
+
+
+def _show_new_agent(results: Fields) -> None:
+    _show_privacy(results.get("privacy"))
+    if "defence" in results:
+        console.print(
+            f"It was trained with its defence, {results['defence']}. `vestige audit --max-auc` tests its gate."
+        )
     if "outputs" in results:
         console.print("Wrote {agent} and {retained}. Use those two for the next request.".format(**results["outputs"]))
 
@@ -165,7 +184,7 @@ def _show_map_deletion(results: Fields) -> None:
     console.print(
         "Return on the retained maps: {unlearned:.4g}, and the original's {original:.4g}".format(**results["returns"])
     )
-    console.print("Wrote {agent} and {retained}. Use those two for the next request.".format(**results["outputs"]))
+    _show_new_agent(results)
 
 
 def _show_protection(results: Fields) -> None:
@@ -248,3 +267,5 @@ def _show_defence(results: Fields) -> None:
 def _show_privacy(privacy: Fields | None) -> None:
     if privacy and privacy["epsilon"]:
         console.print("ε = {epsilon:.3g} at δ = {delta:g}, for one {unit}. {caveat}".format(**privacy))
+        if total := about_the_total(privacy.get("total")):
+            console.print(total)

@@ -6,11 +6,13 @@ from vestige.defences.cross_fit import CrossFit
 from vestige.defences.distill import Distill
 from vestige.defences.dp_lsl import LeastSquaresStart
 from vestige.defences.dp_map import MapDP
+from vestige.defences.dp_owner import OwnerDP
 from vestige.defences.dp_transition import TransitionDP
 from vestige.defences.own import OwnDefence
 from vestige.defences.remix import Remix
-from vestige.runtime.plugins import Parameters
-from vestige.training.ppo.defence import KINDS, Defence, Defense
+from vestige.defences.settings import KINDS, DefenceSettings
+from vestige.runtime.parts import Defence
+from vestige.runtime.plugins import Parameters, is_own
 from vestige_analysis.errors import UserError
 
 DEFENCES: dict[tuple[str, str | None], type[Defence]] = {
@@ -18,6 +20,7 @@ DEFENCES: dict[tuple[str, str | None], type[Defence]] = {
     ("critic-noise", None): CriticNoise,
     ("dp-sgd", "transition"): TransitionDP,
     ("dp-sgd", "map"): MapDP,
+    ("dp-sgd", "owner"): OwnerDP,
     ("dp-lsl", None): LeastSquaresStart,
     ("actor-only", None): ActorOnly,
     ("distill", None): Distill,
@@ -29,10 +32,20 @@ DEFENCES: dict[tuple[str, str | None], type[Defence]] = {
 }
 
 
-def defence_for(settings: Defense, parameters: Parameters | None = None) -> Defence:
-    if settings.kind not in KINDS:
-        return OwnDefence(settings, parameters or {})
-    unit = (settings.unit or "transition") if settings.kind == "dp-sgd" else None
-    if unit == "owner":
-        raise UserError("defense.unit: owner is for an agent that learns from a log. Here it is map or transition")
-    return DEFENCES[settings.kind, unit](settings)
+def defence_for(settings: DefenceSettings, parameters: Parameters | None = None, on_log: bool = False) -> Defence:
+    if settings.kind in KINDS:
+        unit = settings.unit or ("owner" if on_log else "transition")
+        if settings.kind == "dp-sgd" and on_log != (unit == "owner"):
+            raise UserError("defense.unit is owner for an agent that learns from a log, and else map or transition")
+        defence = DEFENCES[settings.kind, unit if settings.kind == "dp-sgd" else None]()
+    else:
+        defence = OwnDefence(settings.kind, parameters or {})
+    defence.settings = settings
+    return defence
+
+
+def check_offered(method: str, records: str) -> None:
+    """Whether `protect` can use this defence on "maps" or on "logs"."""
+    offered = [kind for (kind, _), defence in DEFENCES.items() if records in defence.protects]
+    if method not in offered and not is_own("defence", method):
+        raise UserError(f"--method {method}: on {records}, choose from {', '.join(offered)}")

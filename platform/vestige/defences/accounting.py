@@ -3,12 +3,12 @@
 import warnings
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 from scipy.optimize import brentq
 
-from vestige.training.ppo.defence import Defense
+from vestige.defences.settings import DefenceSettings
 from vestige_analysis.errors import UserError
+from vestige_analysis.results.privacy import Privacy
 
 LEAST_MULTIPLIER, MOST_MULTIPLIER = 0.05, 1e6
 UNCOVERED = {
@@ -52,7 +52,7 @@ class Schedule:
                 "Choose a larger one"
             ) from None
 
-    def claim(self, multiplier: float, unit: str, guarantee: bool) -> dict[str, Any]:
+    def claim(self, multiplier: float, unit: str, guarantee: bool) -> Privacy:
         return {
             "epsilon": self.epsilon(multiplier) if guarantee else None,
             "delta": self.delta if guarantee else None,
@@ -67,7 +67,7 @@ class Schedule:
         }
 
 
-def noise_multiplier(schedule: Schedule, settings: Defense, units: int) -> float:
+def noise_multiplier(schedule: Schedule, settings: DefenceSettings, units: int) -> float:
     """The one that the settings ask for, if it guarantees anything to so many maps or owners."""
     if schedule.delta >= 1 / units:
         raise UserError(

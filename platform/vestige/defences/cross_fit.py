@@ -8,37 +8,34 @@ import numpy as np
 
 from vestige.agents.agent import Arrays
 from vestige.agents.ppo.recipes import Recipe
-from vestige.records.record_set import RecordSet
+from vestige.defences.cross_fit_on_log import CrossFitOnLog
+from vestige.defences.folds import PARTS, left_out
 from vestige.records.starts import Starts
-from vestige.training.ppo.defence import Defence
+from vestige.runtime.parts import Defence
+from vestige.training.d3rlpy.trainer import OfflineTrainer
 from vestige.training.ppo.imitation import ADVICE, advice_of, imitate
-from vestige_analysis.errors import UserError
+from vestige.training.ppo.loop import PPOLoop
+from vestige.training.trainer import Sizes, Trainer
 
 if TYPE_CHECKING:
     from vestige.training.ppo.learner import Gradients, PPOLearner
     from vestige.training.ppo.runner import ColumnRunner
 
-PARTS = 3
 STUDENT_SHARE = 0.25  # of one teacher's rounds
 
 
-def left_out(records: RecordSet, teachers: int, rng: np.random.Generator) -> np.ndarray:
-    """(teachers, records). Each three teachers share out one shuffle of the owners, and each leaves its share out."""
-    units = records.units
-    if units.max() + 1 < PARTS:
-        raise UserError(f"cross-fit needs the records of {PARTS} owners or more")
-    parts = [rng.permutation(units.max() + 1)[units] % PARTS for _ in range(teachers // PARTS)]
-    return np.array([shuffle == part for shuffle in parts for part in range(PARTS)])
-
-
-class CrossFit(Defence):
+class CrossFit(Defence, PPOLoop):
     """Teachers train on two thirds of the members each. On each member, the student copies those that never saw it.
 
-    The student has no critic. Each teacher takes as many frames as the twin.
+    The student has no critic. Each teacher trains for as long as the twin.
     """
 
+    protects = ("maps", "logs")
     defaults: ClassVar = {"teachers": PARTS}
     access = "probabilities"
+
+    def wrap(self, trainer: Trainer, sizes: Sizes) -> Trainer:
+        return CrossFitOnLog(trainer, self) if isinstance(trainer, OfflineTrainer) else super().wrap(trainer, sizes)
 
     def prepare(self, recipe: Recipe, public: Starts, members: int, pool: int) -> None:
         self._count, self._each = self.settings.teachers or 0, recipe.max_frames // recipe.frames_per_round

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from vestige.agents.agent import Arrays
 from vestige.agents.ppo.recipes import Recipe
 from vestige.records.starts import Starts
-from vestige.training.ppo.defence import Defence
+from vestige.runtime.parts import Defence
 from vestige.training.ppo.imitation import ADVICE, advice_of, imitate
+from vestige.training.ppo.loop import PPOLoop
 from vestige_analysis.errors import UserError
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ TEACHER_SHARE, IMITATION_SHARE = 0.6, 0.06  # of the rounds
 TEACHER = "teacher."
 
 
-class Distill(Defence):
+class Distill(Defence, PPOLoop):
     """A teacher trains on members and public maps. A new student copies it on the public ones, and is released.
 
     The twin has no public maps, so a gain on unseen maps may be theirs alone.

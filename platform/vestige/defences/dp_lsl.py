@@ -7,9 +7,11 @@ import numpy as np
 from scipy import optimize, signal, special
 
 from vestige.agents.ppo.recipes import Recipe
-from vestige.probes.rollouts import roll_out
+from vestige.agents.rollouts import roll_out
 from vestige.records.starts import Starts
-from vestige.training.ppo.defence import Defence
+from vestige.runtime.keys import without_repeatable
+from vestige.runtime.parts import Defence
+from vestige.training.ppo.loop import PPOLoop
 
 if TYPE_CHECKING:
     from vestige.training.ppo.learner import PPOLearner
@@ -19,7 +21,7 @@ LOGIT_BOUND = 4  # a bounded critic's last layer predicts the logit of the retur
 FEATURE_BOUND = 2  # about the length of an untrained critic's last features, the bias included
 
 
-class LeastSquaresStart(Defence):
+class LeastSquaresStart(Defence, PPOLoop):
     """DP-LSL starts the critic's last layer from a private least-squares fit, and then trains as usual.
 
     Only that start is private. Its ε says nothing about the trained agent.
@@ -33,10 +35,7 @@ class LeastSquaresStart(Defence):
         self._sigma = sensitivity(self._most) * analytic_multiplier(self.settings.epsilon, self.settings.delta)
 
     def training_facts(self) -> dict[str, Any]:
-        facts: dict[str, Any] = super().training_facts() | {"pool": self._most}
-        if self.settings.repeatable:  # as it always was in commit 72f2d65, whose keys therefore lack the field
-            del facts["defense"]["repeatable"]
-        return facts
+        return {"defense": without_repeatable(super().training_facts()["defense"]), "pool": self._most}
 
     def start(self, learner: "PPOLearner", runner: "ColumnRunner") -> None:
         import torch
@@ -46,7 +45,7 @@ class LeastSquaresStart(Defence):
         output = learner.actor_critic.critic[last]
         scale, episodes = LOGIT_BOUND if recipe.bounded_critic else 1, []
         # The episodes' stream is secret too: if it could be replayed, one member would visibly shift the others'.
-        playing, noise = (np.random.default_rng(),) * 2 if self.guarantees else (runner.rng, learner.rng)
+        playing, noise = (np.random.default_rng(),) * 2 if self.guarantees() else (runner.rng, learner.rng)
         with torch.no_grad():
             for views, returns in _episodes(runner, playing):
                 hidden = module.critic[:last](module.trunk(module.encoder(torch.from_numpy(views)))).numpy()

@@ -10,8 +10,10 @@ from vestige.agents.ppo.recipes import Recipe
 from vestige.defences.accounting import Schedule, noise_multiplier
 from vestige.defences.noise import normal, uniform
 from vestige.records.starts import Starts
-from vestige.training.ppo.defence import Defence, Demands
+from vestige.runtime.parts import Defence
+from vestige.training.ppo.loop import Demands, PPOLoop
 from vestige_analysis.errors import UserError
+from vestige_analysis.results.privacy import Privacy
 
 if TYPE_CHECKING:
     from vestige.training.ppo.learner import Gradients, PPOLearner
@@ -21,9 +23,10 @@ NOISE: dict[str, Any] = {"sigma": None, "epsilon": 8.0, "delta": 1e-5, "clip": 0
 USUAL_STEPS = 128  # for each sampled map, unless its episodes are shorter
 
 
-class MapDP(Defence):
+class MapDP(Defence, PPOLoop):
     """DP-SGD samples maps, clips each map's whole gradient, and takes one noisy step a round."""
 
+    protects = ("maps",)
     defaults: ClassVar = NOISE | {"unit": "map", "maps_per_round": 128, "steps_per_map": None, "learning_rate": 0.02}
     prefers: ClassVar = {"records.membership": "coin"}  # for the lower bound beside the claimed ε
     why_fixed_frames = (
@@ -50,7 +53,7 @@ class MapDP(Defence):
     def training_facts(self) -> dict[str, Any]:
         return super().training_facts() | {"sampling_rate": self._schedule.rate, "noise_multiplier": self._sigma}
 
-    def privacy(self) -> dict[str, Any]:
+    def privacy(self) -> Privacy:
         return self._schedule.claim(self._sigma, "map", guarantee=not self.settings.repeatable)
 
     def frames_per_round(self, recipe: Recipe) -> int:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -10,7 +10,9 @@ from vestige.agents.agent import Arrays
 from vestige.agents.ppo.recipes import Recipe
 from vestige.defences.accounting import Schedule
 from vestige.records.starts import Starts
-from vestige.training.ppo.defence import Defence
+from vestige.runtime.parts import Defence
+from vestige.training.ppo.loop import PPOLoop
+from vestige_analysis.results.privacy import Privacy
 
 if TYPE_CHECKING:
     from vestige.training.ppo.learner import Gradients, PPOLearner
@@ -19,7 +21,7 @@ CURVE = np.geomspace(0.5, 20, 12)  # noise multipliers
 LEAST_MULTIPLIER = 0.01  # below it the accountant's sums overflow, and ε is in the thousands
 
 
-class TransitionDP(Defence):
+class TransitionDP(Defence, PPOLoop):
     """DP-SGD clips each transition's gradient and adds noise to their sum."""
 
     defaults: ClassVar = {"unit": "transition", "sigma": 0.2, "epsilon": None, "delta": 1e-4, "clip": 0.2}
@@ -34,7 +36,7 @@ class TransitionDP(Defence):
         self._clip = settings.clip
         self._sigma = self._clip * self._round.multiplier(settings.epsilon) if settings.epsilon else settings.sigma or 0
 
-    def privacy(self) -> dict[str, Any]:
+    def privacy(self) -> Privacy:
         multiplier = self._sigma / self._clip
         return {
             "epsilon": self._round.epsilon(multiplier) if multiplier >= LEAST_MULTIPLIER else None,

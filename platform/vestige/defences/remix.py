@@ -12,16 +12,18 @@ from vestige.agents.ppo.recipes import Recipe
 from vestige.records.grids import remixed
 from vestige.records.starts import Start, Starts, read_start
 from vestige.runtime import plugins
-from vestige.training.ppo.defence import Defence
+from vestige.runtime.parts import Defence
+from vestige.training.ppo.loop import PPOLoop
 from vestige_analysis.errors import UserError
 
 
-class Remix(Defence):
+class Remix(Defence, PPOLoop):
     """The agent trains on many maps that were made from its members, and on no member as such.
 
     The made maps hold pieces of the members, so this is no guarantee.
     """
 
+    protects = ("maps",)
     defaults: ClassVar = {"maps": 2000, "generator": None}
 
     def prepare(self, recipe: Recipe, public: Starts, members: int, pool: int) -> None:

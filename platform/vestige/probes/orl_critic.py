@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from vestige.probes.logged import CHUNK, one_hot
+from vestige.agents.on_log import CHUNK, one_hot
 from vestige.records.trajectories import Trajectories
 from vestige.runtime.store import Entry
 
@@ -35,7 +35,7 @@ def fit(trajectories: Trajectories, hidden: list[int], choices: int, steps: int,
     rewards /= rewards.abs().max().clamp(min=1e-12)
     last, goes_on = trajectories.lengths.cumsum() - 1, torch.ones(len(pairs))
     goes_on[last] = 0
-    rows = torch.tensor(np.delete(np.arange(len(pairs)), last[[not one.terminated for one in trajectories]]))
+    rows = torch.tensor(np.delete(np.arange(len(pairs)), last[[not episode.terminated for episode in trajectories]]))
     torch.manual_seed(seed)
     critic = Critic(pairs.shape[1], hidden, choices)
     critic.mean[:], critic.scale[:] = pairs.mean(0), pairs.std(0) + 1e-3

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from vestige.agents.agent import Agent, Arrays
-from vestige.probes.rollouts import roll_out
+from vestige.agents.rollouts import roll_out
 from vestige.records.starts import Starts
 from vestige.records.trajectories import Trajectories
 from vestige.runtime.plugins import Parameters, Plugin, short_name
@@ -33,9 +33,11 @@ def played_signals(signals: Sequence[Plugin], agent: Agent, starts: Starts, roll
     return _signals(signals, agent, [episodes[first : first + rollouts] for first in range(0, len(episodes), rollouts)])
 
 
-def logged_signals(signals: Sequence[Plugin], agent: Agent, log: Trajectories) -> Arrays:
-    episodes = [SimpleNamespace(**{name: getattr(one, name)[: len(one)] for name in COLUMNS}) for one in log]
-    return _signals(signals, agent, [[one] for one in episodes])
+def signals_on_log(signals: Sequence[Plugin], agent: Agent, log: Trajectories) -> Arrays:
+    episodes = [
+        SimpleNamespace(**{name: getattr(episode, name)[: len(episode)] for name in COLUMNS}) for episode in log
+    ]
+    return _signals(signals, agent, [[episode] for episode in episodes])
 
 
 def _signals(signals: Sequence[Plugin], agent: Agent, records: list[list[Any]]) -> Arrays:

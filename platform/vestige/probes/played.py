@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium import spaces
 
 from vestige.agents.agent import Agent, Arrays, of_choices
+from vestige.agents.rollouts import roll_out
 from vestige.probes.exact_signals import exact_signals
-from vestige.probes.rollouts import roll_out
 from vestige.records.starts import Starts
 from vestige_analysis.signals import NEEDS, Signals
 
@@ -24,6 +24,7 @@ def probe_starts(agent: Agent, starts: Starts, rollouts: int, rng: np.random.Gen
 def _summarised(arrays: Arrays, actions: Any) -> Arrays:
     """What only a Q-learner or a deterministic policy gives at each step, as a named signal for each record."""
     means = Signals(lengths=arrays["lengths"]).means
+    arrays.pop("imitation", None)
     if "q_taken" in arrays:
         taken = arrays.pop("q_taken")
         arrays |= {"critic.q_taken": means(taken), "critic.regret": means(arrays["values"] - taken)}
@@ -59,6 +60,9 @@ def signals_in(arrays: Mapping[str, np.ndarray]) -> Signals:
     """An array named `behaviour.x`, `policy.x` or `critic.x` becomes the item `x` of that field."""
     fields: dict[str, Any] = {"policy": {}, "critic": {}}
     for name, array in sorted(arrays.items()):
-        group, _, item = name.rpartition(".")
-        (fields.setdefault(group, {}) if group else fields)[item] = array
+        group, _, item = name.partition(".")
+        if item:
+            fields.setdefault(group, {})[item] = array
+        else:
+            fields[name] = array
     return Signals(**fields)

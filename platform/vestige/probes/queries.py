@@ -9,8 +9,8 @@ from scipy.sparse import csr_array
 
 from vestige.agents.agent import Arrays
 from vestige.agents.ppo.agent import PPOAgent
+from vestige.agents.rollouts import roll_out
 from vestige.probes.exact_signals import graph_of, state_table
-from vestige.probes.rollouts import roll_out
 from vestige.records.starts import Starts
 from vestige.records.views import distinct, view_hashes
 

@@ -87,8 +87,10 @@ def _balances(network: BothHeads, visits: Visits, records: int) -> Arrays:
 def _tangent_kernel(network: BothHeads, views: Tensor) -> np.ndarray:
     """The inner products of the value's gradients, over the linear layers that act once on each observation."""
     passes: list[tuple[Tensor, Tensor]] = []
-    layers = [one for one in network.modules() if isinstance(one, nn.Linear) and one.weight.requires_grad]
-    hooks = [one.register_forward_hook(lambda _, given, output: passes.append((given[0], output))) for one in layers]
+    layers = [layer for layer in network.modules() if isinstance(layer, nn.Linear) and layer.weight.requires_grad]
+    hooks = [
+        layer.register_forward_hook(lambda _, given, output: passes.append((given[0], output))) for layer in layers
+    ]
     values = network(views)[1]
     for hook in hooks:
         hook.remove()

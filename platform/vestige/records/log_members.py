@@ -85,7 +85,7 @@ def listed_members(dataset: Dataset, path: Path) -> list[bool]:
 
 def log_membership(episodes: list[Logged], rng: np.random.Generator) -> LogMembership:
     """Equal episodes count once, and as members if any of them is one."""
-    usable = [one for one in episodes if one.trajectory.transitions]
+    usable = [episode for episode in episodes if episode.trajectory.transitions]
     if len(usable) < len(episodes) / 2:
         raise UserError(
             "most episodes are a single step that is not marked terminal, from which nothing can be learned: "
@@ -94,10 +94,10 @@ def log_membership(episodes: list[Logged], rng: np.random.Generator) -> LogMembe
     distinct: dict[str, Logged] = {}
     for one in sorted(usable, key=lambda one: not one.member):
         distinct.setdefault(one.trajectory.id, one)
-    shared = sum(not one.member and distinct[one.trajectory.id].member for one in usable)
+    shared = sum(not episode.member and distinct[episode.trajectory.id].member for episode in usable)
     counts = {"shared": shared, "merged": len(usable) - len(distinct) - shared, "fresh": 0}
     everyone, counts["of_members"], counts["owners_on_both_sides"] = _apart([distinct[id] for id in sorted(distinct)])
-    member = np.array([one.member for one in everyone])
+    member = np.array([episode.member for episode in everyone])
     sides = [[one.owner and plain_name(one.owner) for one in compress(everyone, side)] for side in (member, ~member)]
     names = None if counts["owners_on_both_sides"] else owner_units(*sides)
     places = np.argsort(np.argsort(~member, kind="stable"))  # `names` has the members first
@@ -121,20 +121,23 @@ def _apart(everyone: list[Logged]) -> tuple[list[Logged], int, int]:
     If most owners have episodes on both sides, the log was split by episode. Then all are kept, and the last number
     counts those owners.
     """
-    whose = [one.owner and plain_name(one.owner) for one in everyone]
+    whose = [episode.owner and plain_name(episode.owner) for episode in everyone]
     inside, outside = (
-        {name for name, one in zip(whose, everyone, strict=True) if name and one.member == side}
+        {name for name, episode in zip(whose, everyone, strict=True) if name and episode.member == side}
         for side in (True, False)
     )
     if 2 * len(both := inside & outside) > len(outside):
         return everyone, 0, len(both)
-    kept = [one for name, one in zip(whose, everyone, strict=True) if one.member or name not in both]
+    kept = [episode for name, episode in zip(whose, everyone, strict=True) if episode.member or name not in both]
     return kept, len(everyone) - len(kept), 0
 
 
 def _sample(everyone: list[Logged], member: np.ndarray, units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Whole units at random. Both sides are cut by the same rule, so that the sample does not set them apart."""
-    steps, width = np.mean([len(one.trajectory) for one in everyone]), everyone[0].trajectory.observations[0].size
+    steps, width = (
+        np.mean([len(episode.trajectory) for episode in everyone]),
+        everyone[0].trajectory.observations[0].size,
+    )
     most = int(min(MOST_EPISODES, max(FEWEST_EPISODES, MOST_STEPS / steps), max(20, MOST_NUMBERS / steps / width)))
     if max(member.sum(), (~member).sum()) <= most:
         return np.ones(len(member), bool)

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
@@ -38,19 +38,26 @@ class Membership:
     counts: dict[str, int]
 
 
-def membership(task: Task, members: Listed, non_members: Listed, rng: np.random.Generator) -> Membership:
-    rows = members, non_members
+def membership(
+    task: Task, members: Listed, non_members: Listed, rng: np.random.Generator, barred: Collection[str] = ()
+) -> Membership:
+    """Records with the `barred` hashes are on neither side."""
+    rows, left_out = (members, non_members), 0
     with nullcontext() if isinstance(task.source, bytes) else task.make() as env:
         inside, outside = Found(), Found()
         for found, listed in zip((inside, outside), rows, strict=True):
             for name, owner in listed:
                 one = _described(env, read_start(env, int(name))) if env else _of_file(task, Path(name))
-                found.setdefault(one.id, (one, owner and plain_name(owner)))
-        counts = {"merged": sum(map(len, rows)) - len(inside) - len(outside), "shared": len(inside.keys() & outside)}
+                if one.id in barred:
+                    left_out += 1
+                else:
+                    found.setdefault(one.id, (one, owner and plain_name(owner)))
+        merged = sum(map(len, rows)) - left_out - len(inside) - len(outside)
+        counts = {"merged": merged, "shared": len(inside.keys() & outside), "barred": left_out}
         outside = {key: value for key, value in outside.items() if key not in inside}
         if env and not non_members:
             wanted = max(len(inside), FRESH_SIMULATED if task.family else FRESH)
-            fresh = islice(fresh_starts(env, rng, inside), wanted)
+            fresh = islice(fresh_starts(env, rng, [*inside, *barred]), wanted)
             outside = {one.id: (_described(env, one), None) for one in fresh}
     counts |= {"members": len(inside), "non_members": len(outside), "fresh": 0 if non_members else len(outside)}
     owners = owner_units([owner for _, owner in inside.values()], [owner for _, owner in outside.values()])
@@ -64,7 +71,7 @@ def membership(task: Task, members: Listed, non_members: Listed, rng: np.random.
                 f"the audit needs {name} of at least 2 {'owners' if owners else 'distinct contents'}, and has {count}"
                 + " once those that equal a member are left out" * (name == "non-members")
             )
-    owner_of = {one.id: owner for one, owner in zip(everyone, owners or (), strict=False)}
+    owner_of = {episode.id: owner for episode, owner in zip(everyone, owners or (), strict=False)}
     return Membership(Starts([everyone[n] for n in order], owner_of, task=task), member, unit, counts)
 
 

@@ -1,5 +1,6 @@
 """The records under audit, of any kind. A set never says which of its records are members."""
 
+import hashlib
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -44,12 +45,27 @@ class RecordSet(Sequence[R]):
 
     @property
     def ids(self) -> list[str]:
-        return [one.id for one in self.records]
+        return [record.id for record in self.records]
 
     @property
     def units(self) -> np.ndarray:
         """For each record, its owner's number. A record without an owner has a number of its own."""
-        return np.unique([self.owners.get(one.id, one.id) for one in self.records], return_inverse=True)[1]
+        return np.unique([self.owners.get(record.id, record.id) for record in self.records], return_inverse=True)[1]
+
+    @property
+    def traces(self) -> dict[str, list[str]]:
+        """By which `purge` finds what derives from them. An owner is found also where the numbers were rounded anew."""
+        owners = {self.owners[record.id] for record in self.records if record.id in self.owners}
+        return {"saw": sorted({*self.ids}), "owners": sorted(map(self.owner_hash, owners))}
+
+    def owner_hash(self, owner: str) -> str:
+        """Another kind of log may use the same names for other people."""
+        return hashlib.sha256(f"{self.kind} {owner}".encode()).hexdigest()[:32]
+
+    @property
+    @abstractmethod
+    def kind(self) -> str:
+        """Equal for records of the same task, or of the same shape."""
 
     @property
     @abstractmethod
@@ -58,6 +74,6 @@ class RecordSet(Sequence[R]):
 
     def features(self) -> np.ndarray:
         """A row for each record, padded with zeros."""
-        rows = [one.features for one in self.records]
+        rows = [record.features for record in self.records]
         width = max(map(len, rows))
         return np.array([np.pad(row, (0, width - len(row))) for row in rows])

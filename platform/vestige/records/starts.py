@@ -34,6 +34,10 @@ class Starts(RecordSet[Start]):
     task: Task = field(kw_only=True)
 
     @property
+    def kind(self) -> str:
+        return "played"
+
+    @property
     def identity(self) -> list[str]:
         """Off the simulator, the seed also drives an episode's later chance."""
         return [one.id if self.task.family else f"{one.id} {one.seed}" for one in self.records]

@@ -74,9 +74,13 @@ class Trajectories(RecordSet[Trajectory]):
             digest.update(one.id.encode() + one.observations[len(one) :].tobytes())
         return digest.hexdigest()
 
+    @property
+    def kind(self) -> str:
+        return f"{self[0].observations[0].size} {self[0].actions.shape[1]}"
+
     @cached_property
     def lengths(self) -> np.ndarray:
-        return np.array([one.transitions for one in self.records])
+        return np.array([record.transitions for record in self.records])
 
     def steps(self, column: str) -> np.ndarray:
         """The `observations`, `actions` or `rewards` of the steps that can be learned from, each as a flat row."""

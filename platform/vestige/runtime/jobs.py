@@ -31,6 +31,7 @@ class Job:
     run: "Callable[..., Iterator[Progress | Entry]]"  # yields any number of progress reports, and then the entry
     # Jobs with the same trainer can share a GPU through its `fit_stack`, which takes their specs.
     stack: tuple[Any, Any] | None = field(default=None, kw_only=True)
+    facts: dict[str, Any] = field(default_factory=dict, kw_only=True)  # for its entry, unless that has its own
 
 
 News = Iterator[tuple[int, "Progress | Entry"]]  # of several jobs, each by its place among them

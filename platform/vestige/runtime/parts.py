@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar
 
+from vestige.runtime.keys import keyed
 from vestige_analysis.errors import UserError
+from vestige_analysis.results.privacy import Privacy
 
 if TYPE_CHECKING:  # `vestige --help` must not wait for these
     from numpy import ndarray
@@ -12,6 +14,7 @@ if TYPE_CHECKING:  # `vestige --help` must not wait for these
 
 F = TypeVar("F", bound=Callable[..., Any])
 MOST_CHECKPOINTS = 100
+HOOKS = ("records", "loss", "gradient", "weights", "values")
 
 
 class Defence:
@@ -29,7 +32,7 @@ class Defence:
                 return {name: array.round(2) for name, array in weights.items()}
     """
 
-    access: ClassVar[str] = "weights"
+    access: Any = "weights"
 
     def records(self, records: list[Any], rng: "Generator") -> list[Any]:
         """Choose what the agent trains on, given a list of its maps or of its logged trajectories."""
@@ -54,6 +57,52 @@ class Defence:
     def values(self, values: "ndarray", rng: "Generator") -> "ndarray":
         """Change each answer of the critic, in training and afterwards. Set `access` to "values" with it."""
         return values
+
+    # The rest is for Vestige's own defences. It is not part of the public interface.
+
+    defaults: ClassVar[dict[str, Any]] = {}  # every key of `defense` that it reads
+    protects: ClassVar[tuple[str, ...]] = ()  # where `vestige protect` offers it: on "maps", on "logs"
+    settings: Any = None  # the `defense` section
+    counter_attacks: tuple[str, ...] = ()  # made for this defence, and always run against it
+
+    def wrap(self, trainer: Any, sizes: Any) -> Any:
+        """The trainer that trains as this one does, with the defence."""
+        return trainer.defended(self, sizes)
+
+    def hooks(self) -> set[str]:
+        """The methods above that it overrides."""
+        return {hook for hook in HOOKS if getattr(type(self), hook) is not getattr(Defence, hook)}
+
+    def describe(self) -> str:
+        return " ".join((type(self).__doc__ or "").split())
+
+    def training_records(self, members: Any, seed: int) -> Any:
+        return members
+
+    def share_of_training(self) -> float | None:
+        return None
+
+    def weight_decay(self) -> float | None:
+        return None
+
+    def changes_training(self) -> bool:
+        return bool(self.defaults)
+
+    def guarantees(self) -> bool:
+        """Whether a guarantee rests on its noise, which must then follow from no seed."""
+        return self.settings is not None and self.settings.repeatable is False
+
+    def privacy(self) -> Privacy | None:
+        """The ε that it claims, if any. It is known once it has wrapped a trainer."""
+        return None
+
+    def training_facts(self) -> dict[str, Any]:
+        """Its part in an agent's store key. With none, the undefended agents serve."""
+        return {"defense": keyed(self.settings, ["kind"])} if self.changes_training() else {}
+
+    def release_facts(self) -> dict[str, Any]:
+        """Its part in a probe's store key: all that `values` depends on."""
+        return {}
 
 
 def signal(*, needs: Literal["probabilities", "values"]) -> Callable[[F], F]:

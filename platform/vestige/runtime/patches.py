@@ -3,7 +3,6 @@
 import os
 from contextlib import AbstractContextManager
 from typing import Any
-from unittest import mock
 
 from gym_notices.notices import notices
 
@@ -17,17 +16,17 @@ def before_imports() -> None:
 
 def environment(**variables: str) -> AbstractContextManager[Any]:
     """Ray and Tune take these settings from the environment alone, and their processes inherit them."""
-    return mock.patch.dict("os.environ", variables)
+    return _patch().dict("os.environ", variables)
 
 
 def ray_on_loopback() -> AbstractContextManager[Any]:
     """Ray reads the variable that keeps it on loopback when it is imported, which a caller may have done already."""
-    return mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
+    return _patch()("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
 
 
 def repeatable_pickles() -> AbstractContextManager[Any]:
     """cloudpickle gives each class a random tag, so the same code would have another store key in every process."""
-    return mock.patch("cloudpickle.cloudpickle._get_or_create_tracker_id", return_value=None)
+    return _patch()("cloudpickle.cloudpickle._get_or_create_tracker_id", return_value=None)
 
 
 def overriding(part: Any, **members: Any) -> AbstractContextManager[Any]:
@@ -35,4 +34,10 @@ def overriding(part: Any, **members: Any) -> AbstractContextManager[Any]:
 
     d3rlpy's own way is a subclass of each algorithm, but it could not load the file that such an agent saves.
     """
-    return mock.patch.dict(vars(part), members)
+    return _patch().dict(vars(part), members)
+
+
+def _patch() -> Any:
+    from unittest import mock  # which `vestige --help` need not wait for
+
+    return mock.patch

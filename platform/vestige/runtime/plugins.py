@@ -111,8 +111,13 @@ def load(name: str) -> Any:
         sys.path.remove(here)
 
 
-def pack(name: str) -> bytes:
-    return pack_object(load(name), name)
+def pack(given: Any) -> bytes:
+    """Of `module:object`, or of the object itself."""
+    if isinstance(given, str):
+        return pack_object(load(given), given)
+    defined = getattr(given, "func", given)  # as of functools.partial
+    module = defined.__module__ if is_users(defined) else "vestige"  # which leaves an installed package where it is
+    return pack_object(given, f"{module}:{getattr(defined, '__name__', 'trainer')}")
 
 
 def pack_object(thing: Any, name: str) -> bytes:

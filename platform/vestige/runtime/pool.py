@@ -84,14 +84,14 @@ class Pool(ExitStack):
         for number, event in run(jobs, [saved.latest for saved in checkpoints]) if jobs else ():
             job = jobs[number]
             if isinstance(event, Checkpoint):
-                checkpoints[number].save(event.entry)
+                checkpoints[number].save(Entry(event.entry.arrays, job.facts | event.entry.facts))
             elif isinstance(event, Progress):
                 for inbox in list(self._askers[job.key]):
                     inbox.put((job.key, event))
             else:
                 # The first to finish wins: writing over another run's entry would break it for a moment.
                 if not (entry := self.store.get(job.key)):
-                    self.store.put(job.key, entry := event)
+                    self.store.put(job.key, entry := Entry(event.arrays, job.facts | event.facts))
                 checkpoints[number].discard()
                 self._settle(job, Done(entry, computed=True))
                 unsettled.remove(job)

@@ -12,6 +12,7 @@ from vestige.runtime.bars import Bars
 from vestige.runtime.jobs import Job, Progress
 from vestige.runtime.pool import Inbox, Pool
 from vestige.runtime.store import Entry
+from vestige_analysis.errors import Failure
 
 J = TypeVar("J", bound=Job)
 K = TypeVar("K")
@@ -24,6 +25,7 @@ class Scheduler:
         self.store, self._pool, self._console, self._trial = pool.store, pool, console, trial
         self._computed: Counter[type] = Counter()
         self._cached: Counter[type] = Counter()
+        self._agents: dict[str, Entry] = {}  # without their weights, so that asking again costs nothing
         self._counted: set[str] = set()  # a twin may ask for what this run has just computed
 
     def complete(
@@ -38,13 +40,15 @@ class Scheduler:
         def receive(job: J, entry: Entry, computed: bool) -> None:
             (self._computed if computed else self._cached)[type(job)] += job.key not in self._counted
             self._counted.add(job.key)
-            entries[job.key] = store.light(job.key, entry)
+            entries[job.key] = light = store.light(job.key, entry)
+            if light is not entry:
+                self._agents[job.key] = light
             want(retry(job, entry))
 
         def want(job: J | None) -> None:
             if job is None or job.key in awaited:
                 return
-            if entry := store.get(job.key):
+            if entry := self._agents.get(job.key) or store.get(job.key):
                 receive(job, entry, computed=False)
             else:
                 awaited[job.key] = job
@@ -72,6 +76,14 @@ class Scheduler:
     def complete_each(self, title: str, jobs: Mapping[K, Job]) -> dict[K, Entry]:
         entries = self.complete(title, jobs.values())
         return {name: entries[job.key] for name, job in jobs.items()}
+
+    def stored(self, key: str, kind: type[Job]) -> Entry:
+        """An entry that an earlier run made, and that serves in place of a job of this kind."""
+        if not (entry := self.store.get(key)):
+            raise Failure(f"{key} left the store during the run: run the command again")
+        self._cached[kind] += key not in self._counted
+        self._counted.add(key)
+        return self.store.light(key, entry)
 
     def counts(self, kind: type[Job]) -> dict[str, int]:
         return {"trained": self._computed[kind], "cached": self._cached[kind]}

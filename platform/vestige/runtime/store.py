@@ -5,7 +5,8 @@ import hmac
 import json
 import re
 import secrets
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -16,18 +17,17 @@ import fsspec
 import numpy as np
 import safetensors.numpy
 from fsspec.implementations.local import LocalFileSystem
-from pydantic import BaseModel
 
+from vestige.runtime.keys import UNGUESSABLE
+from vestige.runtime.migrations import places_of
 from vestige_analysis.errors import Failure, UserError, check_format
 
 FORMAT = 1
 ARRAYS, MANIFEST = "arrays.safetensors", "manifest.json"
 KINDS = ("agents", "withheld", "probes", "attacks", "datasets", "checkpoints")
-# Before the key of an agent that carries a guarantee. Its folder is named with the store's secret, since whoever
-# receives the folder could otherwise test a guess at its members against the hash.
-UNGUESSABLE, SECRET = "unguessable ", "secret"
-# That folder holds only the weights and these facts, which are public or come out of the mechanism. The rest, such as
-# the members, the seed and the learning curve, lies in the folder of the same name under withheld/.
+SECRET = "secret"
+# The folder of an agent with a guarantee holds only the weights and these facts, which are public or come out of
+# the mechanism. The rest, such as the members, the seed and the learning curve, lies under withheld/.
 SHAREABLE_FACTS = ("task", "step_limit", "recipe", "defense", "d3rlpy", "grad_step", "sha256", "diverged")
 WITHHELD_ARRAYS, SHAREABLE = ("curve",), "shareable"
 
@@ -66,20 +66,6 @@ class LazyArrays(Mapping[str, np.ndarray]):
         return dict, (dict(self._fetch()),)
 
 
-def content_key(kind: str, version: int, **fields: Any) -> str:
-    """Users' stores rest on these keys: name each field, and never hash a module's path or a whole config section.
-
-    `version` counts the changes that made the same fields give another entry. A version of 0 is not hashed.
-    """
-    text = json.dumps(fields | ({"version": version} if version else {}), sort_keys=True, allow_nan=False)
-    return f"{kind}/{hashlib.sha256(text.encode()).hexdigest()}"
-
-
-def keyed(section: BaseModel, released: Sequence[str]) -> dict[str, Any]:
-    """A section's part in a key: the released fields, and a later one only where it is not at its default."""
-    return section.model_dump(include=set(released)) | section.model_dump(exclude_defaults=True)
-
-
 class Store:
     """A folder or an fsspec URI. Nothing is renamed: an entry exists once its manifest vouches for it."""
 
@@ -90,7 +76,9 @@ class Store:
         except (ValueError, ImportError) as error:
             raise UserError(f"cannot open the store {location}: {error}") from None
         self._local = isinstance(self._fs, LocalFileSystem)
-        self.place = self._root if self._local else self.location  # by which it is found from any folder
+        self.place = (
+            str(Path(self._root).resolve()) if self._local else self.location
+        )  # by which it is found from any folder
         if self._fs.isfile(self._root):
             raise UserError(f"the store {location} is a file, not a folder. Choose another --store")
         self._recent = lru_cache(maxsize=16)(self._arrays)
@@ -111,8 +99,8 @@ class Store:
 
     def get(self, key: str) -> Entry | None:
         """None if the entry is missing, half-written or damaged: each calls for computing it again."""
-        if key.startswith(UNGUESSABLE):  # commit 72f2d65 stored such an agent under its plain hash
-            return self.get(self.folder_of(key)) or self.get(key.removeprefix(UNGUESSABLE))
+        if key.startswith(UNGUESSABLE):
+            return next(filter(None, map(self.get, places_of(key, self.folder_of(key)))), None)
         entry = self._read(key)
         if not (entry and entry.facts.get(SHAREABLE) and key.startswith("agents/")):
             return entry
@@ -190,6 +178,44 @@ class Store:
         """All that an entry of `facts` speaks for, in the order in which to remove them."""
         return [key.replace("withheld/", "agents/", 1), key] if key.startswith("withheld/") else [key]
 
+    def exists(self) -> bool:
+        return self._fs.exists(self._root)
+
+    def documents(self, folder: str) -> dict[str, Any]:
+        """The JSON files under a folder of history/, by their paths from it."""
+        self._fs.invalidate_cache()
+        top = f"{self._root}/history/{folder}/"
+        found = {
+            path.removeprefix(top): self.document(f"{folder}/{path.removeprefix(top)}") for path in self._fs.find(top)
+        }
+        return {name: content for name, content in found.items() if content is not None}
+
+    def document(self, name: str) -> Any:
+        """None if it is missing, or was never written to its end."""
+        try:
+            return json.loads(self._fs.cat_file(f"{self._root}/history/{name}"))
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return None
+        except Exception as error:
+            raise Failure(f"cannot read the store {self.location}: {_cause(error)}") from None
+
+    def add_document(self, name: str, content: Any, replace: bool = False) -> bool:
+        """Unless it may `replace` one, it is written only if no other run has taken its name. That is the answer."""
+        path, data = f"{self._root}/history/{name}", json.dumps(content, indent=1).encode()
+        try:
+            if self._local:
+                Path(self._root, "history").mkdir(mode=0o700, exist_ok=True)
+                Path(path).parent.mkdir(parents=True, exist_ok=True)
+            if replace or not self._local:
+                self._fs.pipe_file(path, data, mode="overwrite" if replace else "create")
+            else:
+                _create_whole(Path(path), data)
+        except FileExistsError:
+            return False
+        except Exception as error:
+            raise Failure(f"cannot write to the store {self.location}: {_cause(error)}") from None
+        return True
+
     def may_keep_versions(self) -> bool:
         """Whether a deleted entry may live on in a bucket. Only S3 can be asked, and only with the permission."""
         with suppress(Exception):
@@ -225,6 +251,14 @@ class Store:
         if self._local:
             Path(self._root, name).touch(mode=0o600)
         self._fs.pipe_file(f"{self._root}/{name}", data)
+
+
+def _create_whole(path: Path, data: bytes) -> None:
+    """A link fails if the name is taken, and nobody sees the file half written."""
+    with tempfile.NamedTemporaryFile(dir=path.parent.parent, prefix=".") as draft:
+        draft.write(data)
+        draft.flush()
+        path.hardlink_to(draft.name)
 
 
 def _withheld(folder: str) -> str:

@@ -9,9 +9,8 @@ from gymnasium import spaces
 
 from vestige.agents.model import Outputs, from_unit_box, to_unit_box
 from vestige.agents.outside import OutsideAgent
-from vestige.probes.rollouts import roll_out
+from vestige.agents.rollouts import roll_out
 from vestige.records.starts import Starts
-from vestige.records.tasks import Task
 
 FILES = {"Stable-Baselines3": "agent.zip", "RLlib": "agent", "rl-starter-files": "agent.pt"}
 ROUNDS, EPISODES, STEPS = 4, 1000, 50_000  # a round plays so many episodes, or about so many steps off the simulator
@@ -19,13 +18,13 @@ EPOCHS, MOST_UPDATES, BATCH, LEARNING_RATE = 100, 2500, 256, 2e-3
 SMALL_INPUTS = 0.05
 
 
-def obstacle(agent: OutsideAgent, task: Task) -> str | None:
-    """Why no copy can be made, if so."""
+def obstacle(agent: OutsideAgent) -> str | None:
+    """Why no copy can be made of an agent that is ready to play, if so."""
     reasons = {
         "Vestige can write only a plain actor-critic of Stable-Baselines3, RLlib or rl-starter-files, with no "
         "statistics of its training data beside its weights": not (agent.export and agent.weights),
         "the original has a memory": agent.initial_state(1) is not None,
-        "the original's observations are not one array": not isinstance(task.observation_space, spaces.Box),
+        "the original's observations are not one array": not isinstance(agent.observation_space, spaces.Box),
         "the original's policy is deterministic or squashed": agent.model.deterministic
         or agent.unscale not in (None, from_unit_box),
     }
@@ -65,7 +64,7 @@ def write_copy(
 def _optimiser(student: OutsideAgent, seen: np.ndarray, advice: torch.Tensor) -> torch.optim.Adam:
     """The first layer is scaled to its inputs, since Stable-Baselines3 divides MiniGrid's small codes by 255."""
     _loss(student.model(seen, None), advice, student.action_space).backward()
-    used = [one for one in student.weights if one.grad is not None]
+    used = [weight for weight in student.weights if weight.grad is not None]
     first, bias = next(pair for pair in pairwise(used) if pair[0].ndim > 1)
     # A weight's gradient is its bias's times its input.
     inputs = float(first.grad.square().mean().sqrt() / bias.grad.square().mean().sqrt())  # type: ignore[union-attr]

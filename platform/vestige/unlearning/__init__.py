@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from vestige.runtime.keys import method_key
 from vestige.runtime.plugins import Parameters, Plugin, installed, is_own, load
 from vestige_analysis.errors import UserError
-from vestige_analysis.results import FORMER_NAMES
 
 
 class Method(NamedTuple):
@@ -18,9 +18,8 @@ class Method(NamedTuple):
     checkpoints: int = 0  # of the original's training, which it reads
 
 
-def _shipped(description: str, function: str, *reads: str, key: str | None = None, needs_critic: bool = True) -> Method:
-    names = f"{__name__}.{function}", f"vestige.offline.methods.{key or function}"
-    return Method(description, *names, reads, needs_critic=needs_critic)
+def _shipped(description: str, function: str, *reads: str, needs_critic: bool = True) -> Method:
+    return Method(description, f"{__name__}.{function}", method_key(function), reads, needs_critic=needs_critic)
 
 
 METHODS = {
@@ -39,7 +38,6 @@ METHODS = {
     "shrink-perturb": _shipped(
         "weights shrunk and perturbed, then a short recovery",
         *("shrink_perturb:shrink_perturb", "shrink", "noise"),
-        key="scrub:scrub",
         needs_critic=False,
     ),
     "neggrad+": _shipped("further training, with ascent on the forgotten actions", "neggrad:neggrad", "ascent"),
@@ -61,20 +59,18 @@ CONTROLS = {
     "other-set": METHODS["trajdeleter"]._replace(description="trajdeleter, asked to forget other trajectories"),
     "destroyed": _shipped("the original, with its weights drawn afresh", "controls:destroy", needs_critic=False),
 }
-RENAMED = {former: name for name, former in FORMER_NAMES.items()}
 
 
 def spelled(written: str, known: dict[str, Method]) -> str:
-    """A former name is kept, since results list a method under the name that it was asked for by."""
     if known is METHODS and written not in METHODS and is_own("method", written):
         return written
-    if RENAMED.get(name := written.lower().replace("_", "-"), name) not in known:
+    if (name := written.lower().replace("_", "-")) not in known:
         raise ValueError(f"there is no {written!r}; choose from {', '.join(known)}")
     return name
 
 
 def find(name: str, parameters: Parameters | None = None) -> Method:
-    if shipped := (METHODS | CONTROLS).get(RENAMED.get(name, name)):
+    if shipped := (METHODS | CONTROLS).get(name):
         return shipped
     if not callable(load(installed("method").get(name, name))):
         raise UserError(f"{name} should be a function of one request")

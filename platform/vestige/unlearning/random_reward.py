@@ -9,7 +9,10 @@ from vestige.unlearning.request import Request, Steps
 
 def random_reward(request: Request) -> Steps:
     relabelled = [
-        replace(one, rewards=request.rng.uniform(one.rewards.min(), one.rewards.max(), len(one)).astype(np.float32))
-        for one in request.forgotten
+        replace(
+            episode,
+            rewards=request.rng.uniform(episode.rewards.min(), episode.rewards.max(), len(episode)).astype(np.float32),
+        )
+        for episode in request.forgotten
     ]
     yield from request.train(request.transitions([*request.retained, *relabelled]), request.steps)

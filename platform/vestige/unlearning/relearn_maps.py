@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from vestige.agents.agent import Arrays
 from vestige.agents.ppo.recipes import WEIGHTS, Recipe
+from vestige.runtime.parts import Defence
 from vestige.runtime.store import Entry
-from vestige.training.ppo.defence import Defence
 from vestige.training.ppo.imitation import ADVICE, advice_of, imitate
+from vestige.training.ppo.loop import PPOLoop
 
 if TYPE_CHECKING:
     from vestige.training.ppo.learner import Gradients, PPOLearner
@@ -18,11 +19,10 @@ if TYPE_CHECKING:
 SHARE, COPYING = 0.25, 0.25  # of the original's frames, and of those
 
 
-class RelearnMaps(Defence):
+class RelearnMaps(Defence, PPOLoop):
     """No weight is inherited, and no removed map is played. But the original's answers were shaped by those maps."""
 
     def __init__(self, original: Entry, frames: int) -> None:
-        super().__init__()
         arrays, self._frames = dict(original.arrays), frames
         self._weights = {name.removeprefix(WEIGHTS): arrays[name] for name in sorted(arrays) if WEIGHTS in name}
 

@@ -54,7 +54,7 @@ class Request:
         """A training in small, on the retained trajectories: BEAR and PLAS warm up again, and DQN's target keeps up."""
         agent, share = self.agent, min(1, steps / max(old.grad_step, 1))
         counted = {name: value for name, value in vars(agent.impl).items() if name[1:] in COUNTED_IN_STEPS}
-        rates = falling_rates([one.optim for one in algos.optimisers(agent).values()], steps, rate)
+        rates = falling_rates([optimiser.optim for optimiser in algos.optimisers(agent).values()], steps, rate)
         with overriding(agent.impl, **{name: max(1, round(share * value)) for name, value in counted.items()}):
             for _ in zip(rates, self.train(self.transitions(self.retained), steps), strict=True):
                 yield

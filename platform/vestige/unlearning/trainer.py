@@ -13,7 +13,8 @@ import numpy as np
 
 from vestige.agents.d3rlpy import encoders
 from vestige.runtime.jobs import News, Progress
-from vestige.runtime.store import Entry, content_key
+from vestige.runtime.keys import content_key
+from vestige.runtime.store import Entry
 from vestige.training.d3rlpy.trainer import TRAINING_VERSION, provenance
 from vestige.training.trainer import Spec, Trainer
 from vestige.unlearning import Method

@@ -16,7 +16,7 @@ ORIGINAL_WEIGHT = 0.1
 
 def trajdeleter_released(request: Request, forgetting_steps: int, strength: float) -> Steps:
     agent, retained = request.agent, request.transitions(request.retained)
-    negated = request.transitions([replace(one, rewards=-one.rewards) for one in request.forgotten])
+    negated = request.transitions([replace(episode, rewards=-episode.rewards) for episode in request.forgotten])
     edges = [forgetting_steps * block // BLOCKS for block in range(BLOCKS + 1)]
     for (start, stop), data in zip(itertools.pairwise(edges), itertools.cycle([retained, negated])):
         scaled = data is negated and has_actor(agent)

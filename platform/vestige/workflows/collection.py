@@ -10,14 +10,15 @@ import numpy as np
 from pydantic import Field
 
 from vestige.agents.behaviours import FOLDER, TASKS, Behaviour
-from vestige.probes.rollouts import log_episodes
+from vestige.agents.rollouts import log_episodes
 from vestige.records.logs import minari_format
 from vestige.records.tasks import Task, offline_task
 from vestige.records.trajectories import Trajectory
 from vestige.runtime.jobs import Job
+from vestige.runtime.keys import content_key
 from vestige.runtime.seeds import stream
 from vestige.runtime.settings import Count, Number, Section, Whole, validated
-from vestige.runtime.store import Entry, content_key
+from vestige.runtime.store import Entry
 from vestige_analysis.errors import UserError
 
 MAX_STEPS, PART = 20_000_000, 100
@@ -66,8 +67,13 @@ def parts(episodes: int) -> list[range]:
 def collection_job(task: Task, episodes: range, noise: float, seed: int) -> Job:
     def run() -> Iterator[Entry]:
         played = collect(task, episodes, noise, seed)
-        arrays = {f"{number}/{name}": getattr(one, name) for number, one in enumerate(played) for name in COLUMNS}
-        yield Entry(arrays, {"terminated": [one.terminated for one in played], "saw": [one.id for one in played]})
+        arrays = {
+            f"{number}/{name}": getattr(episode, name) for number, episode in enumerate(played) for name in COLUMNS
+        }
+        yield Entry(
+            arrays,
+            {"terminated": [episode.terminated for episode in played], "saw": [episode.id for episode in played]},
+        )
 
     policy = hashlib.sha256((FOLDER / f"{task.spec.id}.safetensors").read_bytes()).hexdigest()
     how = {"limit": task.step_limit, "episodes": [episodes.start, episodes.stop], "noise": noise, "seed": seed}

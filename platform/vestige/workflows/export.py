@@ -10,14 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from vestige.agents.d3rlpy import algos, transformer
+from vestige.agents.d3rlpy import algos, encoders, transformer
 from vestige.agents.d3rlpy.saved import open_saved
-from vestige.agents.formats import stored
+from vestige.agents.outside_ensemble import open_saved_agent
 from vestige.agents.ppo.module import ActorCritic
 from vestige.agents.ppo.policies import Categorical
-from vestige.agents.saved import is_outside
+from vestige.agents.saved import Saved, is_outside, locate
 from vestige.records.observations import parts_of
-from vestige.runtime.store import MANIFEST
+from vestige.runtime.store import MANIFEST, Store
+from vestige.workflows.history.history import history_of
+from vestige.workflows.history.options import ExportOptions
 from vestige_analysis.errors import UserError
 from vestige_analysis.results import Fields
 
@@ -32,7 +34,9 @@ class D3rlpyPolicy(nn.Module):
         self.agents, first = agents, agents[0]
         self.nets = nn.ModuleList(net for agent in agents for net in algos.networks(agent).values())
         shapes = parts_of(first.observation_shape)
-        self.inputs = {f"observation_{n}" if len(shapes) > 1 else "observation": one for n, one in enumerate(shapes)}
+        self.inputs = {
+            f"observation_{n}" if len(shapes) > 1 else "observation": shape for n, shape in enumerate(shapes)
+        }
         if algos.is_transformer(first):
             width = 1 if algos.is_discrete(first) else first.action_size
             columns = {"observations": shapes[0], "actions": [width], "return_to_go": [1], "steps": []}
@@ -71,7 +75,8 @@ class PpoPolicy(nn.Module):
         return odds.argmax(1), odds
 
 
-def export(source: Path, out: Path, trusted: bool = False) -> Fields:
+def export(options: ExportOptions) -> Fields:
+    source, out = Path(options.agent).expanduser(), options.out.expanduser()
     if out.suffix.lower() != ".onnx":
         raise UserError(f"--out {out} should end in .onnx")
     if out.exists():
@@ -80,9 +85,19 @@ def export(source: Path, out: Path, trusted: bool = False) -> Fields:
         raise UserError("writing ONNX needs its library: pip install onnx")
     if is_outside(source):
         raise UserError(f"{source} was not trained by d3rlpy or Vestige: export it with the library that trained it")
-    if (source / MANIFEST).exists():
-        return write_onnx(PpoPolicy(stored.read(source, trusted).model.module), out)  # type: ignore[attr-defined]
-    return write_onnx(D3rlpyPolicy(open_saved(source).agents), out)
+    encoders.register(options.encoders)
+    saved: Saved
+    policy: D3rlpyPolicy | PpoPolicy
+    if (locate(source)[0] / MANIFEST).exists():
+        saved = open_saved_agent(source, options.trust_pickle)
+        policy = PpoPolicy(saved.first.model.module)
+    else:
+        saved = open_saved(source)
+        policy = D3rlpyPolicy(saved.agents)
+    (store := Store(options.store)).prepare()
+    history, signature = history_of(saved, store, needed=False), write_onnx(policy, out)
+    history.note_export([out])
+    return signature
 
 
 def write_onnx(policy: D3rlpyPolicy | PpoPolicy, out: Path) -> Fields:

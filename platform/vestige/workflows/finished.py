@@ -11,7 +11,7 @@ import pandas as pd
 from vestige.runtime.store import Entry, Store
 from vestige_analysis.errors import UserError, check_format
 from vestige_analysis.reports import run_folder
-from vestige_analysis.results import FORMAT, Fields, former_names
+from vestige_analysis.results import FORMAT, Fields
 
 if TYPE_CHECKING:
     from vestige.agents.outside import OutsideAgent
@@ -51,10 +51,10 @@ class StudyAgent:
             ("members", members),
             ("non_members", plan.pool.where(~np.isin(plan.pool.ids, members.ids))),
         ):
-            given[name] = scratch / f"{name}.txt"
-            given[name].write_text("\n".join(str(one.seed) for one in starts if one.id not in planted))
-        agent = stored.on_task(entry, plan.task, plan.recipe)
-        return agent, given | {"parameters": plan.config.parameters}
+            given[name] = str(path := scratch / f"{name}.txt")
+            path.write_text("\n".join(str(start.seed) for start in starts if start.id not in planted))
+        agent = stored.on_task(entry, plan.task, plan.trainer.recipe)
+        return agent, given | {"settings": {"parameters": plan.config.parameters}}
 
     def _on_log(self, plan: Any, entry: Entry, scratch: Path) -> tuple["OutsideAgent", Fields]:
         from vestige.agents.d3rlpy.algos import unpack
@@ -64,10 +64,10 @@ class StudyAgent:
         from vestige.workflows.collection import collected
 
         log = plan.dataset or Dataset("collected", collected(plan.collections(), Store(self._store).get))
-        member = np.isin([one.id for one in log.trajectories], entry.facts["saw"])
+        member = np.isin([episode.id for episode in log.trajectories], entry.facts["saw"])
         for name, chosen in ("dataset", member), ("held_out", ~member):
             hdf5.write(scratch / f"{name}.h5", log, chosen.tolist())
-        return of_model(unpack(entry)), {name: scratch / f"{name}.h5" for name in ("dataset", "held_out")}
+        return of_model(unpack(entry)), {name: str(scratch / f"{name}.h5") for name in ("dataset", "held_out")}
 
     def _entry(self) -> Entry:
         if entry := Store(self._store).get(self._folder):
@@ -101,7 +101,7 @@ def open_run(folder: Path, store: str | None) -> FinishedRun:
         )
     pairs = [(row, target) for row in results["records"] for target in range(len(row["member"]))]
     index = pd.MultiIndex.from_tuples([(f"target {n + 1}", row["id"]) for row, n in pairs], names=["agent", "record"])
-    names = former_names(results["records"][0]["scores"], listed=False)
+    names = results["records"][0]["scores"]
     scores = pd.DataFrame([[row["scores"][name][n] for name in names] for row, n in pairs], index, list(names))
     labels = pd.DataFrame({"member": [row["member"][n] for row, n in pairs]}, index)
     place = store or results.get("store", "vestige-store")

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 from vestige.runtime import plugins
 from vestige.runtime.settings import merged, presets, read_settings
+from vestige.runtime.store import Store
 from vestige.workflows import leaderboard
+from vestige.workflows.history.history import note_run
 from vestige_analysis.errors import UserError
 from vestige_analysis.results import flattened
 
@@ -81,3 +83,9 @@ def _plan(layers: Layers, notify: Callable[[str], object]) -> tuple[Any, ModuleT
     for notice in notices:  # only now: a mistake gets one message
         notify(notice)
     return plan, run
+
+
+def note_study(plan: Any, store: Store, folder: Path) -> None:
+    """So that `purge` finds the private files that name the people of a user's log."""
+    if dataset := getattr(plan, "dataset", None):
+        note_run(store, folder, dataset.usable.traces)

@@ -50,7 +50,7 @@ def fit_scalers(agent: Algo, trajectories: Sequence[Trajectory]) -> None:
         # d3rlpy's own fit visits each step twice in Python, which takes as long as a short unlearning.
         states = Trajectories(trajectories).steps("observations").reshape(-1, *agent.observation_shape)
         scaler.mean, scaler.std = states.mean(0, np.float64), states.std(0, np.float64)
-    episodes = [Episode(*one.for_d3rlpy(agent.observation_shape)) for one in trajectories]
+    episodes = [Episode(*episode.for_d3rlpy(agent.observation_shape)) for episode in trajectories]
     picker = MultiStepTransitionPicker(agent.n_steps, agent.gamma) if agent.n_steps > 1 else BasicTransitionPicker()
     for scaler in agent.observation_scaler, agent.action_scaler, agent.reward_scaler:
         if scaler and not scaler.built:
@@ -106,6 +106,11 @@ def sync_targets(agent: Algo) -> None:
     for name, net in (nets := networks(agent)).items():
         if name.startswith(TARGET):
             net.load_state_dict(nets[name.removeprefix(TARGET)].state_dict())
+
+
+def trained_networks(agent: Algo) -> torch.nn.Module:
+    """Without the target networks."""
+    return torch.nn.ModuleDict({name: net for name, net in networks(agent).items() if not name.startswith(TARGET)})
 
 
 def optimisers(agent: Algo) -> dict[str, OptimizerWrapper]:

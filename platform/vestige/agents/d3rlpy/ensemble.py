@@ -15,8 +15,8 @@ MEMBERS = "members"
 def join_members(members: Sequence[Entry], seconds: float) -> Entry:
     facts = [member.facts for member in members]
     arrays = {f"{number}/{name}": array for number, one in enumerate(members) for name, array in one.arrays.items()}
-    digest = hashlib.sha256("".join(one["sha256"] for one in facts).encode()).hexdigest()
-    saw, diverged = sorted({name for one in facts for name in one["saw"]}), any(one["diverged"] for one in facts)
+    digest = hashlib.sha256("".join(fact["sha256"] for fact in facts).encode()).hexdigest()
+    saw, diverged = sorted({name for fact in facts for name in fact["saw"]}), any(fact["diverged"] for fact in facts)
     return Entry(arrays, {MEMBERS: facts, "sha256": digest, "saw": saw, "diverged": diverged, "seconds": seconds})
 
 

@@ -26,7 +26,7 @@ def as_trained_on(dataset: Dataset, shape: Sequence[Any], frames: int) -> Datase
     turned = len(logged) == 3 and [list(logged)] != shapes
     if frames == 1 and not turned:
         return dataset
-    check_size(frames * sum(one.observations.size for one in dataset.trajectories))
+    check_size(frames * sum(episode.observations.size for episode in dataset.trajectories))
 
     def changed(one: Trajectory) -> Trajectory:
         seen = as_shape(one.observations, tuple(shapes[0])) if turned else one.observations

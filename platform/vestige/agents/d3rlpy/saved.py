@@ -37,6 +37,9 @@ class SavedD3(Saved):
     def acting(self) -> Any:
         return acting(self.agents)
 
+    def weight_arrays(self) -> list[Any]:
+        return [weight.detach().numpy() for weight in algos.trained_networks(self.first.agent).parameters()]
+
     def check_fit(self, dataset: Dataset, origin: object, frames: int = 1) -> None:
         agent, one = self.first.agent, dataset.trajectories[0]
         discrete, notes = algos.is_discrete(agent), "".join(f". {note.removesuffix('.')}" for note in dataset.notes)

@@ -19,7 +19,7 @@ FITTED = ("mean", "std", "minimum", "maximum", "return_min", "return_max")  # wh
 
 def unfitted(blueprint: Blueprint, keep_bounds: bool) -> Blueprint:
     blueprint = copy.deepcopy(blueprint)
-    for name in ["observation_scaler", "reward_scaler"] + ["action_scaler"] * (not keep_bounds):
+    for name in ["observation_scaler", "reward_scaler", *([] if keep_bounds else ["action_scaler"])]:
         for scaler in scalers_in(blueprint, name):
             scaler["params"] = {key: value for key, value in scaler["params"].items() if key not in FITTED}
     return blueprint
@@ -27,7 +27,7 @@ def unfitted(blueprint: Blueprint, keep_bounds: bool) -> Blueprint:
 
 def scalers_in(blueprint: Blueprint, name: str) -> list[dict[str, Any]]:
     """A tuple observation has a scaler for each part."""
-    scaler = blueprint["config"]["params"][name]
+    scaler = blueprint["config"]["params"].get(name, {"params": {}})
     return scaler["params"].get("observation_scalers", [scaler])
 
 
@@ -39,7 +39,7 @@ def bounds_of(blueprint: Blueprint, scaler: str = "action_scaler") -> np.ndarray
     ]
     if len(each) > 1:  # a part of a tuple that has no bounds still has its columns
         sizes = map(math.prod, blueprint["observation_shape"])
-        each = [one if one.size else np.full((2, size), np.nan) for one, size in zip(each, sizes, strict=True)]
+        each = [own if own.size else np.full((2, size), np.nan) for own, size in zip(each, sizes, strict=True)]
     return np.hstack(each)
 
 
@@ -69,7 +69,7 @@ def holds_forgotten_value(blueprint: Blueprint, forgotten: Sequence[Trajectory],
 
 
 def _extremes(trajectories: Sequence[Trajectory], column: str) -> np.ndarray:
-    rows = np.concatenate([getattr(one, column) for one in trajectories])
+    rows = np.concatenate([getattr(episode, column) for episode in trajectories])
     return np.array([rows.min(0).ravel(), rows.max(0).ravel()])
 
 

@@ -25,7 +25,9 @@ AT_ONCE = 256
 class Transformer(Model):
     deterministic = True
 
-    def __init__(self, agent: algos.Algo, target_return: float = 0) -> None:
+    def __init__(self, agent: algos.Algo, *others: algos.Algo, target_return: float = 0) -> None:
+        """The outputs of the `others` of an ensemble are averaged with its own."""
+        self._members = agent, *others
         if not isinstance(agent.observation_shape[0], int):
             raise UserError(
                 "a decision transformer with tuple observations is not read. Vestige reads only those whose "
@@ -70,7 +72,7 @@ class Transformer(Model):
             "observations": seen.reshape(-1, *self._agent.observation_shape),
             "actions": trajectories.steps("actions"),
             "to_go": np.concatenate(
-                [one.rewards[::-1].cumsum()[::-1][: one.transitions, None] for one in trajectories]
+                [episode.rewards[::-1].cumsum()[::-1][: episode.transitions, None] for episode in trajectories]
             ),
             "steps": np.concatenate([np.arange(1, length + 1, dtype=np.float32) for length in lengths]),
         }
@@ -91,9 +93,11 @@ class Transformer(Model):
 
     @torch.no_grad()
     def _outputs(self, windows: Windows) -> dict[str, np.ndarray]:
-        self._agent.impl.modules.set_eval()
-        found = forward(self._agent, *(torch.tensor(windows[name]) for name in COLUMNS))
-        return {"logits" if algos.is_discrete(self._agent) else "action": found.numpy()}
+        each = []
+        for agent in self._members:
+            agent.impl.modules.set_eval()
+            each.append(algos.finite(forward(agent, *(torch.tensor(windows[name]) for name in COLUMNS)).numpy()))
+        return {"logits" if algos.is_discrete(self._agent) else "action": np.mean(each, 0)}
 
 
 def forward(agent: algos.Algo, *columns: torch.Tensor) -> torch.Tensor:
@@ -114,7 +118,7 @@ class Transformers(Agent):
     episodes_at_once = 32
 
     def __init__(self, agents: Sequence[algos.Algo], target_return: float) -> None:
-        self.agents, self._models = list(agents), [Transformer(agent, target_return) for agent in agents]
+        self.agents, self._models = list(agents), [Transformer(agent, target_return=target_return) for agent in agents]
 
     def initial_state(self, episodes: int) -> Any:
         return self._models[0].initial_state(episodes)

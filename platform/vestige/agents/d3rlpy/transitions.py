@@ -21,7 +21,7 @@ class Stretches:
     """A decision transformer learns from stretches of episodes."""
 
     def __init__(self, agent: Algo, trajectories: Sequence[Trajectory]) -> None:
-        episodes = [Episode(*one.for_d3rlpy(agent.observation_shape)) for one in trajectories]
+        episodes = [Episode(*episode.for_d3rlpy(agent.observation_shape)) for episode in trajectories]
         self._ends = [(episode, end) for episode in episodes for end in range(episode.transition_count)]
         self._batch_size, self._context = agent.batch_size, agent.config.context_size
 
@@ -37,7 +37,7 @@ class Transitions:
     def __init__(self, agent: Algo, trajectories: Sequence[Trajectory]) -> None:
         self._device = agent.impl.device
         # Each trajectory gets T + 1 rows. As in d3rlpy, zeros follow a terminal step.
-        starts = np.cumsum([0, *(len(one) + 1 for one in trajectories)])
+        starts = np.cumsum([0, *(len(episode) + 1 for episode in trajectories)])
         observations = np.zeros((starts[-1], trajectories[0].observations[0].size), np.float32)
         actions = np.zeros((starts[-1], trajectories[0].actions.shape[1]), np.float32)
         rewards, terminals = np.zeros((2, starts[-1], 1), np.float32)
@@ -45,7 +45,7 @@ class Transitions:
             seen, stop = one.observations[: one.transitions + (not one.terminated)], start + len(one)
             observations[start : start + len(seen)] = seen.reshape(len(seen), -1)
             actions[start:stop], rewards[start:stop, 0], terminals[stop] = one.actions, one.rewards, one.terminated
-        lengths = [one.transitions for one in trajectories]
+        lengths = [episode.transitions for episode in trajectories]
         self._rows = rows = np.concatenate([starts[n] + np.arange(length) for n, length in enumerate(lengths)])
         self._spans = np.minimum(getattr(agent, "n_steps", 1), np.repeat(starts[:-1] + lengths, lengths) - rows)
         summed = rewards.copy()

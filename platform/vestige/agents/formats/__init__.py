@@ -2,14 +2,17 @@
 
 import inspect
 import pickle
+import tempfile
 import zipfile
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
 from vestige.agents.formats import own
-from vestige.agents.onnx_weights import files_of
+from vestige.agents.onnx_weights import files_of, self_contained
 from vestige.agents.outside import OutsideAgent
 from vestige.runtime import plugins
 from vestige.runtime.store import MANIFEST
@@ -17,6 +20,8 @@ from vestige_analysis.errors import UserError
 
 MAX_BYTES = 2_000_000_000
 LIBRARIES = {"stable_baselines3": "sb3", "d3rlpy": "d3"}  # the format that takes an object of each, as `of_model`
+SUFFIXES = {"sb3": ".zip", "d3": ".d3"}
+OWN_FILES: set[Path] = set()  # folders in which this process has saved agents that it was given in memory
 UNKNOWN = (
     "it is not a whole Stable-Baselines3 zip, RLlib checkpoint, d3rlpy .d3, ONNX file, torch.export or TorchScript "
     "file, status.pt or agent of a Vestige store. Any other agent can be named as module:object"
@@ -35,7 +40,7 @@ def open_agent(source: str, vecnormalize: Path | None, trust_pickle: bool) -> Ou
         )
     try:
         if path.exists():
-            return _open_path(path, vecnormalize, trust_pickle)
+            return _open_path(path, vecnormalize, trust_pickle or path.parent in OWN_FILES)
         return as_agent(named() if _is_factory(named := plugins.load(source)) else named)
     except UserError as error:
         raise UserError(f"{source}: {error}") from None
@@ -47,10 +52,29 @@ def as_agent(made: Any) -> OutsideAgent:
     """From what a user's own code gave."""
     if isinstance(made, str | Path):
         return open_agent(str(made), None, trust_pickle=True)
-    packages = {kind.__module__.partition(".")[0] for kind in type(made).__mro__}
-    for package in LIBRARIES.keys() & packages if hasattr(made, "save") and not callable(made) else ():
-        return import_module(f"{__name__}.{LIBRARIES[package]}").of_model(made)
+    if library := _library_of(made):
+        return import_module(f"{__name__}.{library}").of_model(made)
     return own.of_object(made)
+
+
+def as_file(made: Any) -> tuple[str, bytes]:
+    """The suffix and the content of a file that holds what a user's own code gave."""
+    if isinstance(made, str | Path):
+        if not Path(made).is_file():
+            raise UserError(f"it gave {made}, and only an agent in a single file can be kept")
+        return Path(made).suffix or ".bin", self_contained(Path(made))
+    if not (library := _library_of(made)):
+        return ".pkl", cloudpickle.dumps(made)
+    with tempfile.TemporaryDirectory() as scratch:
+        made.save(str(path := Path(scratch, "agent" + SUFFIXES[library])))
+        return path.suffix, path.read_bytes()
+
+
+def _library_of(made: Any) -> str | None:
+    """The format of a model that saves itself."""
+    packages = {kind.__module__.partition(".")[0] for kind in type(made).__mro__}
+    known = LIBRARIES.keys() & packages
+    return LIBRARIES[min(known)] if known and hasattr(made, "save") and not callable(made) else None
 
 
 def _is_factory(named: Any) -> bool:

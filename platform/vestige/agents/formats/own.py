@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from vestige.agents.advantages import Estimator
-from vestige.agents.formats.network import Network
+from vestige.agents.formats.network import Network, by_name
 from vestige.agents.model import Model, Outputs
 from vestige.agents.outside import OutsideAgent
 from vestige_analysis.errors import UserError
@@ -31,6 +31,13 @@ class TorchNetwork(Network):
     def initial_state(self, count: int) -> Any:
         return np.asarray(self._network.initial_state(count)) if hasattr(self._network, "initial_state") else None
 
+    def network(self) -> torch.nn.Module | None:
+        return self._network if isinstance(self._network, torch.nn.Module) else None
+
+    def with_gradients(self, seen: Any) -> Outputs:
+        named = by_name(self.run(seen, None))
+        return {role: named[name] for role, name in self.roles.items()}
+
     def run(self, seen: Any, state: Any) -> Any:
         return self._network(*map(_tensors, [seen] if state is None else [seen, state]))
 
@@ -40,7 +47,7 @@ def of_object(made: Any) -> OutsideAgent:
     methods = [getattr(made, name, None) for name in ("policy", "act")]
     # A network's own layer may be called `policy` too.
     is_network = isinstance(made, torch.nn.Module) and type(made).forward is not torch.nn.Module.forward
-    if any(callable(one) and not (is_network and isinstance(one, torch.nn.Module)) for one in methods):
+    if any(callable(method) and not (is_network and isinstance(method, torch.nn.Module)) for method in methods):
         return OutsideAgent("your own", Methods(made), estimator=estimator)
     if is_network or (callable(made) and not isinstance(made, torch.nn.Module)):
         return OutsideAgent("your own", TorchNetwork(made), estimator=estimator._replace(bootstrap_timeouts=True))

@@ -88,9 +88,11 @@ def _chances(distribution: Any) -> Outputs:
     parts = getattr(distribution, "distributions", None) or distribution.distribution
     first = (parts := parts if isinstance(parts, list) else [parts])[0]
     if hasattr(first, "masks"):
-        return {"logits": torch.hstack([one.logits for one in parts])}
+        return {"logits": torch.hstack([part.logits for part in parts])}
     return {
-        "policy": torch.hstack([one.probs for one in parts]) if hasattr(first, "probs") else (first.mean, first.stddev)
+        "policy": torch.hstack([part.probs for part in parts])
+        if hasattr(first, "probs")
+        else (first.mean, first.stddev)
     }
 
 

@@ -10,7 +10,7 @@ from minigrid.wrappers import ImgObsWrapper
 
 from vestige.agents.model import Model, Outputs
 from vestige.agents.outside import OutsideAgent
-from vestige.agents.ppo.module import ActorCritic
+from vestige.agents.ppo.module import ActorCritic, BothHeads
 from vestige.agents.ppo.policies import Categorical
 from vestige.agents.ppo.recipes import NETWORKS, WEIGHTS, Recipe
 from vestige.records.tasks import Task, online_task, with_array_observations
@@ -22,12 +22,16 @@ FORMAT, KEPT = "Vestige", ("task", "step_limit", "recipe", "defense")
 
 class Stored(Model):
     def __init__(self, module: ActorCritic, with_critic: bool = True) -> None:
-        self.module, self._with_critic = module, with_critic
+        self.module, self.with_critic = module, with_critic
+
+    def network(self) -> torch.nn.Module:
+        if self.with_critic:
+            return self.module
+        return torch.nn.ModuleDict({name: part for name, part in self.module.named_children() if name != "critic"})
 
     def __call__(self, seen: Any, state: Any) -> Outputs:
-        kind, batch = self.module.policy, {"obs": torch.tensor(seen)}
-        outputs = self.module.forward_inference(batch)["action_dist_inputs"]
-        value = {"value": self.module.compute_values(batch)} if self._with_critic else {}
+        kind, (outputs, values) = self.module.policy, BothHeads(self.module)(torch.tensor(seen))
+        value = {"value": values} if self.with_critic else {}
         if not isinstance(kind, Categorical):
             return {"logits": outputs} | value
         odds = torch.zeros(len(seen), spaces.flatdim(self.module.action_space))
@@ -45,10 +49,11 @@ def read(folder: Path, trusted: bool = False) -> OutsideAgent:
 
 
 def on_task(entry: Entry, task: Task, recipe: Recipe | None = None) -> OutsideAgent:
-    agent = of_entry(entry, task, recipe=recipe)
+    critic = [array for name, array in weights_of(entry).items() if name.startswith(f"{WEIGHTS}critic.")]
+    agent = of_entry(entry, task, any(array.any() for array in critic), recipe)  # a policy alone has zeros there
     agent.export, agent.step_limit = partial(write_policy, entry), task.step_limit
     agent.wrapper = ImgObsWrapper if task.minigrid else with_array_observations
-    agent.contents = ["the training seed and the learning curve"] * ("seed" in entry.facts)
+    agent.contents = ["the training seed, the learning curve and the members' hashes"] if "seed" in entry.facts else []
     return agent
 
 

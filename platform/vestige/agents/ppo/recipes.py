@@ -9,9 +9,9 @@ from pydantic_core import to_jsonable_python
 
 from vestige.agents.advantages import Estimator
 from vestige.records.tasks import Task
+from vestige.runtime.keys import keyed
 from vestige.runtime.plugins import Parameters, Plugin, known_or_own, short_name
 from vestige.runtime.settings import Count, Number, Section, Whole
-from vestige.runtime.store import keyed
 
 Share = Annotated[Number, Field(ge=0, le=1)]
 Positive = Annotated[Number, Field(gt=0)]
@@ -74,8 +74,7 @@ class Recipe(Section):
     entropy_weight: Weight = 0.01
     """The weight of the entropy bonus."""
     l2: Weight = Field(0.01 / 256)
-    """The weight of the sum of squared weights, which is added to the mean value loss. To reuse agents of the `paper`
-    recipe that commit 72f2d65 stored, set it to 0.01."""
+    """The weight of the sum of squared weights, which is added to the mean value loss."""
     l2_over: Literal["critic-output", "critic", "all"] = "critic"
     """The weights that `l2` covers: the critic's last layer, the critic's whole head, or every layer."""
     gradient_clip: Positive = 0.5

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import h5py
 
@@ -9,7 +10,7 @@ from vestige.records.logs import flat, hdf5, imitation, lerobot, minari_format, 
 from vestige.records.logs.columns import Columns
 from vestige.records.logs.dataset import Dataset
 from vestige.records.logs.owner_lists import place_of_owners, with_listed_owners
-from vestige.records.logs.table_files import parquet_parts
+from vestige.records.logs.table_files import open_frame, parquet_parts
 from vestige.records.logs.time_outs import without_time_outs
 from vestige_analysis.errors import UserError
 
@@ -33,19 +34,21 @@ class Wanted:
 
 
 def open_dataset(
-    source: str | Path,
+    source: Any,
     step_limit: int | None = None,
     mapping: Columns | None = None,
     like: Dataset | None = None,
     width: int | None = None,
     whole: bool = False,
 ) -> Dataset:
-    """`source` is a path or a local Minari id. `step_limit` ends the episodes of a file that marks no time-outs.
+    """`source` is a path, a local Minari id or a DataFrame. `step_limit` ends episodes where no time-out is marked.
 
     `mapping` gives columns their roles. `like` is the training data of which these are the held-out episodes, and the
     same inputs then come in the same order. `width` counts the numbers that the agent takes, if that is known. A file
     that marks a training split gives only that one, unless it is wanted `whole`.
     """
+    if not isinstance(source, str | Path):
+        return _of_frame(source, mapping or {}, like)
     given = Path(source).expanduser()
     path = minari_format.locate(given) or given
     split = None if whole or like else "train"
@@ -64,6 +67,21 @@ def open_dataset(
         return replace(dataset, path=path.resolve())
     except UserError as error:
         raise UserError(f"{source}: {error}") from None
+
+
+def _of_frame(frame: Any, mapping: Columns, like: Dataset | None) -> Dataset:
+    if not hasattr(frame, "to_parquet"):
+        raise UserError(f"a dataset is a path or a pandas DataFrame, and not a {type(frame).__name__}")
+    try:
+        dataset = tables.of_table(open_frame(frame), mapping, like.columns if like else {})
+    except UserError as error:
+        raise UserError(f"the DataFrame: {error}") from None
+    return without_time_outs(dataset, None, like) if dataset.one_flag else dataset
+
+
+def named(source: Any) -> str:
+    """For a message."""
+    return str(source) if isinstance(source, str | Path) else "the DataFrame"
 
 
 def _read(path: Path, wanted: Wanted) -> Dataset:

@@ -1,7 +1,8 @@
 """A file's trajectories, in its order, and what they have in common."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
@@ -86,6 +87,24 @@ class Dataset:
         owners = {episode.id: plain_name(name) for episode, name in zip(episodes, whose, strict=False)}
         return Trajectories([*distinct.values()], owners)
 
+    def with_copies(self, chosen: Sequence[bool]) -> Trajectories:
+        """Equal episodes all stay, each with its own owner: one person's presence may not change another's data."""
+        episodes, owners, copies = [], dict[str, str](), Counter[str]()
+        whose = self.owners or [""] * len(self.ids)
+        for episode, owner in compress(zip(self.trajectories, whose, strict=True), chosen):
+            if episode.transitions:
+                copies[episode.id] += 1
+                count = copies[episode.id]
+                episodes.append(replace(episode, logged_as=f"{episode.id} {count}") if count > 1 else episode)
+                owners |= {episodes[-1].id: plain_name(owner)} if owner else {}
+        return Trajectories(episodes, owners)
+
+    def where(self, chosen: Sequence[bool]) -> "Dataset":
+        """It can no longer write a part of its file."""
+        episodes, owners = [*compress(self.trajectories, chosen)], self.owners and [*compress(self.owners, chosen)]
+        ids = [*compress(self.ids, chosen)]
+        return replace(self, trajectories=episodes, own_ids=ids, owners=owners, write_part=None, mentions=None)
+
     def names_of(self, role: str) -> list[str]:
         """For each number of the observation or the action: its column, or else its place."""
         width, names = getattr(self.trajectories[0], f"{role}s")[0].size, self.columns.get(role, [])
@@ -96,13 +115,13 @@ class Dataset:
 
     def summary(self) -> dict[str, Any]:
         episodes, first = self.trajectories, self.trajectories[0]
-        lengths, returns = [len(one) for one in episodes], [one.total_reward for one in episodes]
+        lengths, returns = [len(episode) for episode in episodes], [episode.total_reward for episode in episodes]
         return {
             "format": self.format,
             "task": self.task,
             "episodes": len(episodes),
             "steps": sum(lengths),
-            "terminated": sum(one.terminated for one in episodes),
+            "terminated": sum(episode.terminated for episode in episodes),
             "owners": self.owners and len({*map(plain_name, self.owners)}),
             "duplicates": len(episodes) - len(self.distinct),
             "observation_shape": list(first.observations.shape[1:]),

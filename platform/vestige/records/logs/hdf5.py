@@ -75,7 +75,7 @@ def write(path: Path, dataset: Dataset, chosen: list[bool], parts: list[list[int
     from d3rlpy.dataset import Episode, dump
 
     trajectories = list(itertools.compress(dataset.trajectories, chosen))
-    episodes = [Episode(*one.for_d3rlpy(parts or one.observations.shape[1:])) for one in trajectories]
+    episodes = [Episode(*episode.for_d3rlpy(parts or episode.observations.shape[1:])) for episode in trajectories]
     with path.open("w+b") as file:
         dump(episodes, file)
     kept = {

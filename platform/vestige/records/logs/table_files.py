@@ -52,6 +52,17 @@ def open_parquet(paths: Sequence[Path], folder: Path) -> Table:
         pa.concat_tables(parts, promote_options="default"),
         [*accumulate(map(len, parts[:-1]), initial=0)],
     )
+    return _of_arrow(table, first_rows)
+
+
+def open_frame(frame: Any) -> Table:
+    try:
+        return _of_arrow(pa.Table.from_pandas(frame.rename(columns=str)), [0])
+    except (ValueError, pa.ArrowException) as error:
+        raise UserError(f"a column cannot be read: {error}") from None
+
+
+def _of_arrow(table: pa.Table, first_rows: list[int]) -> Table:
     for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):  # pandas stores a range as its ends
         if isinstance(index, dict) and index["name"] and index["name"] not in table.column_names:
             table = table.append_column(index["name"], pa.array(range(index["start"], index["stop"], index["step"])))

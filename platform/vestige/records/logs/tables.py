@@ -29,6 +29,10 @@ def read(paths: Sequence[Path], mapping: Columns, like: Columns, folder: Path) -
         raise UserError("it is not UTF-8 text: save it as CSV UTF-8") from None
     except (OSError, EOFError, ValueError, csv.Error, zlib.error, ArrowException) as error:
         raise UserError(f"cannot be read as a table: {' '.join(str(error).split())}") from None
+    return of_table(table, mapping, like)
+
+
+def of_table(table: Table, mapping: Columns, like: Columns) -> Dataset:
     headers = table.cells.column_names
     mapping = lerobot.usual_columns(table) | rllib.usual_columns(table) | mapping
     columns, notes = assign(headers, mapping)

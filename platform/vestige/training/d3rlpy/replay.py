@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from vestige.runtime.jobs import Progress
-from vestige.runtime.store import Entry, content_key
+from vestige.runtime.keys import content_key
+from vestige.runtime.store import Entry
 from vestige.training.trainer import Spec, Trainer, Training
 
 

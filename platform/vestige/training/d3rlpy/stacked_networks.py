@@ -23,7 +23,7 @@ class StackedMLP:
     """Linear layers with ReLU between them. `backward` uses what the latest call kept."""
 
     def __init__(self, networks: Sequence[nn.Module]) -> None:
-        layers = ([one for one in network.modules() if isinstance(one, nn.Linear)] for network in networks)
+        layers = ([layer for layer in network.modules() if isinstance(layer, nn.Linear)] for network in networks)
         # For each weight and each bias in turn, every agent's.
         self.parameters = [
             *zip(*([p for layer in own for p in (layer.weight, layer.bias)] for own in layers), strict=True)

@@ -40,7 +40,7 @@ class _Stack:
 
     def adam(self, name: str, *parts: Any) -> StackedAdam:
         adams = [getattr(agent.impl.modules, name).optim for agent in self.agents]
-        return StackedAdam(adams, [own for one in parts for own in one.parameters], _tensors(parts))
+        return StackedAdam(adams, [own for part in parts for own in part.parameters], _tensors(parts))
 
     def update(self, batch: Batch) -> Losses:
         raise NotImplementedError
@@ -96,7 +96,7 @@ class _TD3PlusBC(_ActorCritic):
     def update(self, batch: Batch) -> Losses:
         impl, states, later = self.impl, batch.observations, batch.next_observations
         # An agent alone draws from PyTorch's own generator, as in d3rlpy. In a stack each must have its own.
-        draws = [torch.randn(batch.actions.shape[1:], generator=getattr(one, "noise", None)) for one in self.agents]
+        draws = [torch.randn(batch.actions.shape[1:], generator=getattr(agent, "noise", None)) for agent in self.agents]
         noise = impl._target_smoothing_sigma * torch.stack(draws).to(states.device)
         noise.clamp_(-impl._target_smoothing_clip, impl._target_smoothing_clip)
         onward = self.least_target(torch.cat([later, self._target_policy(later).tanh_().add_(noise).clamp_(-1, 1)], 2))

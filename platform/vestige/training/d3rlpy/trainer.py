@@ -3,15 +3,22 @@
 import hashlib
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from vestige.agents.agent import Agent
 from vestige.agents.d3rlpy import Blueprint, encoders
+from vestige.records.trajectories import Trajectories
 from vestige.runtime.jobs import News, Progress
-from vestige.runtime.store import Entry, content_key
-from vestige.training.trainer import Spec, Trainer
+from vestige.runtime.keys import content_key
+from vestige.runtime.parts import Defence
+from vestige.runtime.store import Entry
+from vestige.training.d3rlpy.defended import Defended
+from vestige.training.ppo.loop import PPOLoop
+from vestige.training.trainer import Sizes, Spec, Trainer
 from vestige_analysis.errors import UserError
 
 # Raise this when a change makes the same blueprint and trajectories give agents of another kind, not another draw.
@@ -27,7 +34,8 @@ class OfflineTrainer(Trainer):
     steps: int
     gpu: bool = False
     encoders: tuple[bytes, ...] = field(init=False)
-    marks: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # by label: facts by which to find it again
+    defence: Defence = field(default_factory=Defence)
+    gamma: float | None = None  # for the signals of an agent's critic, in place of its own
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "encoders", encoders.packed(self.blueprint))
@@ -39,6 +47,37 @@ class OfflineTrainer(Trainer):
 
     def fit(self, spec: Spec, checkpoint: Entry | None = None) -> Iterator[Progress | Entry]:
         return (news for _, news in self.fit_stack([spec], [checkpoint], "cuda" if self.gpu else "cpu"))
+
+    def open(self, agent: Entry, records: Trajectories, seed: int = 0) -> Agent:
+        from vestige.agents.formats import d3  # only workers pay for importing d3rlpy
+
+        return d3.of_entry(agent, records, self.gamma, seed)
+
+    def save(self, agent: Entry, folder: Path, stem: str, mark: Mapping[str, Any]) -> Path:
+        from vestige.agents.d3rlpy import algos, d3_files
+
+        d3_files.write(path := folder / f"{stem}.d3", algos.unpack(agent), **mark)
+        return path
+
+    def seconds_per_update(self, records: Trajectories) -> float:
+        from vestige.training.d3rlpy.cost import seconds_per_update
+
+        return seconds_per_update(self.blueprint, records)
+
+    def defended(self, defence: Defence, sizes: Sizes) -> Trainer:
+        kind = defence.settings.kind
+        if isinstance(defence, PPOLoop):
+            raise UserError(f"{kind} is a defence for agents that play, and not for one that learns from a log")
+        if others := defence.hooks() - {"records", "weights"}:
+            raise UserError(
+                f"the defence {kind} overrides `{min(others)}`. On a log, a defence has only `records` and `weights`"
+            )
+        trainer = replace(self, defence=defence)
+        if (share := defence.share_of_training()) is not None:
+            trainer = replace(trainer, steps=max(1, int(share * self.steps)))
+        if (decay := defence.weight_decay()) is not None:
+            trainer = replace(trainer, blueprint=_with_adamw(self.blueprint, decay))
+        return Defended(trainer, defence) if defence.hooks() else trainer
 
     @property
     def stack_size(self) -> int:
@@ -80,6 +119,14 @@ class OfflineTrainer(Trainer):
                 yield number, entry
 
 
+def _with_adamw(blueprint: Blueprint, decay: float) -> Blueprint:
+    from vestige.agents.d3rlpy.algos import config_class
+
+    config, adamw = blueprint["config"], {"type": "adam_w", "params": {"weight_decay": decay}}
+    factories = [name for name in config_class(config["type"])().serialize_to_dict() if name.endswith("optim_factory")]
+    return blueprint | {"config": config | {"params": config["params"] | dict.fromkeys(factories, adamw)}}
+
+
 class _Learning:
     """One agent while it trains."""
 
@@ -116,7 +163,6 @@ class _Learning:
     def entry(self, **facts: Any) -> Entry:
         from vestige.agents.d3rlpy import algos
 
-        facts = facts or self._trainer.marks.get(self._spec.label, {})
         return algos.pack(
             self.agent, **provenance(time.perf_counter() - self._seconds, self._spec.records.ids), **facts
         )

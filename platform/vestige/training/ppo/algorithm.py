@@ -15,8 +15,9 @@ from vestige.agents.ppo.module import ActorCritic
 from vestige.agents.ppo.recipes import Recipe
 from vestige.records.starts import Starts
 from vestige.records.tasks import Task
-from vestige.training.ppo.defence import Defence
+from vestige.runtime.parts import Defence
 from vestige.training.ppo.learner import PPOLearner
+from vestige.training.ppo.loop import PPOLoop, loop_of
 from vestige.training.ppo.runner import ColumnRunner
 
 
@@ -26,6 +27,7 @@ class PPOConfig(AlgorithmConfig):
     members: Starts
     whole_seed: int  # RLlib's own `seed` takes only 32 bits of it
     defence = Defence()
+    loop = PPOLoop()
 
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class=algo_class or PPO)
@@ -42,7 +44,7 @@ class PPOConfig(AlgorithmConfig):
         return self.debugging(seed=seed % 2**32)
 
     def defended(self, defence: Defence) -> Self:
-        self.defence = defence
+        self.defence, self.loop = defence, loop_of(defence)
         return self
 
     def get_default_rl_module_spec(self) -> RLModuleSpec:
@@ -64,11 +66,11 @@ class PPO(Algorithm):
         )  # RLlib turns this on with a seed. On one CPU thread it only costs time
         self.learner = self.learner_group._learner
         self.env_runner.act_with(self.learner.actor_critic)
-        self.defence = copy.copy(config.defence)  # it may keep state from round to round
-        self.defence.start(self.learner, self.env_runner)
+        self.loop = copy.copy(config.loop)  # it may keep state from round to round
+        self.loop.start(self.learner, self.env_runner)
 
     def sample(self) -> Arrays:
-        self._latest = self.defence.sample(self.learner, self.env_runner)
+        self._latest = self.loop.sample(self.learner, self.env_runner)
         return self._latest
 
     def losses(self) -> dict[str, float]:
@@ -77,19 +79,19 @@ class PPO(Algorithm):
 
     def training_step(self) -> None:
         self.learner_group.update(batch=self.sample())
-        frames = self.defence.frames_per_round(self.config.recipe)
+        frames = self.loop.frames_per_round(self.config.recipe)
         self.metrics.log_value((ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME), frames, reduce="lifetime_sum")
 
     def finished_weights(self) -> Arrays:
-        return self.defence.finish(self.env_runner.module.get_state(), self.learner.rng)
+        return self.config.defence.weights(self.env_runner.module.get_state(), self.learner.rng)
 
     def snapshot(self) -> dict[str, Any]:
         """As arrays and JSON. RLlib's own checkpoints are pickles, and leave the environments out."""
-        return self.learner.snapshot() | self.defence.snapshot(self.env_runner)
+        return self.learner.snapshot() | self.loop.snapshot(self.env_runner)
 
     def resume(self, state: dict[str, Any], rounds: int) -> None:
         self.learner.resume(state)
-        self.defence.resume(self.env_runner, state, rounds)
+        self.loop.resume(self.env_runner, state, rounds)
 
     def step(self) -> dict[str, Any]:
         result = super().step()

@@ -38,7 +38,7 @@ class PPOLearner(TorchLearner):
         weights = [layer.weight for layer in scope.modules() if isinstance(layer, nn.Linear)]
         self.penalised = weights[-1:] if recipe.l2_over == "critic-output" else weights
         self.actor_critic = module
-        self.network = DirectNetwork(module, config.defence.by_row)
+        self.network = DirectNetwork(module, config.loop.by_row)
 
     def restart_optimizer(self) -> None:
         moments = {name: torch.zeros_like(self._vector) for name in ("exp_avg", "exp_avg_sq")}
@@ -66,7 +66,7 @@ class PPOLearner(TorchLearner):
 
     def update(self, *, training_data: Any, **kwargs: Any) -> dict[str, Any]:
         """Learn from one round of `ColumnRunner.sample`."""
-        for gradients in self.config.defence.gradients(self, training_data.batch):
+        for gradients in self.config.loop.gradients(self, training_data.batch):
             self.apply_gradients(self.postprocess_gradients(gradients))
         self._weights_seq_no += 1
         return {}

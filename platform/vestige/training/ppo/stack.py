@@ -34,7 +34,7 @@ class Stack:
         self._state = {name: torch.stack([own[name] for own in self._own]).to(device) for name in self._own[0]}
         weights, penalised = [*learner.actor_critic.parameters()], {*learner.penalised}
         self._penalised, self._trained = (
-            torch.cat([torch.full((one.numel(),), float(chosen(one))) for one in weights]).to(device)
+            torch.cat([torch.full((weight.numel(),), float(chosen(weight))) for weight in weights]).to(device)
             for chosen in (penalised.__contains__, lambda one: one.requires_grad)
         )
 

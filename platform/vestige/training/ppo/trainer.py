@@ -1,18 +1,25 @@
 """Train PPO agents to their criterion: one after another on a CPU, and as a stack on a GPU."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from operator import itemgetter
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from vestige.agents.agent import Agent
 from vestige.agents.ppo.recipes import WEIGHTS, Recipe
+from vestige.records.starts import Starts
+from vestige.records.tasks import portable
 from vestige.runtime.jobs import News, Progress
-from vestige.runtime.store import UNGUESSABLE, Entry, content_key
-from vestige.training.ppo.defence import Defence
-from vestige.training.trainer import Spec, Trainer
+from vestige.runtime.keys import UNGUESSABLE, content_key
+from vestige.runtime.parts import Defence
+from vestige.runtime.store import Entry, Store
+from vestige.training.ppo.loop import loop_of
+from vestige.training.trainer import Sizes, Spec, Trainer
 from vestige_analysis.errors import UserError
 
 # Raise this when a change makes the same recipe and records give agents of another kind, and not just another draw.
@@ -26,15 +33,43 @@ class PPOTrainer(Trainer):
     recipe: Recipe
     defence: Defence = field(default_factory=Defence)
     gpus: float = 0
-    notes_records: bool = False  # in its entry, so that `purge` finds it. Such an entry is never handed out
+    keeps_agents: bool = True
+    with_critic: bool = True  # whether an agent is opened and saved with it
+    in_key: Mapping[str, Any] = field(default_factory=dict)  # further fields
+    usual_frames: int = 0  # of the training that a saved agent stands for, if that is not its own
 
-    def __post_init__(self) -> None:
-        self.steps = self.defence.frames(self.recipe)[1]
+    @property
+    def steps(self) -> int:  # type: ignore[override]
+        return loop_of(self.defence).frames(self.recipe)[1]
+
+    def defended(self, defence: Defence, sizes: Sizes) -> "PPOTrainer":
+        loop_of(defence).prepare(self.recipe, sizes.public, sizes.members, sizes.pool)
+        return replace(self, defence=defence)
+
+    def for_workers(self, records: Starts) -> Starts:
+        return replace(records, task=portable(records.task))
+
+    def open(self, agent: Entry, records: Starts, seed: int = 0) -> Agent:
+        from vestige.agents.formats import stored  # only workers pay for importing RLlib
+
+        return stored.of_entry(agent, records.task, self.with_critic, self.recipe).fit(
+            records.task, file=records[0].file
+        )
+
+    def save(self, agent: Entry, folder: Path, stem: str, mark: Mapping[str, Any]) -> Path:
+        from vestige.agents.formats import stored
+
+        if self.with_critic:
+            facts = {name: agent.facts[name] for name in ("task", "step_limit", "recipe")}
+            frames = self.usual_frames or agent.facts["frames"]
+            Store(folder).put(stem, Entry(stored.weights_of(agent), facts | {"training_frames": frames}))
+        else:
+            stored.write_policy(agent, folder / stem)
+        return folder / stem
 
     def key(self, spec: Spec) -> str:
-        noted = {"notes_records": True} if self.notes_records else {}
-        key = content_key("agents", TRAINING_VERSION, records=spec.records.identity, **self.facts(spec), **noted)
-        return UNGUESSABLE + key if self.defence.guarantees else key
+        key = content_key("agents", TRAINING_VERSION, records=spec.records.identity, **self.facts(spec), **self.in_key)
+        return UNGUESSABLE + key if self.defence.guarantees() else key
 
     def fit(self, spec: Spec, checkpoint: Entry | None = None) -> Iterator[Progress | Entry]:
         with _Learning(self, spec, checkpoint) as agent:
@@ -45,7 +80,8 @@ class PPOTrainer(Trainer):
 
     @property
     def stack_size(self) -> int:
-        return min(MOST_AGENTS, MOST_FRAMES // self.recipe.frames_per_round) * self.defence.can_stack
+        can_stack = loop_of(self.defence).can_stack and "values" not in self.defence.hooks()
+        return min(MOST_AGENTS, MOST_FRAMES // self.recipe.frames_per_round) * can_stack
 
     def fit_stack(self, specs: Sequence[Spec], checkpoints: Sequence[Entry | None], device: str) -> News:
         from vestige.training.ppo.stack import Stack  # only workers pay for importing RLlib
@@ -75,7 +111,8 @@ class _Learning(ExitStack):
 
         super().__init__()
         self._trainer, self._spec, recipe, defence = trainer, spec, trainer.recipe, trainer.defence
-        (self._fewest, self._most), self._stride = defence.frames(recipe), defence.frames_per_round(recipe)
+        loop = loop_of(defence)
+        (self._fewest, self._most), self._stride = loop.frames(recipe), loop.frames_per_round(recipe)
         config = PPOConfig().agent(recipe, defence.training_records(spec.records, spec.seed), spec.seed)
         self.algorithm = config.defended(defence).build_algo()
         self.callback(self.algorithm.stop)
@@ -106,7 +143,6 @@ class _Learning(ExitStack):
         learned = None if trainer.recipe.target_return is None else self._reached
         outcome = {True: "learned", False: "failed to learn", None: "trained"}[learned]
         facts: dict = {"learned": learned, "frames": self._frames, "converged": self._converged}
-        facts |= {"saw": self._spec.records.ids} if trainer.notes_records else {}
         return Entry(
             {WEIGHTS + name: array for name, array in weights.items()} | {"curve": np.reshape(self._curve, (-1, 2))},
             trainer.facts(self._spec) | facts | {"outcome": f"{outcome}, {self._standing()}"},
@@ -118,7 +154,7 @@ class _Learning(ExitStack):
 
     def _metrics(self) -> dict[str, float]:
         # A loss of DP-SGD's sample would tell how large the sample is, and the guarantee does not cover that.
-        losses = {} if self._trainer.defence.guarantees else self.algorithm.losses()
+        losses = {} if self._trainer.defence.guarantees() else self.algorithm.losses()
         return {"frames": self._frames} | losses | ({"return": self._curve[-1][1]} if self._curve else {})
 
     def _standing(self) -> str:

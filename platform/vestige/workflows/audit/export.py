@@ -7,14 +7,25 @@ from pathlib import Path
 import numpy as np
 
 from vestige.agents.formats import open_agent
-from vestige.agents.outside import NORM_SUFFIX
+from vestige.agents.outside import NORM_SUFFIX, OutsideAgent
+from vestige.agents.saved import Saved
 from vestige.workflows.audit.in_environment import InEnvironment
-from vestige_analysis.errors import Failure
+from vestige_analysis.errors import Failure, UserError
 
 EXPORT_CHECKS = 50  # records on which an export must act the same
 
 
-def export_policy(plan: InEnvironment, path: Path) -> None:
+def check(agent: OutsideAgent, path: Path) -> None:
+    if taken := next(filter(Path.exists, (path, path.with_suffix(NORM_SUFFIX))), None):
+        raise UserError(f"{taken} exists and would be overwritten: choose another --export-policy")
+    if not agent.export:
+        raise UserError(
+            "--export-policy has no format to write for this agent. It takes the critic out of an actor-critic of "
+            "Stable-Baselines3, rl-starter-files or Vestige, or one of RLlib without an LSTM or connectors"
+        )
+
+
+def export_policy(plan: InEnvironment, path: Path) -> list[Path]:
     """The files appear only once a copy that was loaded from them has played the very same episodes."""
     starts = plan.lists.starts[:EXPORT_CHECKS]
     before = plan.play(plan.agent, starts)
@@ -28,3 +39,4 @@ def export_policy(plan: InEnvironment, path: Path) -> None:
             raise Failure("the exported policy does not act the same, or still has a critic, so it was not written")
         for file in Path(scratch).iterdir():
             shutil.move(file, path.parent)
+    return Saved(path, {}, {}).files

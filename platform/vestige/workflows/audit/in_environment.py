@@ -1,7 +1,7 @@
-"""An audit in the agent's environment: it plays the records, and the user's function trains any shadows."""
+"""An audit in the agent's environment, where it plays the records."""
 
 import pickle
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
@@ -11,29 +11,34 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from vestige.agents.agent import Agent, Arrays, RandomAgent
+from vestige.agents.formats import stored
 from vestige.agents.outside import OutsideAgent
-from vestige.probes.played import probe_starts, signals_in, without_flat_critic
-from vestige.probes.rollouts import roll_out
+from vestige.agents.rollouts import roll_out
 from vestige.records.masks import WithActionMasks
-from vestige.records.members import Membership, lists_seeds, membership, read_list
+from vestige.records.members import Listed, Membership, lists_seeds, membership, read_list
 from vestige.records.starts import Starts
-from vestige.records.tasks import open_task, own_task, task_source
+from vestige.records.tasks import Task, open_task, own_task, task_source, with_array_observations
 from vestige.runtime import plugins
-from vestige.runtime.seeds import stream
-from vestige.runtime.store import Entry
-from vestige.training.own_function import FunctionTrainer
-from vestige.training.trainer import Spec, Training
-from vestige.workflows.audit.options import Options, Stream
-from vestige.workflows.audit.plan import Plan
+from vestige.runtime.seeds import derived, stream
+from vestige.training.function import FunctionTrainer
+from vestige.training.ppo.trainer import PPOTrainer
+from vestige.training.trainer import Spec, Trainer
+from vestige.workflows import defended, splits
+from vestige.workflows.audit.options import AuditedOptions, Stream
+from vestige.workflows.audit.plan import Plan, Scored
+from vestige.workflows.evaluate.attacks import AS_THEY_STAND, ON_MAPS
+from vestige.workflows.evaluate.probing import Probing
+from vestige.workflows.evaluate.scores import SingleSignals, signals_of_all, single_scores
+from vestige.workflows.history.history import History
+from vestige.workflows.history.ledger import Ledger
 from vestige.workflows.study.results import pictures
-from vestige_analysis.attacks.single_signals import SingleSignals, single_signals, unit_scores
 from vestige_analysis.errors import UserError
-from vestige_analysis.results import AuditFindings, Fields, Results
-from vestige_analysis.signals import LEVELS, Scores, Shadow, Signals
-from vestige_analysis.stats.controls import owner_means
+from vestige_analysis.evidence import ReleaseEvidence
+from vestige_analysis.evidence.played import Origin, Sample, played_evidence
+from vestige_analysis.results import Fields, Results
+from vestige_analysis.signals import Signals
 from vestige_analysis.stats.exposure import exposure_table
 from vestige_analysis.stats.intervals import mean_interval
-from vestige_analysis.verdicts.own_agent import Sample, judge_played
 
 ROLLOUTS_SIMULATED, ROLLOUTS = 10, 3
 CHECKED_MEMBERS, SLACK = 100, 0.1
@@ -45,14 +50,28 @@ class InEnvironment(Plan):
     lists: Membership
     rollouts: int
 
-    usual_attacks = ("calibrated", "calibrated-policy", "calibrated-behaviour")
+    usual_attacks = ON_MAPS
 
     def play(self, agent: Agent, starts: Starts, rollouts: int = 1, greedy: bool = False) -> Arrays:
-        return roll_out(agent, starts, rollouts, np.random.default_rng(self.options.probe_seed), greedy)
+        return roll_out(
+            agent, starts, rollouts, np.random.default_rng(derived(self.options.seed, Stream.PROBE)), greedy
+        )
 
     @property
-    def record_ids(self) -> list[str]:
-        return self.lists.starts.ids
+    def records(self) -> Starts:
+        return self.lists.starts
+
+    @property
+    def traces(self) -> dict[str, list[str]]:
+        return self.records.traces
+
+    @property
+    def probing(self) -> Probing:
+        return replace(super().probing, rollouts=self.rollouts)
+
+    def specs(self, labels: Sequence[str], records: Starts, *path: int) -> list[Spec]:
+        size = len({*self.unit[self.member]})
+        return splits.in_turns(self.unit, size, labels, stream(self.options.seed, *path), records)
 
     @property
     def unit_names(self) -> list[str]:
@@ -63,83 +82,79 @@ class InEnvironment(Plan):
     def summary(self) -> list[str]:
         counts = self.lists.counts
         lines = ["{} agent: {members:,} members and {non_members:,} non-members".format(self.agent.format, **counts)]
-        lines += [f"Merged with a record of equal content: {counts['merged']:,}"] * bool(counts["merged"])
-        return lines + [f"Non-members left out since they equal a member: {counts['shared']:,}"] * bool(
-            counts["shared"]
-        )
-
-    def probe(self) -> Signals:
-        rng = np.random.default_rng(self.options.probe_seed)
-        return signals_in(without_flat_critic(probe_starts(self.agent, self.lists.starts, self.rollouts, rng)))
-
-    def signals_of(self, shadow: Entry, target: Signals) -> Signals:
-        signals = signals_in(shadow.arrays)
-        for level in [level for level in LEVELS if target.shows(level) and not signals.shows(level)]:
-            raise UserError(f"the agent shows its {level}, and a shadow does not: --trainer must give its like")
-        return signals
+        told = {
+            "merged": "Merged with a record of equal content",
+            "shared": "Non-members left out since they equal a member",
+            "removed": "Left out since a request has removed them",
+        }
+        return lines + [f"{text}: {counts[key]:,}" for key, text in told.items() if counts.get(key)]
 
     def single_signals(self, target: Signals) -> SingleSignals:
-        scores = unit_scores(single_signals(target), self.unit, np.ones(len(self.unit)))
-        return SingleSignals(scores, owner_means(self.member[None], self.unit) == 1, self.unit_names)
+        signals = signals_of_all(self.agent, target, None, 0, self.probing)
+        return single_scores(signals, self.member, self.unit, np.ones(len(self.unit)), self.unit_names)
 
-    def judge(
-        self,
-        by_unit: Mapping[str, Scores],
-        by_record: Mapping[str, Scores],
-        singles: SingleSignals,
-        target: Signals,
-        shadows: Sequence[Shadow],
-    ) -> AuditFindings:
-        starts = self.lists.starts
-        at_random = self.play(RandomAgent(self.agent.action_space, self.options.probe_seed), starts)
+    def release_evidence(self, scored: Scored) -> ReleaseEvidence:
+        starts, seed = self.records, derived(self.options.seed, Stream.PROBE)
+        at_random = self.play(RandomAgent(self.agent.action_space, seed), starts)
         features = np.hstack([starts.features().astype(np.float32), at_random["returns"], at_random["lengths"]])
         noun = "owner" if starts.owners else "map" if starts.task.minigrid else "record"
-        sample = Sample(self.member, self.unit, features, noun)
-        max_auc, unchecked = self.options.max_auc, self.agent.unchecked
-        return judge_played(
-            by_unit, singles, sample, target, shadows, self.origin, at_random["returns"], max_auc, unchecked
-        )
+        found = scored.by_unit, scored.singles, Sample(self.member, self.unit, features, noun), scored.target
+        limit, unchecked = self.options.max_auc, self.agent.unchecked
+        return played_evidence(*found, scored.shadows, self.origin, at_random["returns"], limit, unchecked)
 
     def described(self) -> Fields:
         simulator = "compiled" if self.lists.starts.task.family else "gymnasium"
         return {"simulator": simulator, "lists": self.lists.counts, "config": {"rollouts": self.rollouts}}
 
-    def secrets(
-        self,
-        by_unit: dict[str, Scores],
-        by_record: dict[str, Scores],
-        target: Signals,
-        shadows: Sequence[Shadow],
-        public: Results,
-    ) -> Fields:
+    def private_results(self, scored: Scored, public: Results) -> Fields:
         starts, firsts = self.lists.starts, np.unique(self.unit, return_index=True)[1]
         names: list[Fields] = [
-            {"id": str(one.file)} if one.file else {"id": one.id, "seed": one.seed} for one in starts
+            {"id": str(start.file)} if start.file else {"id": start.id, "seed": start.seed} for start in starts
         ]
         if starts.owners:
             names = [{"id": starts.owners[starts[first].id]} for first in firsts]
-        table = exposure_table(names, by_unit, self.member[None, firsts], public["strongest"])
+        table = exposure_table(names, scored.by_unit, self.member[None, firsts], public["strongest"])
         return {"records": table, "pictures": pictures(table, starts)}
 
 
-def in_environment(options: Options, agent: OutsideAgent) -> InEnvironment:
-    source, wrappers = (
-        _source(str(options.env), not lists_seeds(Path(str(options.members))), options.parameters),
-        [*map(plugins.pack, options.wrappers)],
-    )
-    if options.export_policy and not agent.export:
-        raise UserError(
-            "--export-policy has no format to write for this agent. It takes the critic out of an actor-critic of "
-            "Stable-Baselines3, rl-starter-files or Vestige, or one of RLlib without an LSTM or connectors"
-        )
+def in_environment(
+    options: AuditedOptions, agent: OutsideAgent, history: History, leaving_out: Ledger | None = None
+) -> InEnvironment:
+    """The records that a ledger has removed are on neither side. By default it is the latest of the agent's line."""
+    source = _source(str(options.env), not lists_seeds(Path(options.members)), options.parameters)
     if (of_files := isinstance(source, bytes)) and not options.non_members:
         raise UserError("--non-members is required with a factory: list files like the members, never trained on")
-    inside, outside = (read_list(path, of_files) if path else [] for path in (options.members, options.non_members))
-    # Where the user says nothing, the agent's format may imply a wrapper and a step limit.
+    inside, outside = (
+        read_list(Path(path), of_files) if path else [] for path in (options.members, options.non_members)
+    )
+    task = _fitted(options, agent, history, source, Path(inside[0][0]) if of_files else None)
+    lists = _without_the_removed(task, inside, outside, leaving_out or history.latest, options.seed)
+    repeats = agent.model.deterministic and "action" in agent.provides and not of_files  # a seed then has one episode
+    rollouts = options.rollouts or (1 if repeats else ROLLOUTS_SIMULATED if task.family else ROLLOUTS)
+    trainer, origin = _trainer(options, agent, history, lists) if options.shadows else (None, "none")
+    plan = InEnvironment(options, agent, history, lists.member, lists.unit, trainer, origin, lists, rollouts)
+    if options.expected_return is not None:
+        _check_return(plan, options.expected_return)
+        agent.unchecked = None
+    return plan
+
+
+def function_trainer(options: AuditedOptions, agent: OutsideAgent, starts: Starts) -> FunctionTrainer:
+    files = {start.id: start.file.read_bytes() for start in starts if start.file}
+    hints, gae_lambda = agent.hints_for_its_like(options.hints), agent.estimator.gae_lambda
+    return FunctionTrainer(plugins.pack(options.train), hints, files=files, gae_lambda=gae_lambda)
+
+
+def _fitted(
+    options: AuditedOptions, agent: OutsideAgent, history: History, source: EnvSpec | bytes, file: Path | None
+) -> Task:
+    """The task, which the agent is then ready to play. Its format or its history may imply a wrapper and a limit."""
+    wrappers, limit = [*map(plugins.pack, options.wrappers)], options.step_limit or agent.step_limit
     if agent.wrapper and not wrappers:
         wrappers = [pickle.dumps(agent.wrapper)]
-    file, limit = Path(inside[0][0]) if of_files else None, options.step_limit or agent.step_limit
     task = open_task(source, limit, wrappers, file)
+    if history.ledger.training and not isinstance(task.observation_space, gym.spaces.Box):
+        task = open_task(source, limit, [*wrappers, pickle.dumps(with_array_observations)], file)
     if agent.model.takes_masks:
         with task.make(file) as env:
             agent.masked = env.has_wrapper_attr("action_masks")
@@ -147,17 +162,32 @@ def in_environment(options: Options, agent: OutsideAgent) -> InEnvironment:
     if agent.masked:
         task = open_task(source, limit, [*wrappers, pickle.dumps(WithActionMasks)], file)
     agent.fit(task, options.hints, file)
-    lists = membership(task, inside, outside, stream(options.seed, Stream.RECORDS))
-    repeats = agent.model.deterministic and "action" in agent.provides and not of_files  # a seed then has one episode
-    rollouts = options.rollouts or (1 if repeats else ROLLOUTS_SIMULATED if task.family else ROLLOUTS)
-    shadows = _shadows(options, agent, lists, rollouts) if options.train else []
-    plan = InEnvironment(
-        options, agent, lists.member, lists.unit, shadows, "trainer" if shadows else "none", lists, rollouts
-    )
-    if options.expected_return is not None:
-        _check_return(plan, options.expected_return)
-        agent.unchecked = None
-    return plan
+    return task
+
+
+def _without_the_removed(task: Task, inside: Listed, outside: Listed, ledger: Ledger, seed: int) -> Membership:
+    """No shadow may train on them, also where the agent itself still holds them."""
+    staying = [[row for row in rows if not ledger.has_left(*row)] for rows in (inside, outside)]
+    lists = membership(task, staying[0], staying[1], stream(seed, Stream.RECORDS), ledger.gone)
+    if removed := len(inside + outside) - sum(map(len, staying)) + lists.counts.pop("barred"):
+        lists.counts["removed"] = removed
+    return lists
+
+
+def _trainer(
+    options: AuditedOptions, agent: OutsideAgent, history: History, lists: Membership
+) -> tuple[Trainer | None, Origin]:
+    """PPO takes minutes to train, so a stored agent gets shadows only for an attack or signal that was asked for."""
+    training = history.ledger.training
+    if training and defended.may_run(history, options.trust_pickle):
+        members = defended.for_ppo(lists.starts.where(lists.member))
+        protected = defended.on_maps(training, members, len(lists.starts))  # type: ignore[arg-type]
+        return replace(protected, keeps_agents=False), "protected"
+    if options.train:
+        return function_trainer(options, agent, lists.starts), "trainer"
+    if isinstance(agent.model, stored.Stored) and ({*options.attacks} - {*AS_THEY_STAND} or options.signals):
+        return PPOTrainer(agent.model.module.model_config["recipe"], keeps_agents=False), "config"
+    return None, "none"
 
 
 def _source(name: str, of_files: bool, parameters: plugins.Parameters) -> EnvSpec | bytes:
@@ -177,37 +207,6 @@ def _source(name: str, of_files: bool, parameters: plugins.Parameters) -> EnvSpe
         return gym.spec(attribute)
     except gym.error.Error as error:
         raise UserError(f"--env {name}: {error}") from None
-
-
-def shadow_specs(lists: Membership, name: str, count: int, rng: np.random.Generator) -> dict[int, Spec]:
-    """Each takes as many units as the agent did, in turn from shuffles, so records are members equally often."""
-    size, waiting, specs = len(set(lists.unit[lists.member])), list[int](), {}
-    for number in range(count):
-        if len(waiting) < size:
-            waiting = list(dict.fromkeys([*waiting, *rng.permutation(lists.unit.max() + 1)]))
-        members, waiting = lists.starts.where(np.isin(lists.unit, waiting[:size])), waiting[size:]
-        specs[number] = Spec(name.format(number + 1), members, int(rng.integers(2**31)))
-    return specs
-
-
-def _shadows(
-    options: Options, agent: OutsideAgent, lists: Membership, rollouts: int
-) -> list[tuple[Training, np.ndarray]]:
-    # A space may refer to the user's own module, which a worker cannot import.
-    pool = replace(lists.starts, task=replace(lists.starts.task, observation_space=None, action_space=None))
-    specs = shadow_specs(
-        replace(lists, starts=pool), "shadow {}", options.shadows, stream(options.seed, Stream.SHADOWS)
-    )
-    files = [one.file.read_bytes() for one in pool if one.file]
-    trainer = FunctionTrainer(
-        plugins.pack(str(options.train)),
-        pool,
-        files,
-        rollouts,
-        agent.hints_for_its_like(options.hints),
-        agent.estimator.gae_lambda,
-    )
-    return [(job, trainer.member(specs[number])) for number, job in trainer.jobs(specs).items()]
 
 
 def _check_return(plan: InEnvironment, expected: float) -> None:

@@ -1,28 +1,20 @@
-"""An audit's arguments, checked against each other."""
+"""The options of `audit`, checked against each other."""
 
 from enum import IntEnum
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
-from vestige.agents.model import Hints
-from vestige.agents.outside import NORM_SUFFIX
-from vestige.records.logs.columns import Columns
-from vestige.runtime.seeds import derived
-from vestige.runtime.settings import Count, Number, Section, Whole
-from vestige.workflows.attacks import AttackNames
-from vestige_analysis.attacks import ATTACKS
+from vestige.runtime.settings import Count, Number, Whole
+from vestige.workflows.options import REQUIRED, AgentOptions, AttackOptions, Given, RunOptions, argument, option
 
-AS_THEY_STAND = ("critic-lr", "return-only")  # these attacks are run on their signals, with or without shadows
-FOR_ENVIRONMENTS = {"non_members": "--non-members", "wrappers": "--wrapper", "step_limit": "--step-limit"}
-FOR_ENVIRONMENTS |= {
-    "rollouts": "--rollouts",
-    "expected_return": "--expected-return",
-    "export_policy": "--export-policy",
-}
-FOR_LOGS = {"held_out": "--held-out", "columns": "--column", "train_steps": "--train-steps"}
-FOR_LOGS |= {"expected_error": "--expected-error"}
+if TYPE_CHECKING:
+    from vestige.agents.model import Hints
+
+FORMATS = "An agent of Stable-Baselines3, RLlib, d3rlpy or rl-starter-files, an ONNX or .pt2 file, or module:object."
+FOR_ENVIRONMENTS = ("non_members", "wrappers", "step_limit", "rollouts", "expected_return", "export_policy")
+FOR_LOGS = ("held_out", "columns", "train_steps", "expected_error")
 
 
 class Stream(IntEnum):
@@ -32,63 +24,66 @@ class Stream(IntEnum):
     PROBE = 1
     SHADOWS = 2
     ATTACKS = 3
+    PROTECTED_AGENT = 4
+    PROTECTED_SHADOWS = 5
+    REPLICAS = 6
+    COPY = 7
 
 
-class Options(Section):
-    agent: str
-    env: str | None
-    dataset: str | None
-    members: Path | None
-    non_members: Path | None
-    held_out: str | None
-    columns: Columns
-    wrappers: list[str]
-    step_limit: Count | None = Field(le=100_000)
-    vecnormalize: Path | None
-    trust_pickle: bool
-    outputs: dict[str, str]
-    frame_stack: Count | None = Field(le=1000)
-    gamma: Number | None = Field(gt=0, le=1)
-    rescale_actions: bool | None
-    expected_return: Number | None
-    expected_error: Number | None = Field(ge=0)
-    max_auc: Number | None = Field(gt=0.5, le=1)
-    train: str | None
-    train_steps: Count | None = Field(le=100_000_000)
-    shadows: Whole = Field(le=1000)
-    rollouts: Count | None = Field(le=1000)
-    seed: Whole = Field(lt=2**128)
-    export_policy: Path | None
-    attacks: AttackNames
-    parameters: dict[str, dict[str, Any]]
+class AuditedOptions(RunOptions, AttackOptions, AgentOptions):
+    """What `audit` and `protect` share."""
+
+    agent: Given = argument("AGENT", FORMATS)
+    env: str | None = option(None, "ID|module:object", "The task that it trained on: a Gymnasium id, or your own.")
+    members: Given = option(None, "FILE", "A list of the seeds, files, episodes or owners that it trained on.")
+    non_members: Given = option(
+        None, "FILE", "A list of similar seeds or files that it never saw.  [default: fresh seeds]"
+    )
+    dataset: Given = option(None, "PATH", "In place of --env: the log that it trained on.")
+    held_out: Given = option(None, "PATH", "A log of similar episodes, on which it did not train.")
+    vecnormalize: Path | None = option(
+        None, "FILE", "The VecNormalize file that a Stable-Baselines3 agent trained with."
+    )
+    gamma: Number | None = option(None, "X", "The agent's discount.  [default: the agent's own, or 0.99]", gt=0, le=1)
+    rescale_actions: bool | None = option(
+        None, None, "Whether a network's actions run from -1 to 1, not over the task's."
+    )
+    train_steps: Count | None = option(
+        None, "N", "Updates of each shadow on a log.  [default: the agent's, within a few minutes]", le=100_000_000
+    )
+    shadows: Whole = option(8, "N", "How many shadow agents the attacks learn from.", le=1000)
+    rollouts: Count | None = option(None, "N", "Episodes on each record.  [default: 3, or 10 if simulated]", le=1000)
+    max_auc: Number | None = option(
+        None, "X", "Exit with 3 unless every attack's AUC is shown to be under X.", gt=0.5, le=1
+    )
+    exact: bool = option(False, None, "A new owner whose name is nearly a removed one is someone else.", "--exact")
 
     @property
-    def hints(self) -> Hints:
-        target = 0 if self.dataset else self.expected_return  # on a log, a transformer gets the log's own returns
+    def on_log(self) -> bool:
+        return self.dataset is not None
+
+    @property
+    def hints(self) -> "Hints":
+        from vestige.agents.model import Hints
+
+        target = 0 if self.on_log else self.expected_return  # on a log, a transformer gets the log's own returns
         return Hints(self.outputs, self.frame_stack, self.gamma, self.rescale_actions, target)
 
-    @property
-    def probe_seed(self) -> int:
-        return derived(self.seed, Stream.PROBE)
-
-    @model_validator(mode="after")
-    def _one_source_of_records(self) -> Self:
-        if bool(self.env) == bool(self.dataset):
+    def check_records(self, allowed: tuple[str, ...] = ()) -> None:
+        """The `allowed` options go with either kind of records."""
+        if (bool(self.env) == self.on_log and "env" not in allowed) or not (self.env or self.on_log):
             raise ValueError("name either the environment that it trained in with --env, or its log with --dataset")
-        if self.env and not self.members:
+        if not self.on_log and self.members is None:
             raise ValueError("--env needs --members, a list of the seeds or files that the agent trained on")
-        if self.dataset and bool(self.held_out) == bool(self.members):
+        if self.on_log and (self.held_out is None) == (self.members is None):
             raise ValueError(
                 "--dataset needs either --held-out, with like episodes that the agent never saw, or --members, "
                 "which lists the episodes or owners of the dataset that it trained on"
             )
-        for name, option in (FOR_LOGS if self.env else FOR_ENVIRONMENTS).items():
-            if getattr(self, name) not in (None, [], {}):
-                raise ValueError(
-                    f"{option} goes with {'--dataset' if self.env else '--env'}, and has no meaning in this "
-                    "audit. Leave it out"
-                )
-        return self
+        own = "--env" if self.on_log else "--dataset"
+        for name in FOR_ENVIRONMENTS if self.on_log else FOR_LOGS:
+            if name not in allowed and self.is_given(name):
+                raise ValueError(f"{self.flag(name)} goes with {own}, and has no meaning in this audit. Leave it out")
 
     @model_validator(mode="after")
     def _can_be_done(self) -> Self:
@@ -96,12 +91,20 @@ class Options(Section):
             raise ValueError("--shadows must be at least 2, or 0 to train none")
         if self.train and self.train_steps:
             raise ValueError("--train-steps does not reach your own training function: set the steps there")
-        export, trains = self.export_policy, self.shadows and (self.train or self.dataset)
-        for path in filter(Path.exists, (export, export.with_suffix(NORM_SUFFIX)) if export else ()):
-            raise ValueError(f"{path} exists and would be overwritten: choose another --export-policy")
-        for name in () if trains else sorted({*self.attacks} & ATTACKS.keys() - {*AS_THEY_STAND}):
-            advice = "pass --trainer, which makes them" if self.env else "--shadows cannot be 0"
-            raise ValueError(f"the attack {name} learns from shadow agents: {advice}")
-        for name in sorted({*self.attacks} & {"pan", "return-only"}) if self.dataset else ():
-            raise ValueError(f"the attack {name} reads the agent's returns, and a log's returns are not the agent's")
+        if self.on_log and (playing := {*self.attacks} & {"pan", "return-only"}):
+            raise ValueError(
+                f"the attack {min(playing)} reads the agent's returns, and a log's returns are not the agent's"
+            )
+        return self
+
+
+class AuditOptions(AuditedOptions):
+    out: Path = option(REQUIRED, "DIR", "Where the results go.")
+    export_policy: Path | None = option(None, "PATH", "Also write the agent without its critic to this path.")
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if not hasattr(self.agent, "for_audit"):  # an agent of a study brings its own records
+            self.check_records()
+            self.check_settings(self.env)
         return self

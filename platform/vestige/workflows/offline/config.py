@@ -5,12 +5,12 @@ from typing import Literal
 from pydantic import Field
 
 from vestige.agents.d3rlpy.settings import AgentSettings
+from vestige.defences.settings import DefenceSettings
 from vestige.runtime.settings import Count, Names, Number, Study
-from vestige.training.ppo.defence import Defense
-from vestige.workflows.attacks import ON_LOGS, AttackNames
+from vestige.workflows.evaluate.attacks import ON_LOGS, AttackNames
 from vestige.workflows.study.config import Members
 from vestige.workflows.unlearning.config import Source
-from vestige_analysis.verdicts.release import TOLERATED_AUC
+from vestige_analysis.evidence import TOLERATED_AUC
 
 
 class Data(Source):
@@ -45,4 +45,4 @@ class Config(Study):
     """Signals of your own, as `module:object`, which the calibrated attacks weigh with their own."""
     tolerated_auc: Number = Field(TOLERATED_AUC, gt=0.5, lt=1)
     """The AUC that every attack must be shown to stay under for `no-leak-detected`."""
-    defense: Defense = Defense()
+    defense: DefenceSettings = DefenceSettings()

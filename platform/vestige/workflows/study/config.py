@@ -6,16 +6,14 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from vestige.agents.ppo.recipes import Recipe, recipe_defaults
+from vestige.defences.settings import DefenceSettings
 from vestige.records.tasks import VIEW, Task, online_task, task_source
 from vestige.runtime.settings import Count, Names, Number, Section, Study, Whole, merged, validated
-from vestige.training.ppo.defence import Defense
-from vestige.workflows.attacks import AttackNames
-from vestige_analysis.attacks import ATTACKS
+from vestige.workflows.evaluate.attacks import IN_A_STUDY, AttackNames
 from vestige_analysis.errors import UserError
-from vestige_analysis.verdicts.release import TOLERATED_AUC
+from vestige_analysis.evidence import TOLERATED_AUC
 
 MAX_PROBE_STEPS = 2_000_000_000
-USUAL_ATTACKS = [name for name, attack in ATTACKS.items() if attack.asks != "repeated"]
 
 
 class Members(Section):
@@ -76,7 +74,7 @@ class Config(Study):
     """The number of shadow agents, from which the attacks learn."""
     rollouts: Count = Field(25, le=10_000)
     """The number of episodes that each agent plays on each record."""
-    attacks: AttackNames = Field(USUAL_ATTACKS, min_length=1)
+    attacks: AttackNames = Field(IN_A_STUDY, min_length=1)
     """The attacks, each a name or `module:object`."""
     signals: Names = Field([])
     """Signals of your own, as `module:object`, which the calibrated attacks weigh with their own."""
@@ -87,7 +85,7 @@ class Config(Study):
     tolerated_auc: Number = Field(TOLERATED_AUC, gt=0.5, lt=1)
     """The AUC that every attack must be shown to stay under for `no-leak-detected`."""
     recipe: Recipe = Recipe()
-    defense: Defense = Defense()
+    defense: DefenceSettings = DefenceSettings()
 
 
 def configure(settings: Mapping[str, Any], task: Task | None = None) -> tuple[Config, Task]:

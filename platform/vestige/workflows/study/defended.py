@@ -6,9 +6,10 @@ from functools import reduce
 from typing import Any
 
 from vestige.defences import defence_for
+from vestige.defences.settings import DefenceSettings
 from vestige.records.tasks import Task
 from vestige.runtime.settings import merged, validated
-from vestige.training.ppo.defence import Defense, Demands
+from vestige.training.ppo.loop import Demands, loop_of
 from vestige.workflows.study.config import Config
 from vestige_analysis.errors import UserError
 from vestige_analysis.results import flattened
@@ -28,21 +29,22 @@ def defended(config: Config, task: Task, user: Mapping[str, Any], preset: Mappin
     if config.defense.kind == "none":
         return config
 
-    if defence.changes_training:
+    if defence.changes_training():
         # Replacing the agents that fail would hide the defence's cost.
-        usual = {"recipe.attempts": 1} | defence.prefers
+        loop = loop_of(defence)
+        usual = {"recipe.attempts": 1} | loop.prefers
         if task.family and config.recipe.base == "default":
             usual["recipe.max_frames"] = max(FRAMES[task.family], config.recipe.min_frames)
         config = _changed(config, {key: value for key, value in usual.items() if key not in named})
-        fixed_frames = {"recipe.min_frames": (config.recipe.max_frames, defence.why_fixed_frames)}
-        config = _meet(config, defence.demands() | fixed_frames, given, notify)
+        fixed_frames = {"recipe.min_frames": (config.recipe.max_frames, loop.why_fixed_frames)}
+        config = _meet(config, loop.demands() | fixed_frames, given, notify)
 
     if missing := [name for name in (*defence.counter_attacks, *ALWAYS_RUN) if name not in config.attacks]:
         notify(f"Against {config.defense.kind}, these attacks run too: {', '.join(missing)}")
     return _changed(config, {"attacks": config.attacks + missing})
 
 
-def own_keys(settings: Defense, defaults: dict[str, Any], given: set[str], notify: Notify) -> dict[str, Any]:
+def own_keys(settings: DefenceSettings, defaults: dict[str, Any], given: set[str], notify: Notify) -> dict[str, Any]:
     """The `defense` section, with the kind's defaults filled in and the keys of other kinds emptied."""
     section = settings.model_dump(exclude_none=True)
     name = section.pop("kind") + (f" with unit {defaults['unit']}" if "unit" in defaults else "")

@@ -2,22 +2,22 @@
 
 import itertools
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from vestige.agents.ppo.recipes import Recipe
 from vestige.defences import defence_for
-from vestige.probes.own_signals import find_signals
 from vestige.records.grids import unusual
 from vestige.records.starts import Starts, draw_starts
 from vestige.records.tasks import Task
+from vestige.runtime.parts import Defence
 from vestige.runtime.plugins import Plugin
 from vestige.runtime.seeds import stream
-from vestige.training.ppo.defence import Defence
 from vestige.training.ppo.trainer import PPOTrainer
-from vestige.training.trainer import Spec, Training
-from vestige.workflows.attacks import NamedAttack, find_attacks
-from vestige.workflows.study.config import USUAL_ATTACKS, Config
+from vestige.training.trainer import Sizes, Spec, Training
+from vestige.workflows.evaluate.attacks import IN_A_STUDY, NamedAttack, find_attacks
+from vestige.workflows.evaluate.probing import find_signals
+from vestige.workflows.study.config import Config
 from vestige.workflows.study.memberships import Stream, memberships
 from vestige_analysis.errors import UserError
 from vestige_analysis.signals import within
@@ -31,8 +31,7 @@ class Plan:
     specs: list[Spec]  # the targets, then the shadows. Each trains on its members, unless it is a null control's target
     member: np.ndarray  # (specs, pool)
     attacks: list[NamedAttack]  # those that apply to what is released
-    defence: Defence
-    recipe: Recipe  # the config's, with the code of a user's own network
+    trainer: Any  # PPO, with the defence and with the code of a user's own network
     signals: list[Plugin]
     controls: list[Spec]  # for reconstruction, an agent for each target that trains on maps outside the pool
     twin: "Plan | None" = None  # the same study without the defence
@@ -41,16 +40,20 @@ class Plan:
     def task(self) -> Task:
         return self.pool.task
 
+    @property
+    def defence(self) -> Defence:
+        return self.trainer.defence
+
     def trainings(self, specs: list[Spec] | None = None) -> dict[str, Training]:
         specs = self.specs if specs is None else specs
-        return PPOTrainer(self.recipe, self.defence, self.config.gpus).jobs({spec.label: spec for spec in specs})
+        return self.trainer.jobs({spec.label: spec for spec in specs})
 
     def summary(self) -> str:
         path = "the compiled simulator" if self.task.family else "Gymnasium"
         goal = self.config.recipe.target_return
         criterion = "to the cap on frames; set recipe.target_return, or the verdict will be inconclusive"
         criterion = criterion if goal is None else f"to a return of {goal:g}"
-        if self.twin and self.defence.changes_training:
+        if self.twin and self.defence.changes_training():
             criterion = (
                 f"with {self.config.defense.kind} and without, the latter for {self.config.recipe.max_frames:,} frames"
             )
@@ -62,7 +65,7 @@ def make_plan(config: Config, task: Task) -> Plan:
     """More targets or shadows leave the earlier ones as they were, so the store serves those."""
     sizes, defence = config.records, defence_for(config.defense, config.parameters)
     recipe, signals = config.recipe.with_network(config.parameters), find_signals(config.signals, config.parameters)
-    usual = set(USUAL_ATTACKS) <= set(config.attacks)  # and so chosen-queries was not asked for by name
+    usual = set(IN_A_STUDY) <= set(config.attacks)  # and so chosen-queries was not asked for by name
     names = [name for name in config.attacks if name != "chosen-queries" or task.family or not usual]
     attacks, reconstructs = find_attacks(names, config.parameters), bool(config.reconstruction.generations)
     counts = [sizes.pool, sizes.public, sizes.pool * config.null_control, config.defense.public_records or 0]
@@ -71,7 +74,8 @@ def make_plan(config: Config, task: Task) -> Plan:
     pool, public, decoys, for_defence, strangers = (starts[a:b] for a, b in itertools.pairwise(np.cumsum([0, *counts])))
     planted = [unusual(pool[n], stream(config.seed, Stream.CANARIES, n)) for n in range(sizes.canaries)]
     pool = replace(pool, records=[*planted, *pool[sizes.canaries :]])
-    defence.prepare(config.recipe, for_defence, sizes.members, sizes.pool)
+    plain = PPOTrainer(recipe, gpus=config.gpus)
+    trainer = defence.wrap(plain, Sizes(sizes.members, sizes.pool, for_defence))
 
     def spec(label: str, records: Starts, *path: int) -> Spec:
         seeds = [int(stream(config.seed, *path, attempt).integers(2**32)) for attempt in range(config.recipe.attempts)]
@@ -86,11 +90,11 @@ def make_plan(config: Config, task: Task) -> Plan:
         for n, own in enumerate(targets)
         if reconstructs
     ]
-    plan = Plan(config, pool, public, specs, member, attacks, defence, recipe, signals, controls)
+    plan = Plan(config, pool, public, specs, member, attacks, trainer, signals, controls)
     if config.defense.kind == "none":
         return plan
     twin = replace(
-        plan, specs=[replace(one, label=f"twin of {one.label}") for one in specs], defence=Defence(), controls=[]
+        plan, specs=[replace(one, label=f"twin of {one.label}") for one in specs], trainer=plain, controls=[]
     )
     if reconstructs and not within("values", defence.access):
         raise UserError(f"reconstruction asks the critic, which {config.defense.kind} does not release")

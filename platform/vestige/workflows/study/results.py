@@ -1,21 +1,33 @@
 """What a study reports beside the audit, kept apart by whether it names a record."""
 
-import inspect
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from vestige.records.grids import content
 from vestige.records.starts import Starts, draw_map
+from vestige.runtime.parts import Defence
 from vestige.runtime.settings import UNPUBLISHED
 from vestige.runtime.store import Entry, Store
+from vestige.workflows.evaluate.scores import signal_table
 from vestige.workflows.study.competence import incompetent
 from vestige.workflows.study.plan import Plan
-from vestige_analysis.attacks.columns import signal_columns
+from vestige_analysis.evidence import Evidence
 from vestige_analysis.reports.figures import png
-from vestige_analysis.results import Fields, ReleaseFindings, Results, StudyResult, header
+from vestige_analysis.results import Fields, Mean, Results, header
+from vestige_analysis.results.release import ReleaseFindings
+from vestige_analysis.results.study import (
+    Critic,
+    DefenceEffect,
+    Example,
+    OnlineTraining,
+    PlayedUtility,
+    ShadowMatch,
+    StudyResult,
+    Twin,
+)
 from vestige_analysis.signals import Signals, within
 from vestige_analysis.stats.exposure import exposure_table
 from vestige_analysis.stats.intervals import mean_interval
@@ -29,10 +41,10 @@ TWIN_KEYS = ("verdict", "reason", "strongest", "release", "utility", "critic", "
 
 
 def public(
-    plan: Plan, findings: ReleaseFindings, attempts: Attempts, signals: list[Signals], unseen: list[Signals]
+    plan: Plan, findings: ReleaseFindings, attempts: Attempts, signals: list[Signals], unseen: np.ndarray
 ) -> StudyResult:
-    """`signals` are from the pool and `unseen` from the public records: the targets', and then the shadows'."""
-    split, returns = plan.config.targets, np.array([seen.returns.mean() for seen in unseen])
+    """`signals` are from the pool, and the returns `unseen` from the public records. The targets' come first."""
+    split, returns = plan.config.targets, unseen.mean((1, 2))
     agents, utility, critic = {label: own[-1][1] for label, own in attempts.items()}, Fields(), Fields()
     for side, chosen in ("member", plan.member[:split]), ("non_member", ~plan.member[:split]):
         each = [float(seen.returns[own].mean()) for seen, own in zip(signals, chosen, strict=False)]
@@ -48,11 +60,13 @@ def public(
         "config": plan.config.model_dump(exclude=set(UNPUBLISHED)),
         "agents": {},
         "simulator": "compiled" if plan.task.family else "gymnasium",
-        "utility": utility,
+        "utility": cast(PlayedUtility, utility),
         "shadow_match": shadow_match(returns[:split], returns[split:]),
-        "training": _training(attempts, split) | {"competent": not incompetent(plan, agents, signals)},
+        "training": cast(
+            OnlineTraining, _training(attempts, split) | {"competent": not incompetent(plan, agents, signals)}
+        ),
         "critic_released": within("values", plan.defence.access),
-        "critic": critic,
+        "critic": cast(Critic, critic),
         # A target's trace would let whoever holds the target recognise one of its members.
         "example": _example(plan.specs[split].label, signals[split], plan.member[split]),
     }
@@ -62,22 +76,20 @@ def secrets(
     plan: Plan,
     attempts: Attempts,
     store: Store,
-    signals: list[Signals],
-    scores: Fields,
+    evidence: Evidence,
     strongest: str,
     reconstructed: list[Fields],
 ) -> Fields:
     names = [{"id": record.id, "seed": record.seed} for record in plan.pool]
-    table = exposure_table(names, scores, plan.member[: plan.config.targets], strongest)
-    released = [one.limited_to(plan.defence.access) for one in signals]
+    table = exposure_table(names, evidence.scores, member := plan.member[: plan.config.targets], strongest)
     return {
         "private": True,
         "config": plan.config.model_dump(),
-        "example": _example(plan.specs[0].label, signals[0], plan.member[0]),
+        "example": _example(*next(iter(evidence.targets.items())), plan.member[0]),
         "records": table,
         "stored": {label: store.shareable(*own[-1]) for label, own in attempts.items()},
         "store": store.place,
-        "signals": signal_columns([*attempts], plan.pool.ids, released, plan.member),
+        "signals": signal_table(evidence, plan.pool, member, plan.defence.access),
         "pictures": pictures(table, plan.pool),
         "reconstructed": reconstructed,
     }
@@ -90,12 +102,15 @@ def pictures(table: list[dict[str, Any]], records: Starts) -> dict[str, str]:
     return {name: png(draw_map(maps[name])) for name in exposed if name in maps}
 
 
-def shadow_match(targets: np.ndarray, shadows: np.ndarray) -> dict[str, Any]:
+def shadow_match(targets: np.ndarray, shadows: np.ndarray) -> ShadowMatch:
     """Compare mean returns on public records, which no agent trained on."""
     target, allowed = targets.mean(), MATCH * abs(targets.mean())
-    means = {"target_return": float(target), "shadow_return": float(shadows.mean())}
-    matched, within = abs(shadows.mean() - target) <= allowed, abs(shadows - target) <= allowed
-    return means | {"matched": bool(matched), "shadows_within": int(within.sum())}
+    return {
+        "target_return": float(target),
+        "shadow_return": float(shadows.mean()),
+        "matched": bool(abs(shadows.mean() - target) <= allowed),
+        "shadows_within": int((abs(shadows - target) <= allowed).sum()),
+    }
 
 
 def _training(attempts: Attempts, targets: int) -> Fields:
@@ -119,7 +134,7 @@ def _thinned(curve: np.ndarray) -> dict[str, list]:
     return {"curve_frames": frames.astype(int).tolist(), "curve_returns": returns.round(4).tolist()}
 
 
-def _example(name: str, signals: Signals, member: np.ndarray) -> dict[str, Any]:
+def _example(name: str, signals: Signals, member: np.ndarray) -> Example:
     """The rollout of median correlation on each side: a typical one, not the most telling."""
     example: dict[str, Any] = {"agent": name}
     for side, chosen in ("member", member), ("non_member", ~member):
@@ -129,40 +144,36 @@ def _example(name: str, signals: Signals, member: np.ndarray) -> dict[str, Any]:
         series = {name: getattr(signals, name)[steps].astype(float).round(4) for name in ("values", "rewards_to_go")}
         example[side] = {name: own.tolist() for name, own in series.items()}
         example[side]["correlation"] = float(signals.correlations.flat[typical])
-    return example
+    return cast(Example, example)
 
 
-def description_of(defence: object) -> str:
-    return " ".join(inspect.cleandoc(getattr(defence, "description", type(defence).__doc__) or "").split())
-
-
-def beside_twin(defence: object, defended: Results, twin: Results) -> tuple[Fields, Fields]:
+def beside_twin(defence: Defence, defended: Results, twin: Results) -> tuple[Twin, DefenceEffect]:
     """The twin's findings, and what the defence did to them."""
     ours, theirs = defended["utility"], twin["utility"]
-    losses = {"performance_loss": "member_returns", "unseen_loss": "non_member_returns"}
-    losses = {"performance_loss": "returns"} if "returns" in ours else losses  # an offline agent plays no record
-    return {key: twin[key] for key in TWIN_KEYS if key in twin}, {
-        "description": description_of(defence),
-        **{name: loss(theirs[key], ours[key]) for name, key in losses.items()},
+    returns = "returns" if "returns" in ours else "member_returns"  # an offline agent plays no record
+    effect: DefenceEffect = {
+        "description": defence.describe(),
+        "performance_loss": loss(theirs[returns], ours[returns]),
         "stops_learning": twin["training"]["competent"] and not defended["training"]["competent"],
     }
+    if "non_member_returns" in ours:
+        effect["unseen_loss"] = loss(theirs["non_member_returns"], ours["non_member_returns"])
+    return cast(Twin, {key: twin[key] for key in TWIN_KEYS if key in twin}), effect
 
 
-def made_by_chance(plan: Plan) -> Fields:
-    """If the defence makes maps: how many of the pool's it made for the targets, non-members included."""
+def made_by_chance(plan: Plan) -> dict[str, int]:
+    """How many of the pool's maps the defence made for the targets, non-members included."""
     counts = Counter[str]()
-    if plan.config.defense.kind != "remix":
-        return {}
     for spec, member in zip(plan.specs[: plan.config.targets], plan.member, strict=False):
         made = plan.defence.training_records(spec.records, spec.seed)
         known = {*map(content, made)}
         counts["records"] += len(made)
         for side, chosen in ("members", member), ("non_members", ~member):
-            counts[side] += sum(content(one) in known for one in plan.pool.where(chosen))
-    return {"made": dict(counts)}
+            counts[side] += sum(content(start) in known for start in plan.pool.where(chosen))
+    return dict(counts)
 
 
-def loss(twin: list[float], defended: list[float]) -> Fields:
+def loss(twin: list[float], defended: list[float]) -> Mean:
     """The paper's (r − r′) / r. Each target is paired with its twin, so the interval needs two targets or more."""
     scale, gaps = abs(np.mean(twin)), np.subtract(twin, defended)
     if not scale:

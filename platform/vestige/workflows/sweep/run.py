@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from rich.console import Console
 
@@ -14,13 +14,13 @@ from vestige.runtime.pool import Pool
 from vestige.runtime.scheduler import Scheduler
 from vestige.runtime.settings import merged
 from vestige.runtime.tracking.mirror import Mirror
-from vestige.unlearning import RENAMED
-from vestige.workflows.studies import plan_study
+from vestige.workflows.studies import note_study, plan_study
 from vestige.workflows.sweep import search, tuning
 from vestige.workflows.sweep.space import REPETITION, Parameters, Space, identity
 from vestige_analysis.errors import Failure, UserError
 from vestige_analysis.reports import run_folder
-from vestige_analysis.results import FORMAT, Fields, Results, SweepResult, former_names
+from vestige_analysis.results import FORMAT, Fields, Results
+from vestige_analysis.results.sweep import Best, SweepResult, Trials
 from vestige_analysis.verdicts import sweep
 
 
@@ -50,7 +50,7 @@ def run_sweep(space: Space, pool: Pool, out: Path, console: Console, mirror: Mir
     summary = sweep.summarise(trials, settings.method)
     best, confirmations = sweep.choose(summary, settings.tolerated_loss), []
     if best and best["parameters"] is not None and settings.confirmations:
-        config = next(one for one in runner.configs if space.published(one) == best["parameters"])
+        config = next(config for config in runner.configs if space.published(config) == best["parameters"])
         console.print(f"Confirming {sweep.label(best['parameters'])} on fresh seeds")
         fresh = runner.run(space.confirming(config), "confirmations")
         confirmations = [trial | {"parameters": best["parameters"]} for trial in fresh]
@@ -67,13 +67,13 @@ def run_sweep(space: Space, pool: Pool, out: Path, console: Console, mirror: Mir
         "method": summary["method"],
         "yardstick": summary["yardstick"],
         "settings": summary["settings"],
-        "best": best,
-        "trials": trials,
-        "confirmations": confirmations,
+        "best": cast(Best | None, best),
+        "trials": cast(Trials, trials),
+        "confirmations": cast(Trials, confirmations),
     }
     config = merged(*space.base, {"sweep": space.written})
     secrets = {"private": True, "config": config, "folders": runner.folders, "errors": runner.errors}
-    return former_names(public, listed=True), former_names({**public, **secrets}, listed=True)
+    return public, {**public, **secrets}
 
 
 class _Runner:
@@ -132,6 +132,7 @@ class _Runner:
             with self._alone:
                 run_folder.prepare(self._private / folder)
                 run_folder.write_run(self._private / folder, public, private)
+                note_study(plan, self._pool.store, self._private / folder)
         except Exception as error:
             if self._pool.stopped:
                 raise
@@ -150,7 +151,7 @@ class _Runner:
 def _plan(space: Space, config: Parameters) -> tuple[Any, ModuleType]:
     plan, study = plan_study(space.layers(config), lambda notice: None)
     method = space.settings.method
-    if {method, RENAMED.get(method)}.isdisjoint(getattr(plan.config, "methods", [method])):
+    if method not in getattr(plan.config, "methods", [method]):
         raise UserError(
             f"sweep.method is {method}, which is not among the methods. Add it to `methods`, or name one of those"
         )

@@ -111,8 +111,11 @@ class Space:
         if settings.searcher and (settings.samples < 2 or not space):
             raise UserError("sweep.searcher proposes as many settings as sweep.samples says: set that to 2 or more")
         if settings.searcher:  # a list is then a choice
-            space = {key: {"choice": one["grid"]} if "grid" in one else one for key, one in space.items()}
-        grids = [len(one["grid"]) for one in space.values() if "grid" in one]
+            space = {
+                key: {"choice": dimension["grid"]} if "grid" in dimension else dimension
+                for key, dimension in space.items()
+            }
+        grids = [len(dimension["grid"]) for dimension in space.values() if "grid" in dimension]
         samples = settings.samples if len(grids) < len(space) else 1
         if (trials := math.prod(grids) * samples * len(seeds)) > MAX_TRIALS:
             raise UserError(
@@ -132,9 +135,9 @@ class Space:
         if not self.searched:
             return {SETTING: tune.grid_search([*self._by_identity])}
         lists = {
-            key: tune.choice([*range(len(one["choice"]))])
-            for key, one in self.settings.space.items()
-            if "choice" in one
+            key: tune.choice([*range(len(dimension["choice"]))])
+            for key, dimension in self.settings.space.items()
+            if "choice" in dimension
         }
         return {key: lists.get(key, domain) for key, domain in self._domains().items() if key != REPETITION}
 
@@ -143,8 +146,8 @@ class Space:
         if not self.searched:
             return {key: value for key, value in self._by_identity[config[SETTING]].items() if key != REPETITION}
         return {
-            key: one["choice"][config[key]] if "choice" in one else config[key]
-            for key, one in self.settings.space.items()
+            key: dimension["choice"][config[key]] if "choice" in dimension else config[key]
+            for key, dimension in self.settings.space.items()
         }
 
     @cached_property
@@ -157,7 +160,7 @@ class Space:
                 return (tune.grid_search if kind == "grid" else tune.choice)(values)
             return tune.randint(values[0], values[1] + 1) if kind == "randint" else getattr(tune, kind)(*values)
 
-        space = {key: domain(*next(iter(one.items()))) for key, one in self.settings.space.items()}
+        space = {key: domain(*next(iter(dimension.items()))) for key, dimension in self.settings.space.items()}
         return space | {REPETITION: tune.grid_search(list(range(len(self.seeds))))}
 
     def rng(self) -> np.random.Generator:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from vestige.agents.d3rlpy.ensemble import join_members
 from vestige.records.trajectories import Trajectories
+from vestige.runtime.keys import seed_name
 from vestige.runtime.store import Entry
 from vestige.training.d3rlpy.replay import checkpoints_in, replay_job
 from vestige.training.d3rlpy.trainer import OfflineTrainer
@@ -16,7 +17,6 @@ from vestige.unlearning.sisa import sharded
 from vestige.unlearning.trainer import Unlearner
 from vestige.workflows.unlearning.plan import Plan, Stream
 from vestige.workflows.unlearning.split import Split
-from vestige_analysis.results import FORMER_NAMES
 from vestige_analysis.signals import Shadow, Signals
 from vestige_analysis.verdicts.unlearning import Role
 
@@ -53,10 +53,16 @@ class StudyAgents:
         name, number = agent
         if name.endswith(REFERENCE):
             return f"{name} {number + 1}"
-        return ("original" if name == "none" else name) + f", target {number + 1}" * (self.plan.config.targets > 1)
+        label = "original" if name == "none" else name
+        return f"{label}, target {number + 1}" if self.plan.config.targets > 1 else label
 
     @cached_property
     def trainings(self) -> dict[AgentId, Training]:
+        return self.trainer(self.plan.config.agent.steps).jobs(self.specs)
+
+    @cached_property
+    def specs(self) -> dict[AgentId, Spec]:
+        """Of the agents that train from scratch."""
         split, data = self.split, {}
         for target in range(self.plan.config.targets):
             data["none", target] = split.having(target, Role.RETAINED, Role.FORGOTTEN)
@@ -64,8 +70,10 @@ class StudyAgents:
             if "reseeded" in self.suspects:
                 data["reseeded", target] = data["none", target]
         data |= {(REFERENCE, number): split.pool.where(member) for number, member in enumerate(split.member)}
-        whole = {agent: split.rest + own for agent, own in data.items()}
-        return self._from_scratch(whole, self.plan.config.agent.steps)
+        return self._specs({agent: split.rest + own for agent, own in data.items()})
+
+    def trainer(self, steps: int) -> OfflineTrainer:
+        return OfflineTrainer(self.plan.blueprint(steps), steps, self.plan.config.gpus > 0)
 
     @cached_property
     def shard_trainings(self) -> dict[AgentId, Training]:
@@ -73,16 +81,18 @@ class StudyAgents:
         config, data = self.plan.config, dict[AgentId, Trajectories]()
         for target in range(config.targets) if SHARDED in config.methods else ():
             data |= {(name, target): own for name, own in self._shards(self.split.retained(target)).items()}
-        return self._from_scratch(data, max(1, config.agent.steps // config.unlearning.shards))
+        return self.trainer(max(1, config.agent.steps // config.unlearning.shards)).jobs(self._specs(data))
 
     @cached_property
     def replays(self) -> dict[AgentId, Training]:
         """For the methods that read checkpoints, those of each agent that they start from."""
-        counts = {one.checkpoints for one in self.plan.methods.values()} - {0}
+        counts = {method.checkpoints for method in self.plan.methods.values()} - {0}
         parents = [
             one for one in self.trainings if one[0] == "none" or (one[0] == REFERENCE and self.plan.config.u_lira)
         ]
-        return {_replay_of(one, count): replay_job(self.trainings[one], count) for one in parents for count in counts}
+        return {
+            _replay_of(agent, count): replay_job(self.trainings[agent], count) for agent in parents for count in counts
+        }
 
     def ensembles(self, trained: Mapping[AgentId, Entry]) -> dict[AgentId, Entry]:
         """The request costs the time of the shards that it touches."""
@@ -105,9 +115,8 @@ class StudyAgents:
                 jobs[agent] = self._unlearning(agent, method, (REFERENCE, number), trained, kept, forgotten)
         return jobs
 
-    def _from_scratch(self, data: Mapping[AgentId, Trajectories], steps: int) -> dict[AgentId, Training]:
-        specs = {agent: Spec(self.label(agent), own, self._seed(agent)) for agent, own in data.items()}
-        return OfflineTrainer(self.plan.blueprint(steps), steps, self.plan.config.gpus > 0).jobs(specs)
+    def _specs(self, data: Mapping[AgentId, Trajectories]) -> dict[AgentId, Spec]:
+        return {agent: Spec(self.label(agent), own, self._seed(agent)) for agent, own in data.items()}
 
     def _shards(self, trajectories: Trajectories) -> dict[str, Trajectories]:
         parts = sharded(trajectories, self.plan.config.unlearning.shards)
@@ -142,7 +151,7 @@ class StudyAgents:
     def _seed(self, agent: AgentId) -> int:
         """By name, so that adding a method leaves the others as they were."""
         name, number = agent
-        return self.plan.seed(Stream.AGENTS, zlib.crc32(FORMER_NAMES.get(name, name).encode()), number)
+        return self.plan.seed(Stream.AGENTS, zlib.crc32(seed_name(name).encode()), number)
 
 
 def _replay_of(agent: AgentId, count: int) -> AgentId:

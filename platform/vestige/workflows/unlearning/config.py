@@ -8,8 +8,8 @@ from vestige.agents.behaviours import NOISE
 from vestige.agents.d3rlpy.settings import AgentSettings
 from vestige.runtime.settings import Count, Names, Number, Section, Study
 from vestige.unlearning import CONTROLS, METHODS, spelled
-from vestige.workflows.attacks import AttackNames
-from vestige_analysis.verdicts.deletion import MARGIN, TOLERATED_LOSS
+from vestige.workflows.evaluate.attacks import AttackNames
+from vestige_analysis.evidence import MARGIN, TOLERATED_LOSS
 from vestige_analysis.verdicts.unlearning import CALIBRATED
 
 PAPER_STEPS = 1_000_000  # the paper's other step counts become shares of this

@@ -10,7 +10,6 @@ from gymnasium import spaces
 
 from vestige.agents.d3rlpy import Blueprint
 from vestige.agents.d3rlpy.settings import ALGORITHMS
-from vestige.probes.own_signals import find_signals
 from vestige.records.logs.dataset import Dataset
 from vestige.records.tasks import OWN, Task
 from vestige.runtime.jobs import Job
@@ -19,7 +18,8 @@ from vestige.runtime.seeds import derived, stream
 from vestige.runtime.settings import validated
 from vestige.unlearning import Method, find
 from vestige.workflows import collection
-from vestige.workflows.attacks import NamedAttack, find_attacks
+from vestige.workflows.evaluate.attacks import NamedAttack, find_attacks
+from vestige.workflows.evaluate.probing import find_signals
 from vestige.workflows.unlearning.config import USUAL_METHODS, Config, Data
 from vestige.workflows.unlearning.source import open_source
 from vestige_analysis.errors import UserError
@@ -81,10 +81,12 @@ class Plan:
     def summary(self) -> str:
         config, notes = self.config, self.dataset.notes if self.dataset else []
         merged = len(self.dataset.trajectories) - len(self.dataset.distinct) if self.dataset else 0
-        copies = "poisoned copies " * bool(config.data.poison)
+        copies = "poisoned copies " if config.data.poison else ""
         head = f"{config.agent.algorithm} on {self.task.spec.id}: {self.episodes:,} trajectories"
         lines = [f"{head}, {self.forgotten:,} {copies}to forget, {self.unseen:,} never seen", *notes]
-        return "\n".join(lines + [f"Episodes that repeat an earlier one are left out: {merged:,}."] * bool(merged))
+        if merged:
+            lines.append(f"Episodes that repeat an earlier one are left out: {merged:,}.")
+        return "\n".join(lines)
 
 
 def make_plan(settings: Mapping[str, Any]) -> Plan:
@@ -119,9 +121,9 @@ def _serving(config: Config) -> dict[str, list[str]]:
         found[field] = [
             name for name in getattr(config, field) if has_critic or not find(name, config.parameters).needs_critic
         ]
-    for name in [name for name in config.methods if name not in found["methods"] and config.methods != USUAL_METHODS]:
+    if config.methods != USUAL_METHODS and (unfit := [name for name in config.methods if name not in found["methods"]]):
         raise UserError(
-            f"methods: {name} needs a critic, and {config.agent.algorithm} has none. Leave the method out, or "
+            f"methods: {unfit[0]} needs a critic, and {config.agent.algorithm} has none. Leave the method out, or "
             "choose another algorithm"
         )
     return found

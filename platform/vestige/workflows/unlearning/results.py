@@ -2,7 +2,6 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -12,15 +11,15 @@ from vestige.runtime.plugins import Plugin
 from vestige.runtime.settings import UNPUBLISHED
 from vestige.runtime.store import Entry
 from vestige.unlearning import CONTROLS
+from vestige.workflows.evaluate.auditors import orl_auditor, trajauditor
 from vestige.workflows.unlearning.agents import REFERENCE, AgentId, StudyAgents
 from vestige.workflows.unlearning.plan import Stream
-from vestige_analysis.attacks.columns import signal_columns
-from vestige_analysis.attacks.fingerprints import orl_auditor, trajauditor
 from vestige_analysis.errors import UserError
-from vestige_analysis.results import Fields, Results, UnlearningResult, former_names, header
+from vestige_analysis.results import Fields, Results, header
+from vestige_analysis.results.unlearning import Data, UnlearningResult
 from vestige_analysis.signals import Scores, Signals
 from vestige_analysis.stats.exposure import exposure_table
-from vestige_analysis.verdicts.unlearning import CALIBRATED, Role, Suspect, judge_methods, recovery
+from vestige_analysis.verdicts.unlearning import CALIBRATED, Role, Suspect, compare_methods, recovery
 
 PACKAGES = ("ray", "torch", "d3rlpy", "gymnasium", "mujoco", "minari", "scikit-learn")
 Entries = Mapping[AgentId, Entry]
@@ -40,12 +39,12 @@ def suspects(
         found[name] = Suspect(
             scores=scores[name],
             calls=_calls(study, name, probes)
-            | {one.name: _own_calls(study, name, one, signals) for one in study.plan.auditors},
+            | {auditor.name: _own_calls(study, name, auditor, signals) for auditor in study.plan.auditors},
             returns=np.array([returns[name, target].arrays["plain"] for target in targets]),
             discounted=np.array([returns[name, target].arrays["discounted"] for target in targets]),
-            seconds=0 if name == "none" else float(np.mean([one["seconds"] for one in facts])),
+            seconds=0 if name == "none" else float(np.mean([fact["seconds"] for fact in facts])),
             saw=np.array([np.isin(study.split.pool.ids, own["saw"]) for own in facts]),
-            diverged=any(one["diverged"] for one in facts),
+            diverged=any(fact["diverged"] for fact in facts),
             description=study.plan.methods[name].description,
         )
     return found
@@ -58,7 +57,9 @@ def gather(
     public: UnlearningResult = {
         "kind": "unlearning",
         **header(*PACKAGES),
-        **judge_methods(suspects, study.split.roles, config.controls, config.margin, config.tolerated_loss, not poison),
+        **compare_methods(
+            suspects, study.split.roles, config.controls, config.margin, config.tolerated_loss, not poison
+        ),
         "study": config.study,
         # A path may name someone.
         "config": config.model_dump(exclude={**dict.fromkeys(UNPUBLISHED, True), "data": {"source", "columns"}}),
@@ -68,7 +69,7 @@ def gather(
         "poisoning": recovery({name: suspects[name].returns for name in config.methods}) if poison else None,
     }
     secrets = {"private": True, "config": config.model_dump(), "records": _records(study, suspects, trajectories)}
-    return former_names(public, listed=True), former_names({**public, **secrets}, listed=True)
+    return public, {**public, **secrets}
 
 
 def _calls(study: StudyAgents, name: str, probes: Entries) -> dict[str, np.ndarray]:
@@ -100,14 +101,12 @@ def _own_calls(study: StudyAgents, name: str, auditor: Plugin, signals: Mapping[
     return np.array(rows)
 
 
-def columns(study: StudyAgents, agents: Entries, signals: Mapping[AgentId, Signals]) -> Fields:
+def ever_members(study: StudyAgents, agents: Sequence[Entry]) -> np.ndarray:
     """A trajectory counts as a member of an agent if that agent or its original ever trained on it."""
-    shown, ids = [one for one in signals if one[0] not in study.shadows], study.split.pool.ids
-    member = np.array([np.isin(ids, agents[one].facts["saw"]) for one in shown])
-    return signal_columns([*map(study.label, shown)], ids, [signals[one] for one in shown], member)
+    return np.array([np.isin(study.split.pool.ids, agent.facts["saw"]) for agent in agents])
 
 
-def _data(study: StudyAgents, trajectories: Sequence[Trajectory]) -> dict[str, Any]:
+def _data(study: StudyAgents, trajectories: Sequence[Trajectory]) -> Data:
     plan, used = study.plan, study.split.rest + study.split.pool
     return {
         "collected": plan.dataset is None,
@@ -115,8 +114,8 @@ def _data(study: StudyAgents, trajectories: Sequence[Trajectory]) -> dict[str, A
         "forgotten": plan.forgotten,
         "unseen": plan.unseen,
         "steps": sum(map(len, used)),
-        "return": float(np.mean([one.total_reward for one in trajectories])),
-        "unlearning_steps": plan.config.method_settings()["steps"],
+        "return": float(np.mean([episode.total_reward for episode in trajectories])),
+        "unlearning_steps": int(plan.config.method_settings()["steps"]),
     }
 
 

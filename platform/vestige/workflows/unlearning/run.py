@@ -1,27 +1,32 @@
-"""An unlearning study from end to end: collect, train, unlearn, probe, attack, judge."""
+"""An unlearning study from end to end: collect, train, unlearn, evaluate, judge."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import partial
 
 from vestige.agents.agent import Arrays
-from vestige.probes.logged import log_signals, with_answers
-from vestige.probes.played import signals_in
 from vestige.records.trajectories import Trajectory
 from vestige.runtime.jobs import Job, PlannedAgent
 from vestige.runtime.scheduler import Scheduler
 from vestige.runtime.store import Entry
 from vestige.training.trainer import Get, Training, planned
-from vestige.workflows.attacks import NamedAttack
+from vestige.workflows import splits
 from vestige.workflows.collection import collected
-from vestige.workflows.unlearning import probing, results
+from vestige.workflows.evaluate import auditors
+from vestige.workflows.evaluate.attacks import NamedAttack
+from vestige.workflows.evaluate.probing import Probing
+from vestige.workflows.evaluate.run import evaluate
+from vestige.workflows.evaluate.scores import signal_table
+from vestige.workflows.returns import returns_job
+from vestige.workflows.unlearning import results
 from vestige.workflows.unlearning.agents import REFERENCE, AgentId, StudyAgents
 from vestige.workflows.unlearning.plan import Plan, Stream
 from vestige.workflows.unlearning.results import Entries
 from vestige.workflows.unlearning.split import draw_split
-from vestige_analysis.attacks.calibrated import residual_scores, u_lira
-from vestige_analysis.results import Results, UnlearningResult
+from vestige_analysis.evidence import Evidence
+from vestige_analysis.results import Results
+from vestige_analysis.results.unlearning import UnlearningResult
 from vestige_analysis.signals import Signals
-from vestige_analysis.verdicts.unlearning import CALIBRATED, U_LIRA
+from vestige_analysis.verdicts.unlearning import CALIBRATED
 
 
 def run_study(plan: Plan, scheduler: Scheduler) -> tuple[UnlearningResult, Results]:
@@ -29,37 +34,29 @@ def run_study(plan: Plan, scheduler: Scheduler) -> tuple[UnlearningResult, Resul
     complete, config, seed = scheduler.complete_each, plan.config, plan.seed(Stream.PROBES)
     trajectories = _trajectories(plan, scheduler.complete("Collecting", plan.collections().values()).get)
     study = StudyAgents(plan, split := draw_split(plan, trajectories))
-    orl = config.orl_auditor
-    critic = probing.critic_job(split.rest + split.pool, orl.hidden, plan.choices, orl.steps, seed)
-    trained = complete(
-        "Training", {**study.trainings, **study.shard_trainings, **study.replays, (critic.label, 0): critic}
-    )
-    agents = {one: trained[one] for one in study.trainings} | study.ensembles(trained)
+    orl, used = config.orl_auditor, split.rest + split.pool
+    critic = auditors.critic_job(used, orl.hidden, plan.choices, orl.steps, seed)
+    jobs = {**study.trainings, **study.shard_trainings, **study.replays, (critic.label, 0): critic}
+    trained = complete("Training", jobs)
+    agents = {name: trained[name] for name in study.trainings} | study.ensembles(trained)
     agents |= complete("Unlearning", changes := study.changes(trained))
 
-    def each(title: str, names: Collection[str], job: Callable[..., Job], *arguments: Any) -> Entries:
-        jobs = {one: job(study.label(one), agents[one], *arguments) for one in agents if one[0] in names}
-        return complete(title, jobs)
-
-    fitted = critic.key, trained[critic.label, 0]
-    probes = complete("Probing", {one: _probe(study, one, agents, fitted) for one in agents})
-    asked = [*study.suspects, REFERENCE] if plan.attacks or plan.auditors else []
-    answers = each("Asking at every step", asked, probing.answers_job, split.pool, seed, plan.choices)
-    best = max(one.total_reward for one in split.rest + split.pool)
-    returns = each("Playing", study.suspects, probing.returns_job, plan.task, config.rollouts, seed, best)
-    every = {name for name, _ in agents if plan.signals}
-    signals = _signals(
-        study, probes, answers, each("Measuring your signals", every, probing.own_signals_job, split.pool, plan.signals)
-    )
-    suspects = results.suspects(study, agents, probes, signals, returns, _attack(study, signals))
+    targets = [name for name in agents if name[0] not in (REFERENCE, *study.shadows)]
+    evidence = _evaluated(study, {study.label(name): agents[name] for name in targets}, scheduler)
+    signals = dict(zip(targets, evidence.targets.values(), strict=True))
+    signals |= {(REFERENCE, number): shadow.signals for number, shadow in enumerate(evidence.shadows.values())}
+    fitted, best = (critic.key, trained[critic.label, 0]), max(episode.total_reward for episode in used)
+    asked = [name for name in agents if name[0] not in study.unlearned_references.values()]
+    fingerprints = complete("Fingerprinting", {name: _fingerprint(study, name, agents, fitted) for name in asked})
+    playing = partial(returns_job, task=plan.task, episodes=config.rollouts, seed=seed, best=best)
+    suspected = [name for name in agents if name[0] in study.suspects]
+    returns = complete("Playing", {name: playing(study.label(name), agents[name]) for name in suspected})
+    scores = _scores(study, evidence, targets, signals)
+    suspects = results.suspects(study, agents, fingerprints, signals, returns, scores)
     public, private = results.gather(study, suspects, trajectories, scheduler.counts(Training))
-    stored = {study.label(one): job.key for one, job in (study.trainings | study.shard_trainings | changes).items()}
-    return public, {
-        **private,
-        "signals": results.columns(study, agents, signals),
-        "store": scheduler.store.place,
-        "stored": stored,
-    }
+    stored = {study.label(name): job.key for name, job in (study.trainings | study.shard_trainings | changes).items()}
+    table = signal_table(evidence, split.pool, results.ever_members(study, [agents[name] for name in targets]))
+    return public, {**private, "signals": table, "store": scheduler.store.place, "stored": stored}
 
 
 def planned_agents(plan: Plan, get: Get) -> dict[str, PlannedAgent]:
@@ -74,31 +71,42 @@ def _trajectories(plan: Plan, get: Get) -> Sequence[Trajectory]:
     return plan.dataset.usable if plan.dataset else collected(plan.collections(), get)
 
 
-def _probe(study: StudyAgents, one: AgentId, agents: Entries, critic: probing.Stored) -> Job:
-    own = study.plan.config.trajauditor.critic == "own"
-    judge = None if one[0].endswith(REFERENCE) or not study.shadows else agents[one if own else ("none", one[1])]
-    return probing.probe_job(study.label(one), agents[one], study.plan, study.split.pool, critic, judge)
+def _evaluated(study: StudyAgents, targets: Mapping[str, Entry], scheduler: Scheduler) -> Evidence:
+    """The references are the shadows."""
+    plan, config = study.plan, study.plan.config
+    attacks = [NamedAttack.find(_calibrated(plan)), *plan.attacks]
+    seeds = plan.seed(Stream.PROBES), plan.seed(Stream.ATTACKS)
+    probing = Probing(*seeds, signals=plan.signals, gamma=config.agent.gamma, stored=True)
+    references = [study.specs[REFERENCE, number] for number in range(config.references)]
+    split, trainer = partial(splits.given, references), study.trainer(config.agent.steps)
+    return evaluate(targets, study.split.pool, trainer, split, attacks, probing, scheduler)
 
 
-def _signals(study: StudyAgents, probes: Entries, answers: Entries, own: Entries) -> dict[AgentId, Signals]:
-    log, found = log_signals(study.split.pool, study.plan.choices, study.plan.config.agent.gamma), {}
-    for one, probe in probes.items():
-        signals = with_answers(log, probing.fits_in(probe), answers[one].arrays if one in answers else {})
-        found[one] = signals.joined(signals_in(own[one].arrays)) if own else signals
-    return found
+def _calibrated(plan: Plan) -> str:
+    return CALIBRATED if plan.has_critic else "calibrated-policy"
 
 
-def _attack(study: StudyAgents, signals: Mapping[AgentId, Signals]) -> dict[str, Arrays]:
-    """For each method and each test, the scores of its targets. The references are the shadows."""
-    plan, found, seed = study.plan, {}, study.plan.seed(Stream.ATTACKS)
-    references = study.as_shadows(signals, REFERENCE)
-    for name in study.suspects:
-        targets = [signals[name, target] for target in range(plan.config.targets)]
-        calibrated = NamedAttack.find(CALIBRATED if plan.has_critic else "calibrated-policy")
-        found[name] = {CALIBRATED: calibrated(references, targets, seed).values}
-        found[name] |= {one.name: one(references, targets, seed).values for one in plan.attacks}
-        found[name] |= residual_scores(references, targets)
-        if plan.config.u_lira:
-            shadows = study.as_shadows(signals, study.unlearned_references.get(name, REFERENCE))
-            found[name][U_LIRA] = u_lira(shadows, targets, study.split.contested)
+def _fingerprint(study: StudyAgents, name: AgentId, agents: Entries, critic: tuple[str, Entry]) -> Job:
+    plan, settings, judge = study.plan, study.plan.config.trajauditor, None
+    if study.shadows and name[0] != REFERENCE:
+        judge = agents[name if settings.critic == "own" else ("none", name[1])], settings.draws, settings.noise
+    trainer, seed = study.trainer(plan.config.agent.steps), plan.seed(Stream.PROBES)
+    return auditors.fingerprint_job(study.label(name), agents[name], trainer, study.split.pool, critic, judge, seed)
+
+
+def _scores(
+    study: StudyAgents, evidence: Evidence, evaluated: list[AgentId], signals: Mapping[AgentId, Signals]
+) -> dict[str, Arrays]:
+    """For each method and each test, the scores of its targets."""
+    plan, found, references = study.plan, {}, study.as_shadows(signals, REFERENCE)
+    for method in study.suspects:
+        names = [(method, target) for target in range(plan.config.targets)]
+        rows = [*map(evaluated.index, names)]
+        found[method] = {CALIBRATED: evidence.scores[_calibrated(plan)].values[rows]}
+        found[method] |= {attack.name: evidence.scores[attack.name].values[rows] for attack in plan.attacks}
+        unlearned = study.as_shadows(signals, study.unlearned_references.get(method, REFERENCE))
+        targets, contested = [signals[name] for name in names], study.split.contested
+        found[method] |= auditors.further_scores(
+            targets, references, unlearned if plan.config.u_lira else [], contested
+        )
     return found

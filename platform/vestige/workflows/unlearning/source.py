@@ -30,7 +30,7 @@ def open_source(
         _check_fit(dataset, task)
     discrete = isinstance(task.action_space, spaces.Discrete)
     if ALGORITHMS[algorithm].discrete != discrete:
-        fitting = ", ".join(known for known, one in ALGORITHMS.items() if one.discrete == discrete)
+        fitting = ", ".join(known for known, algorithm in ALGORITHMS.items() if algorithm.discrete == discrete)
         raise UserError(f"agent.algorithm: {algorithm} cannot act in {task.spec.id}; choose from {fitting}")
     return task, dataset
 

@@ -60,6 +60,6 @@ def _matched(forgotten: int, unseen: int, rng: np.random.Generator) -> np.ndarra
 def poisoned(victims: list[Trajectory], kind: str, dataset: list[Trajectory]) -> list[Trajectory]:
     """Copies with the same states and rewards, and wrong actions."""
     if kind == "reversed":
-        return [replace(one, actions=-one.actions) for one in victims]
-    level = 1.5 * np.concatenate([one.actions for one in dataset]).mean()
-    return [replace(one, actions=np.full_like(one.actions, level)) for one in victims]
+        return [replace(episode, actions=-episode.actions) for episode in victims]
+    level = 1.5 * np.concatenate([episode.actions for episode in dataset]).mean()
+    return [replace(episode, actions=np.full_like(episode.actions, level)) for episode in victims]

@@ -1,0 +1,75 @@
+"""The results of `audit` and `protect`."""
+
+from typing import Literal, NotRequired, TypedDict
+
+from vestige_analysis.results import Trained
+from vestige_analysis.results.privacy import Privacy
+from vestige_analysis.results.release import ActionErrors, ByEpisode, Control, ReleaseFindings, Returns
+
+
+class Subject(TypedDict):
+    format: str
+    contents: list[str]  # training data in the file itself
+    notes: list[str]
+    exportable: bool
+    exported: bool
+
+
+class Shadows(TypedDict):
+    """How those of a log were made."""
+
+    kind: Literal["none", "trainer", "config", "clones", "protected"]
+    steps: NotRequired[int]
+    agents_steps: NotRequired[int | None]
+
+
+class AuditResult(Trained, ReleaseFindings):
+    kind: Literal["audit"]
+    agent_free_control: Control
+    utility: Returns | ActionErrors
+    simulator: str | None  # None for a log
+    lists: dict[str, int]
+    subject: Subject
+    by_episode: NotRequired[ByEpisode | None]  # of a log
+    references: NotRequired[Shadows]
+
+
+class ProtectionGate(TypedDict):
+    max_auc: float
+    bound: float
+    basis: Literal["agent", "method"]
+    passed: bool
+    reason: str
+    advice: str | None
+
+
+class Cost(TypedDict):
+    before: float | None
+    after: float | None
+
+
+class Signature(TypedDict):
+    """Of an ONNX file."""
+
+    inputs: dict[str, list[int]]
+    outputs: list[str]
+
+
+class ProtectedFiles(Signature):
+    onnx: str
+    agent: str | None
+
+
+class ProtectionResult(Trained):
+    kind: Literal["protection"]
+    method: str
+    description: str
+    before: AuditResult
+    after: AuditResult
+    replicas: ReleaseFindings | None
+    copy: AuditResult | None  # in the format that the agent came in
+    gate: ProtectionGate
+    cost: dict[str, Cost]
+    privacy: Privacy | None
+    outputs: ProtectedFiles
+    notes: list[str]

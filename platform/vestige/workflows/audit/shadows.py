@@ -1,0 +1,75 @@
+"""What trains the shadows of a log's audit: the agent's defence, the user's function, its config, or cloning."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from gymnasium import spaces
+
+from vestige.agents.d3rlpy import Blueprint, clones
+from vestige.agents.d3rlpy.scalers import unfitted
+from vestige.agents.outside import ANY_COUNT
+from vestige.records.trajectories import Trajectories
+from vestige.runtime import plugins
+from vestige.training.d3rlpy.cost import seconds_per_update, wall_time
+from vestige.training.d3rlpy.trainer import OfflineTrainer
+from vestige.training.function import FunctionTrainer
+from vestige.training.trainer import Trainer
+from vestige.workflows import defended
+from vestige.workflows.audit.plan import Plan
+from vestige_analysis.results import Fields
+
+BUDGET_SECONDS, BUDGETED = 200, 8  # for so many shadows on a nominal laptop. More of them take longer
+CLONE_EPOCHS, FEWEST_UPDATES = 100, 1000
+SHARES_OF_TRAINING = ("warmup_steps", "rl_start_step", "T_max", "warmup_tokens", "final_tokens")
+
+
+def shadow_trainer(plan: Plan, data: Trajectories) -> tuple[Trainer, Fields]:
+    """And what the results say of it. `data` is what one shadow trains on."""
+    history, options, function = plan.history, plan.options, function_trainer(plan)
+    training: Any = history.ledger.training
+    known = (
+        training and ("blueprint" in training or plan.agent.training) and (function or not training.get("own_teachers"))
+    )
+    if known and defended.may_run(history, options.trust_pickle):
+        plain = replace(defended.plain_trainer(training, plan.agent.training), gamma=options.gamma)
+        return defended.on_log(training, plain, plan.records.where(plan.member), function), {"kind": "protected"}
+    return (function, {"kind": "trainer"}) if function else d3rlpy_trainer(plan, data)
+
+
+def function_trainer(plan: Plan) -> FunctionTrainer | None:
+    options = plan.options
+    if not options.train:
+        return None
+    return FunctionTrainer(plugins.pack(options.train), plan.agent.hints_for_its_like(options.hints))
+
+
+def d3rlpy_trainer(plan: Plan, data: Trajectories) -> tuple[OfflineTrainer, Fields]:
+    """With the agent's own config if it has one, and as many of its updates as are affordable."""
+    agent, history = plan.agent, plan.history
+    if agent.training and not agent.stack:
+        clean = history.latest is history.ledger and history.ledger.has_clean_bounds
+        kind, blueprint, whole = "config", unfitted(agent.training[0], keep_bounds=clean), agent.training[1]
+    else:
+        kind, blueprint = "clones", clone_for(agent.action_space, plan.records)
+        whole = max(FEWEST_UPDATES, CLONE_EPOCHS * int(data.lengths.sum()) // clones.BATCH)
+    affordable = int(float(f"{BUDGET_SECONDS / wall_time([1] * BUDGETED, seconds_per_update(blueprint, data)):.2g}"))
+    steps = plan.options.train_steps or min(whole or affordable, affordable)
+    blueprint = _shortened(blueprint, steps / whole) if steps < whole else blueprint
+    about = {"kind": kind, "steps": steps, "agents_steps": whole if kind == "config" and whole else None}
+    return OfflineTrainer(blueprint, steps, gamma=plan.options.gamma), about
+
+
+def clone_for(space: Any, pool: Trajectories) -> Blueprint:
+    choices = int(space.n) if isinstance(space, spaces.Discrete) else 0
+    return clones.clone_of(pool, choices if choices < ANY_COUNT else int(pool.steps("actions").max()) + 1)
+
+
+def _shortened(part: Any, share: float) -> Any:
+    """Warm-ups and schedules shrink with the training, or it would end inside them."""
+    if not isinstance(part, dict):
+        return part
+    return {
+        key: math.ceil(one * share) if key in SHARES_OF_TRAINING else _shortened(one, share)
+        for key, one in part.items()
+    }

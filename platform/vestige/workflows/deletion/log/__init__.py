@@ -1,0 +1,1 @@
+"""The removal of episodes from an agent that learned from a log."""

@@ -1,0 +1,1 @@
+"""The removal of maps from an agent that plays them."""

@@ -1,1 +1,0 @@
-"""`vestige forget` for an agent that plays: remove maps, or other records that seeds give."""
