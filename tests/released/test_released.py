@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import vestige
+from vestige import UserError
 from vestige.agents.ppo.recipes import Recipe
 from vestige.runtime.pool import Pool
 from vestige.runtime.settings import all_keys, presets
@@ -112,13 +113,16 @@ def test_a_study_trains_nothing_again_and_gives_the_same_figures(archive, name, 
 @pytest.mark.parametrize("name", [name for name in COMMANDS if name not in NOT_REUSED])
 def test_a_command_trains_nothing_again_and_gives_the_same_figures(name, monkeypatch, cluster):
     """Only the AUCs, verdicts and counts are held to be equal, since the verdicts have gained tests."""
-    forbid(monkeypatch, Training)
+    if name != "deletion":
+        forbid(monkeypatch, Training)
     function, agent, options = COMMANDS[name]
     new = getattr(vestige, function)(agent, out="new", quiet=True, **options)
     if function == "train_sharded":
         assert new["agents"] == {"trained": 0, "cached": 2}
-    else:
-        assert_same_figures(name, new, ["^(?!.*(auc|/verdict|/original|/retained|agreement)$)"])
+        return
+    assert_same_figures(name, new, ["^(?!.*(auc|/verdict|/original|/retained)$)"])
+    if name == "deletion":  # one more agent now checks that so poor a fit can come from this log
+        assert new["agents"] == {"trained": 1, "cached": 4}
 
 
 def test_an_agent_whose_noise_came_from_the_seed_does_not_serve_where_it_must_not():
@@ -156,17 +160,23 @@ def test_a_deletion_needs_no_agent_that_the_old_store_holds():
     assert vestige.forget("agent.d3", **options | {"dataset": "log.h5"}, episodes="3")["planned"][0].stored
 
 
-def test_old_ledgers_agents_retained_data_and_ensembles_serve_the_next_request(cluster):
-    def forget(agent, dataset, **request):
-        return vestige.forget(agent, dataset=dataset, out=f"after-{agent}", quiet=True, **request)
+def forget(agent, dataset, **request):
+    return vestige.forget(agent, dataset=dataset, out=f"after-{agent}", quiet=True, **request)
 
+
+def test_old_ledgers_agents_and_retained_data_serve_the_next_request(cluster):
     assert forget("deletion", "deletion/private/retained.csv", owners="user-2")["status"] == "already removed"
     assert forget("numbered", "numbered/private/retained.h5", episodes="3")["verdict"] == "exact"
     assert forget("deletion", "deletion/private/retained.csv", owners="user-3")["request"]["number"] == 2
+    assert str(Path("deletion/agent.d3").absolute()) in vestige.purge("after-deletion")["files"]
+    with pytest.raises(UserError, match="superseded"):  # both came from one original, and each holds the other's person
+        forget("numbered", "numbered/private/retained.h5", episodes="4")
+
+
+def test_an_old_hdf5_file_and_an_old_ensemble_serve_the_next_request(cluster):
     assert forget("numbered", "numbered/private/retained.h5", episodes="4")["request"]["retained"] == 22
     assert forget("ensemble", "log.csv", owners="user-3")["agents"] == {"trained": 1, "cached": 0}
     assert vestige.load_agent("ensemble").predict(np.zeros((2, 3))).shape == (2, 1)
-    assert str(Path("deletion/agent.d3").absolute()) in vestige.purge("after-deletion")["files"]
 
 
 def test_an_old_exact_is_not_repeated_while_the_scaler_holds_a_removed_value(cluster):

@@ -144,18 +144,18 @@ def test_later_requests_the_purge_and_a_sharded_agent():
     kept = {one.id for one in open_dataset("second/private/retained.csv").trajectories}
     assert (len(listed["entries"]) > 3, bool(left), all(map(kept.issuperset, left))) == (True, True, True)
 
-    for command in shard, third:
-        CliRunner().invoke(app, command, catch_exceptions=False)
-    assert forget("third", "third/private/retained.csv", owners="user-3")["status"] == "already removed"
     plans = [
         vestige.train_sharded("second", dataset=log, out="never", dry_run=True, quiet=True)
         for log in ("log.csv", "second/private/retained.csv")
     ]
     assert plans[0] == plans[1]  # those who left stay out
+    for command in shard, third:
+        CliRunner().invoke(app, command, catch_exceptions=False)
+    assert forget("third", "third/private/retained.csv", owners="user-3")["status"] == "already removed"
     changed = [path.name for path in Path("sharded").glob("*.d3") if digests(path) != digests(f"third/{path.name}")]
     assert (len(changed), results_in("third")["verdict"], results_in("third")["agents"]["trained"]) == (1, "exact", 1)
     vestige.train_sharded(
-        "second/agent.d3", dataset="third/private/retained.csv", out="never", shards=3, store="other", quiet=True
+        "agent.d3", dataset="third/private/retained.csv", out="never", shards=3, store="other", quiet=True
     )
     seen = np.random.default_rng(0).normal(size=(5, 16))
     members = [d3rlpy.load_learnable(str(path)).predict(seen) for path in Path("never").glob("*.d3")]
@@ -187,7 +187,7 @@ def test_a_repeat_is_already_removed_and_writes_nothing():
         ({"episodes": "5", "dataset": "renumbered.csv"}, "not the one that the ledger knows"),
         ({"owners": "user-1", "dataset": "renumbered.csv"}, "not the one that the ledger knows"),
         ({"episodes": "whose.csv"}, "gives episode 5 to user-1"),
-        ({"episodes": "5", "agent": "agent.d3", "ledger": "first/private/ledger.json"}, "use its latest agent"),
+        ({"episodes": "5", "agent": "agent.d3", "ledger": "first/private/ledger.json"}, "use the agent that it gave"),
         ({"episodes": "5", "dataset": "narrow.csv"}, "have the shape (15,)"),
         ({"episodes": "5", "agent": "moved.d3", "store": "another"}, "ledger is not beside it"),
         ({"episodes": "5", "out": "first"}, "never overwritten"),

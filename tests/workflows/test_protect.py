@@ -301,9 +301,9 @@ def test_an_owner_of_seeds_that_only_an_audit_used_is_removed():
         Path(f"{name}.txt").write_text("seed,owner\n" + "".join(f"{seed},Site {seed // 2}\n" for seed in seeds))
     Path("agent.pkl").write_bytes(cloudpickle.dumps(by_heart()))
     how = {"train": "audit_cases:train_on_seeds", "trust_pickle": True, "store": "store", "quiet": True}
-    how |= {"env": CORRIDOR, "members": "members.txt", "non_members": "others.txt"}
+    how |= {"env": "audit_cases:Corridor", "members": "members.txt", "non_members": "others.txt"}
     vestige.audit("agent.pkl", shadows=2, out="audit", **how)
     assert vestige.forget("agent.pkl", owners=["site 30"], out="out", **how)["verdict"] == "exact"
     assert vestige.purge("out", delete=True)["entries"]
     assert not Path("audit/private/exposure.csv").exists()
-    assert vestige.audit("out", shadows=0, out="later", **how)["lists"]["removed"] == 2
+    assert vestige.audit("out", shadows=0, out="later", **how | {"train": None})["lists"]["removed"] == 2

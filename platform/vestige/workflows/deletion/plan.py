@@ -108,10 +108,3 @@ def check_keeps_defence(protection: Protection | None, method: str) -> None:
             f"the agent was protected with {protection['defense']['kind']}, and {method} would train without that "
             "defence. Only retraining keeps it: use `vestige forget` or `vestige update`, with no --method"
         )
-
-
-def check_is_file(agent: str) -> None:
-    if ":" in (path := Path(agent).expanduser()).name and not path.exists():
-        raise UserError(
-            f"{agent} is not a file, and the deletion record needs the hash of one. Save the agent, and name that file"
-        )

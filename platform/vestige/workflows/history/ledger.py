@@ -70,8 +70,10 @@ class Ledger:
         records, owners = self.removed("records"), {name for own in self.requests for name in _people(own)}
 
         def is_covered(request: dict[str, Any]) -> bool:
-            by_name = _people(request) and _people(request) <= owners
-            return bool(by_name or ({*request["records"]} <= records and (request["records"] or not _people(request))))
+            if _people(request) and _people(request) <= owners:
+                return True
+            needs_its_names = _people(request) and (request.get("names_held_out") or not request["records"])
+            return not needs_its_names and {*request["records"]} <= records
 
         return [request for request in other.requests if not is_covered(request)]
 

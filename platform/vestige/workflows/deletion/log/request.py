@@ -25,7 +25,7 @@ from vestige.workflows.deletion.log.original import Original
 from vestige.workflows.deletion.log.other_originals import FunctionOriginal, ProtectedOriginal
 from vestige.workflows.deletion.log.selection import Owners, Selection, named_owners, near_misses, select
 from vestige.workflows.deletion.options import ForgetOptions
-from vestige.workflows.deletion.plan import attacks_for, check_is_file
+from vestige.workflows.deletion.plan import attacks_for
 from vestige.workflows.evaluate.attacks import NamedAttack
 from vestige.workflows.history.checks import check_newcomers, check_still_held
 from vestige.workflows.history.history import History, history_of
@@ -165,7 +165,6 @@ def _original(options: ForgetOptions, store: Store) -> tuple[Original, History]:
     no_trainer = UserError(f"{options.agent} is not a d3rlpy agent: name the function that trained it with --trainer")
     if not options.train and is_outside(options.agent) and locate(options.agent)[0].suffix != ".onnx":
         raise no_trainer
-    check_is_file(options.agent)
     saved: Any
     if options.train or is_outside(options.agent):
         saved = open_saved_agent(options.agent, options.trust_pickle)

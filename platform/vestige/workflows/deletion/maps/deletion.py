@@ -63,7 +63,8 @@ class OnMaps(Deletion):
         names = [*map(plain_name, request.owners)]
         leaving = {"episodes": [seed for seed, _ in request.gone], "records": request.pool.where(request.removed).ids}
         leaving |= {"owners": [] if exact else names, "exact_owners": request.owners if exact else []}
-        return [leaving | {"traces": [*map(request.pool.owner_hash, names), *request.held_out]}]
+        traces = [*map(request.pool.owner_hash, names), *request.held_out]
+        return [{**leaving, "traces": traces, "names_held_out": bool(request.held_out)}]
 
     def retained_ids(self) -> dict[str, str]:
         return {str(start.seed): start.id for start in self._retained}

@@ -16,7 +16,6 @@ from vestige.runtime.store import Store
 from vestige.workflows.audit.in_environment import InEnvironment, in_environment
 from vestige.workflows.audit.options import AuditedOptions
 from vestige.workflows.deletion.options import ForgetOptions
-from vestige.workflows.deletion.plan import check_is_file
 from vestige.workflows.history.history import NO_LEDGER, history_of
 from vestige.workflows.history.ledger import Ledger
 from vestige_analysis.errors import UserError
@@ -45,7 +44,6 @@ def open_request(options: ForgetOptions, store: Store, looks_back: bool = False)
             "forget removes records that seeds give, and --members lists files. For files, take them out of the "
             "list and train the agent again"
         )
-    check_is_file(options.agent)
     original = open_saved_agent(options.agent, options.trust_pickle)
     history = history_of(original, store, options.ledger)
     shared = {name: value for name, value in options if name in AuditedOptions.model_fields}
