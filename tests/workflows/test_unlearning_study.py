@@ -225,7 +225,7 @@ def test_u_lira_applies_the_method_to_each_reference(unlearned, tmp_path, blank_
 @pytest.mark.long
 def test_the_store_notes_the_private_files_of_a_sweeps_trials(cluster, tmp_path):
     settings = dumped("CartPole-v1", tmp_path / "log.h5") | {"controls": [], "methods": "trajdeleter"}
-    settings |= {"agent.algorithm": "discrete-cql", "sweep.confirmations": 0}
+    settings |= {"agent.algorithm": "discrete-cql", "sweep": {"space": {"rollouts": [2]}, "confirmations": 0}}
     vestige.sweep("unlearning-smoke", settings, out=tmp_path / "run", store=tmp_path / "store", quiet=True)
     (note,) = Store(tmp_path / "store").documents("files").values()
     assert {*map(str, tmp_path.glob("run/private/trials/*/private/exposure.csv"))} & note["files"].keys()
