@@ -6,11 +6,12 @@ import re
 from replication import deletion, leaderboard, offline, online, outside, protection, speed
 from replication.cells import markdown
 from replication.figures import drawings
+from replication.real_logs import tables as real_logs
 from replication.runs import DOCS
 
 PAGE = DOCS / "results.md"
 MARKED = re.compile(r"<!-- table: (\w+) -->.*?<!-- end -->", re.DOTALL)
-TABLES = leaderboard.TABLES | online.TABLES
+TABLES = real_logs.TABLES | leaderboard.TABLES | online.TABLES
 TABLES |= protection.TABLES | offline.TABLES | deletion.TABLES | outside.TABLES | speed.TABLES
 
 

@@ -136,3 +136,14 @@ reconstruction-DoorKey-8x8-5: vestige run reconstruction --set task=MiniGrid-Doo
 reconstruction-DoorKey-8x8-40: vestige run reconstruction --set task=MiniGrid-DoorKey-8x8-v0 --set records.members=40
 canaries: vestige run canaries
 pendulum: vestige run pendulum
+
+# Real people. Build the logs first, as docs/results.md says
+real-patients-clone: replication.real_logs.measure patients clone
+real-patients-offline_rl: replication.real_logs.measure patients offline_rl
+real-patients-null: replication.real_logs.measure patients null
+real-players-clone: replication.real_logs.measure players clone
+real-players-offline_rl: replication.real_logs.measure players offline_rl
+real-players-null: replication.real_logs.measure players null
+real-walkers-clone: replication.real_logs.measure walkers clone
+real-walkers-offline_rl: replication.real_logs.measure walkers offline_rl
+real-walkers-null: replication.real_logs.measure walkers null

@@ -14,7 +14,7 @@ Access = Literal["returns", "actions", "probabilities", "values", "weights"]
 LEVELS: tuple[Access, ...] = get_args(Access)  # each includes those before it
 NEEDS: dict[str, Access] = {
     **dict.fromkeys(("returns", "logged"), "returns"),
-    **dict.fromkeys(("lengths", "rewards", "views", "actions", "behaviour"), "actions"),
+    **dict.fromkeys(("lengths", "rewards", "views", "actions", "chosen", "behaviour"), "actions"),
     **dict.fromkeys(("probabilities", "log_probs", "policy"), "probabilities"),
     **dict.fromkeys(("values", "rewards_to_go", "critic", "queries"), "values"),
     **dict.fromkeys(("weights", "gradients", "white_box"), "weights"),
@@ -38,6 +38,7 @@ class Signals:
     rewards: np.ndarray  # (steps,)
     views: np.ndarray  # (steps,) a hash of each observation
     actions: np.ndarray  # (steps,) if discrete, else (steps, dimensions)
+    chosen: np.ndarray  # (steps, dimensions), only on a log: the actions that the agent chooses there
     probabilities: np.ndarray  # (steps, actions); if continuous, the means and then the log spreads
     log_probs: np.ndarray  # (steps,) of the action taken
     values: np.ndarray  # (steps,)
@@ -70,7 +71,7 @@ class Signals:
 
     def joined(self, more: "Signals") -> "Signals":
         """With the fields and the named signals of another probe of the same agent."""
-        fields = {name: field for name, field in vars(self).items() if name in NEEDS or name in ("errors", "chosen")}
+        fields = {name: field for name, field in vars(self).items() if name in NEEDS or name == "errors"}
         both = {name: fields[name] | one for name, one in vars(more).items() if isinstance(fields.get(name), dict)}
         return Signals(**fields | vars(more) | both)
 

@@ -6,8 +6,8 @@ Every workflow takes its attacks from `ATTACKS`.
 from vestige_analysis.attacks import calibrated, logistic, pan, rmia, voting
 from vestige_analysis.attacks.declaration import Attack
 
-# Raise this when a change makes an attack give other scores for the same signals.
-ATTACKS_VERSION = 1
+# Raise one when a change makes an attack give other scores for the same signals.
+ATTACKS_VERSION, LOG_ATTACKS_VERSION = 1, 2
 ATTACKS: dict[str, Attack] = {
     "white-box": calibrated.white_box,
     "chosen-queries": calibrated.chosen_queries,

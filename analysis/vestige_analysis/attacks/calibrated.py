@@ -4,15 +4,26 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
+from vestige_analysis.attacks.by_step import step_scores
 from vestige_analysis.attacks.chosen_queries import query_table
 from vestige_analysis.attacks.columns import named_signals, signal_table
 from vestige_analysis.attacks.declaration import Attack
-from vestige_analysis.attacks.likelihood import REGULARISATION, Moments, likelihood_ratios, record_means, standardised
+from vestige_analysis.attacks.likelihood import (
+    REGULARISATION,
+    Moments,
+    Tried,
+    likelihood_ratios,
+    log_odds,
+    record_means,
+    standardised,
+)
 from vestige_analysis.errors import UserError
 from vestige_analysis.signals import Access, Scores, Shadow, Signals
 
 THOROUGH = 0.01  # the logistic regression's C where it has more signals to weigh
+BY_RECORD = 0.2  # on a log, the weight of whole episodes' signals beside the steps', where both do as well
 
 
 def _calibrated(description: str, needs: Access, out_only: bool = False, asks: Any = "once") -> Attack:
@@ -30,10 +41,25 @@ def _calibrated(description: str, needs: Access, out_only: bool = False, asks: A
                 "chosen-queries needs Vestige's own PPO agents, on MultiRoom, DoorKey, LavaCrossing or FourRooms"
             )
         caution = THOROUGH if asks == "thorough" else REGULARISATION
-        return likelihood_ratios(table[: len(targets)], table[len(targets) :], member, out_only, caution)
+        by_record = log_odds(table[: len(targets)], table[len(targets) :], member, out_only, caution)
+        if out_only or "chosen" not in vars(targets[0]) or not member.any():
+            return Scores(by_record.targets, 0.0 if member.any() else None)
+        return Scores(_combined(by_record, [*step_scores(shadows, targets)]), 0.0)
 
     compare.__doc__ = description
     return Attack(compare, needs, asks)
+
+
+def _combined(by_record: Tried, by_step: Sequence[Tried]) -> np.ndarray:
+    """Each counts by how well it did on the shadows. Weights fitted on those would suit the shadows, not the target."""
+    parts, shares = [by_record, *by_step], [BY_RECORD, *[1 / len(by_step)] * len(by_step)]
+    weights = [
+        share * max(2 * roc_auc_score(part.member, part.shadows) - 1, 0.01) ** 4 / part.shadows.std()
+        if part.shadows.std() > 1e-9 and 0 < part.member.mean() < 1
+        else 0
+        for part, share in zip(parts, shares, strict=True)
+    ]
+    return np.average([part.targets for part in parts], 0, weights) if any(weights) else by_record.targets
 
 
 white_box = _calibrated(

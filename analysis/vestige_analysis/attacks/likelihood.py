@@ -4,6 +4,7 @@ Arrays of signals have the shape (agents, records, signals). docs/attacks.md has
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -16,6 +17,14 @@ VARIANCE_FLOOR = 1e-3  # failed episodes all return exactly 0
 TAILS = 4  # Student's degrees of freedom: one odd signal must not outvote the rest
 REGULARISATION = 0.1
 MAX_EXAMPLES = 50_000
+
+
+class Tried(NamedTuple):
+    """Scores that are 0 where a record is as likely a member as not, and how they did on the shadows."""
+
+    targets: np.ndarray
+    shadows: np.ndarray  # each attacked with the others
+    member: np.ndarray  # for each of those
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,14 +55,18 @@ class Moments:
         return np.maximum((scatter + VARIANCE_PRIOR * pooled) / (freedom + VARIANCE_PRIOR), VARIANCE_FLOOR)
 
 
-def likelihood_ratios(
+def likelihood_ratios(targets: np.ndarray, shadows: np.ndarray, member: np.ndarray, out_only: bool = False) -> Scores:
+    return Scores(log_odds(targets, shadows, member, out_only).targets, 0.0 if member.any() else None)
+
+
+def log_odds(
     targets: np.ndarray,
     shadows: np.ndarray,
     member: np.ndarray,
     out_only: bool = False,
     regularisation: float = REGULARISATION,
-) -> Scores:
-    """The log odds that each record is a member. `member` holds the shadows' memberships.
+) -> Tried:
+    """That each record is a member. `member` holds the shadows' memberships.
 
     Each signal gives its own evidence. A logistic regression weighs them, since they overlap. It is fitted by
     attacking each shadow with the others.
@@ -62,15 +75,19 @@ def likelihood_ratios(
     evidence = _out_evidence if out_only else _evidence
     inside, outside = Moments.of(shadows, member), Moments.of(shadows, ~member)
     if not member.any():
-        return Scores(np.array([_out_evidence(target, inside, outside).mean(1) for target in targets]))
+        scores = np.array([_out_evidence(target, inside, outside).mean(1) for target in targets])
+        return Tried(scores, np.zeros(member.size), member.ravel())
     rows = np.linspace(0, member.shape[1] - 1, min(member.shape[1], max(1, MAX_EXAMPLES // len(shadows)))).astype(int)
-    examples = [
-        evidence(signals[0], inside - Moments.of(signals, side), outside - Moments.of(signals, ~side))[rows]
-        for signals, side in zip(shadows[:, None], member[:, None], strict=True)
-    ]
+    examples = np.concatenate(
+        [
+            evidence(signals[0], inside - Moments.of(signals, side), outside - Moments.of(signals, ~side))[rows]
+            for signals, side in zip(shadows[:, None], member[:, None], strict=True)
+        ]
+    )
     model = LogisticRegression(C=regularisation, class_weight="balanced", max_iter=1000)
-    model.fit(np.concatenate(examples), member[:, rows].ravel())
-    return Scores(np.array([model.decision_function(evidence(target, inside, outside)) for target in targets]), 0.0)
+    model.fit(examples, labels := member[:, rows].ravel())
+    scores = np.array([model.decision_function(evidence(target, inside, outside)) for target in targets])
+    return Tried(scores, model.decision_function(examples), labels)
 
 
 def standardised(signals: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from vestige_analysis.results import Fields
 from vestige_analysis.results.deletion import DeletionMeasures, PersonFindings
 from vestige_analysis.results.release import ReleaseMeasures, SurestGuesses
 from vestige_analysis.signals import Access, Scores, Shadow, Signals
@@ -21,6 +22,25 @@ class Evidence:
     shadows: Mapping[str, Shadow]
     scores: Mapping[str, Scores]  # by attack, for each target and record
     shadow_scores: Mapping[str, Scores] = field(default_factory=dict)  # if each shadow was attacked with the others
+
+
+@dataclass(frozen=True, eq=False)
+class Disclosure:
+    """An attack that recovers something about each person. Its success is a score, which is tested like any other."""
+
+    name: str
+    scores: Scores
+    figures: Fields  # as the results have them
+    column: str | None = None  # that it infers
+
+
+@dataclass(frozen=True, eq=False)
+class Subgroup:
+    """The records with one value in a column."""
+
+    column: str
+    value: str
+    records: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +61,9 @@ class ReleaseEvidence:
     fair_coins: bool = False
     delta: float = 0
     gated: bool = False
+    released: Access = "weights"  # the gate takes no account of an attack that needs more
+    disclosures: Sequence[Disclosure] = ()
+    subgroups: Sequence[Subgroup] = ()
     measures: ReleaseMeasures = field(default_factory=ReleaseMeasures)  # reported beside the verdict
 
 

@@ -31,10 +31,13 @@ FED_WRONGLY = (
     "leaves the log on purpose, measure that error in your own code, and pass it as --expected-error."
 )
 SWAPPED = " The agent follows the non-members clearly better than the members: check that the two are not swapped."
-SPLIT_BY_EPISODE = (
-    "Most owners have episodes on both sides, so whether a person can be told from others was not tested. Hold out "
-    "whole owners."
-)
+SPLIT_BY: dict[str | None, str] = {
+    "episode": "Most owners have episodes on both sides, so whether a person can be told from others was not tested. "
+    "Hold out whole owners.",
+    "owner": "Most groups have people on both sides, so the agent has seen something of the non-members too, which "
+    "hides a leak. Hold out whole groups.",
+}
+LOOSER_CRITIC = np.log(2)  # in the logarithm of its squared error, which varies much between runs
 ONLY_EPISODES = (
     "An attack tells the episodes that were trained on from the others. More owners might show it for people."
 )
@@ -45,7 +48,7 @@ class LoggedSample(Sample):
     observations: np.ndarray  # a row for each step
     discrete: bool
     names: Sequence[str]  # of the features
-    split_by_episode: bool  # the log has owners, but they are not what was held out
+    split_by: str | None  # "episode" or "owner", if the log has owners or groups and they are not what was held out
     expected_error: float | None  # of the agent's actions on its members, as the user measured it
 
 
@@ -79,7 +82,7 @@ def logged_evidence(
     unexplained, plain_errors = _plain_models(sample, target)
     control, doubt = _controls(sample, unexplained)
     control["predictable"] = _predictable(whole, sample.discrete)
-    episodes = _by_episode(by_record, sample) if sample.noun == "owner" else None
+    episodes = _by_episode(by_record, sample) if sample.noun != "episode" else None
     on_their_own = [_error(shadow.signals, shadow.member) for shadow in shadows]
     utility: ActionErrors = {
         "member_error": _error(target, sample.member),
@@ -87,9 +90,9 @@ def logged_evidence(
         "reference_error": float(np.mean(on_their_own)) if shadows else None,
     }
     unfit = unchecked or _unfit(target, shadows, origin, sample) or _fits_badly(target, sample, plain_errors, utility)
-    unfit = unfit or (SPLIT_BY_EPISODE if sample.split_by_episode else None)
+    unfit = unfit or SPLIT_BY.get(sample.split_by)
     unfit = unfit or _weak_shadows(target, sample, on_their_own, origin)
-    if episodes and episodes["attacks"][episodes["strongest"]]["corrected_interval"][0] > 0.5:
+    if episodes and _shows_only_episodes(episodes, by_unit, sample):
         unfit = unfit or ONLY_EPISODES
     controls = [*control["each"].values(), control["predictable"]]
     backwards = intervals.auc(sample.means(target.behaviour["action_error"][None]), sample.inside[None])
@@ -108,6 +111,16 @@ def logged_evidence(
         remark=SWAPPED if not doubt and backwards.interval(CLEAR)[0] > 0.5 else "",
         measures={"agent_free_control": control, "utility": utility, "by_episode": episodes},
     )
+
+
+def _shows_only_episodes(episodes: ByEpisode, by_unit: Mapping[str, Scores], sample: LoggedSample) -> bool:
+    """Whether an attack finds more in the episodes than it has shown for their owners."""
+    for name, found in episodes["attacks"].items():
+        owners = intervals.auc(by_unit[name].values, sample.inside[None])
+        shown = owners.mean if owners.interval(CLEAR)[0] > 0.5 else 0.5
+        if found["corrected_interval"][0] > shown:
+            return True
+    return False
 
 
 def _one_hot(actions: np.ndarray) -> list[np.ndarray]:
@@ -214,6 +227,50 @@ def _weak_shadows(target: Signals, sample: LoggedSample, their_errors: Sequence[
         f"The shadows fit their members less tightly than the agent fits its own: their action error is {theirs:.3g}, "
         f"and its {error:.3g}. {WEAK_SHADOWS} {BETTER_SHADOWS[origin]}"
     )
+
+
+def unlike_its_stand_in(own: Signals, stand_in: Signals, sample: LoggedSample, origin: Origin) -> str | None:
+    """Why a verdict on the method may not hold for the user's agent, which trained on all of the records."""
+    everyone = np.ones_like(sample.member)
+    if not _follows(own, everyone, sample.discrete):
+        return (
+            "Your agent's actions have no more to do with the logged ones than chance. It may be fed wrongly, as by "
+            "columns in another order or unit, or this is not its training log."
+        )
+    for level, part in ("values", "critic"), ("probabilities", "policy's probabilities"):
+        if own.shows(level) and not stand_in.shows(level):  # type: ignore[arg-type]
+            return f"The agent that was trained in its place lacks your agent's {part}. {BETTER_SHADOWS['clones']}"
+    if own.shows("values"):
+        looser = stand_in.critic["typical_bellman_error"] - own.critic["typical_bellman_error"] - LOOSER_CRITIC
+        if _is_clearly_positive(looser, sample):
+            return (
+                f"Your agent's critic fits the log more tightly than that of the one like it. {BETTER_SHADOWS[origin]}"
+            )
+    errors = [agent.behaviour["action_error"] ** 2 for agent in (own, stand_in)]
+    if _is_clearly_positive(errors[1] - (1 + LOOSER) * errors[0], sample):
+        return (
+            f"Your agent fits the log more tightly than the one that was trained like it: its action error is "
+            f"{errors[0][sample.member].mean():.3g}, and the other's {errors[1][sample.member].mean():.3g}. "
+            f"So it may leak more. {BETTER_SHADOWS[origin]}"
+        )
+    return None
+
+
+def tighter_than_the_agent(own: Signals, stand_in: Signals, sample: LoggedSample, origin: Origin) -> str | None:
+    """Why a leak of a plain clone shows nothing about the user's method."""
+    errors = [agent.behaviour["action_error"] ** 2 for agent in (own, stand_in)]
+    if origin != "clones" or not _is_clearly_positive(errors[0] - (1 + LOOSER) * errors[1], sample):
+        return None
+    return (
+        "A plain clone stood in for your agent, and fits the log more tightly than yours does, so it says nothing "
+        "about your method. Pass --trainer, or a held-out log."
+    )
+
+
+def _is_clearly_positive(by_episode: np.ndarray, sample: LoggedSample) -> bool:
+    """On average over the members."""
+    own = sample.means(np.where(sample.member, by_episode, 0)[None])[0, sample.inside]
+    return bool(own.mean() > 2 * stats.sem(own))
 
 
 def _fits_badly(target: Signals, sample: LoggedSample, plain_errors: np.ndarray, utility: ActionErrors) -> str | None:

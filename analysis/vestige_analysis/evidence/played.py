@@ -13,13 +13,15 @@ from vestige_analysis.results.release import Returns
 from vestige_analysis.signals import Scores, Shadow, Signals
 from vestige_analysis.stats.controls import agent_free_control, owner_means
 
-# How the shadows were made: by the user's function, from the agent's config, as clones of a log, or just as the agent.
-Origin = Literal["none", "trainer", "config", "clones", "protected"]
+# How the shadows were made: by the user's function, from the agent's config, as clones of a log with usual layers or
+# with the agent's own, or with its defence.
+Origin = Literal["none", "trainer", "config", "clones", "layers", "protected"]
 LOOSER = 0.1  # by this share, shadows may fit their members less tightly than the agent fits its own
 BETTER_SHADOWS: dict[Origin, str] = {
     "trainer": "Check that --trainer trains as the agent was trained, and for as long.",
     "config": "Raise --train-steps to as many updates as the agent had.",
     "clones": "Pass --trainer, so that they are trained as the agent was, or raise --train-steps.",
+    "layers": "Pass --trainer, so that they are trained as the agent was, or raise --train-steps.",
     "protected": "They were trained just as the agent was, so train for longer or weaken the defence.",
 }
 WEAK_SHADOWS = "Attacks that learn from such shadows may miss a leak."

@@ -3,7 +3,7 @@
 from vestige_analysis.results import Results
 
 OUTCOMES = {
-    "exact": "The new agent was trained without them, so it holds nothing that was learned from them.",
+    "exact": "The new agent was trained without them, so it holds nothing that was learned from those episodes.",
     "not-detectable": (
         "The new agent was derived from one that had seen them, and tests found no remaining trace. "
         "That is evidence and not a proof: only retraining gives one."
@@ -17,6 +17,10 @@ REMAINS = {
     "near_misses": "Owners who were kept, though their name is nearly that of one who was removed: {:,}.",
     "name_remains": "Cells of others' rows that still hold a removed name, in columns that no agent reads: {:,}.",
 }
+IN_OTHERS_ROWS = (
+    "Something of them remains: others in the same group saw what they did. That is in the observations of "
+    "{owners:,} other people, in {steps:,} rows which are retained, and the new agent has trained on those."
+)
 OLD_AGENT = (
     "The earlier agent and its copies still hold the data, and must be withdrawn. "
     "If it is public, whoever compares it with the new one can tell who left."
@@ -45,6 +49,8 @@ def statement(results: Results) -> str:
     if verdict == "exact" and not results["training"]["steps"]:
         sentences[-1] = BY_FUNCTION
     sentences += [text.format(request[key]) for key, text in REMAINS.items() if request[key]]
+    if (others := request.get("seen_by_others")) and others["episodes"]:
+        sentences.append(IN_OTHERS_ROWS.format(**others))
     if person := results.get("person"):
         before, after, trial = person["before"]["percentile"], person["after"]["percentile"], person["trial"]
         sentences.append(

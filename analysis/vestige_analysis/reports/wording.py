@@ -26,8 +26,10 @@ def about_the_log(counts: Mapping[str, int], whole: bool = True) -> list[str]:
         "shared": "{:,} held-out episodes equal one that was trained on, and are left out.",
         "of_members": "{:,} held-out episodes are left out, since the agent trained on other episodes of their owners.",
         "owners_on_both_sides": "{:,} owners have episodes on both sides, so episodes are audited and not people.",
+        "of_members_groups": "{:,} held-out episodes are left out, since the agent trained on others of their group.",
+        "groups_on_both_sides": "{:,} groups have people on both sides, so people are audited and not groups.",
     }
-    lines = [sentence.format(counts[key]) for key, sentence in sentences.items() if counts[key]]
+    lines = [sentence.format(counts[key]) for key, sentence in sentences.items() if counts.get(key)]
     if counts["audited"] < total:
         sampled = f"The fitted attacks take a random sample of {counts['audited']:,} of the {total:,} episodes."
         lines.append(f"{sampled} The single signals are taken for all of them." if whole else sampled)
@@ -50,6 +52,11 @@ def about_references(references: Results, count: int) -> str:
     if references["kind"] == "protected":
         return f"{count} reference agents are trained just as the agent was, with its defence."
     steps, whole = references["steps"], references["agents_steps"]
+    if references["kind"] == "layers":
+        return (
+            f"{count} reference agents are clones of the log with the agent's own layers, {references['layers']}. Each "
+            f"trains until it fits its members as tightly as the agent does, for at most {steps:,} updates."
+        )
     if references["kind"] == "clones":
         return (
             f"{count} reference agents are clones of the log, with {steps:,} updates each, since the agent has no "
@@ -73,7 +80,7 @@ def next_step(results: Results) -> str:
         return f"see who is exposed in the private report. {remedy} `vestige forget` removes chosen records."
     if results["verdict"] == "inconclusive":
         return "do not take this for a pass. Settle the point above, and run this again."
-    if references["kind"] in ("none", "clones"):
+    if references["kind"] in ("none", "clones", "layers"):
         return "run this again with --trainer module:function, for attacks that learn from agents like yours."
     return "run this with --max-auc 0.6 before each release. It exits with 3 unless a larger leak is ruled out."
 

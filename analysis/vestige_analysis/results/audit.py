@@ -18,13 +18,16 @@ class Subject(TypedDict):
 class Shadows(TypedDict):
     """How those of a log were made."""
 
-    kind: Literal["none", "trainer", "config", "clones", "protected"]
+    kind: Literal["none", "trainer", "config", "clones", "layers", "protected"]
+    layers: NotRequired[str]
     steps: NotRequired[int]
     agents_steps: NotRequired[int | None]
 
 
 class AuditResult(Trained, ReleaseFindings):
     kind: Literal["audit"]
+    basis: Literal["agent", "method"]  # without a held-out log, the verdict is on an agent that was trained like it
+    severity: Literal["slight", "moderate", "grave"] | None  # of a leak
     agent_free_control: Control
     utility: Returns | ActionErrors
     simulator: str | None  # None for a log

@@ -95,6 +95,15 @@ class Request(TypedDict):
     retained: int
 
 
+class SeenByOthers(TypedDict):
+    """What is retained of the groups in which the removed episodes were."""
+
+    groups: int
+    owners: int
+    episodes: int
+    steps: int
+
+
 class EpisodeRequest(Request):
     algorithm: str
     episodes: int
@@ -107,6 +116,7 @@ class EpisodeRequest(Request):
     name_remains: int
     added: int
     came_back: int
+    seen_by_others: SeenByOthers | None
 
 
 class MapRequest(Request):

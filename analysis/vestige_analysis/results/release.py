@@ -30,6 +30,7 @@ class Gate(TypedDict):
     passed: bool
     doubt: str | None
     reason: str
+    release: NotRequired[str]  # if it is for only one kind
 
 
 class RateAtCut(TypedDict):
@@ -109,6 +110,43 @@ class Release(Verdict):
     strongest: str | None
 
 
+class Excess(TypedDict):
+    """An attack's success on the members and on the others.
+
+    The `excess` is the difference of their shares, each less what shadows that never saw those people give.
+    """
+
+    verdict: str
+    members: float
+    non_members: float
+    excess: float
+    excess_interval: Range
+
+
+class Inference(Excess):
+    needs: str
+    measure: Literal["auc", "share"]  # of `members` and `non_members`
+    right: dict[str, float]  # the share of right guesses on each side
+    people: int  # of the members, those who have a value
+    values: int  # that are tried
+    tolerance: float
+
+
+class Regurgitation(Excess):
+    decisions: int  # of the members
+    given_back: int
+    predicted: int | None  # by shadows that never saw them
+
+
+class SubgroupFindings(Tested):
+    column: str
+    number: int  # the private results have its value
+    members: int
+    non_members: int
+    attack: str
+    found: int  # of its members, those who outscore all but 1% of all the non-members
+
+
 class ReleaseFindings(Verdict):
     strongest: str
     release: dict[str, Release] | None
@@ -121,6 +159,10 @@ class ReleaseFindings(Verdict):
     singled_out: SingledOut
     single_signals: NotRequired[FurtherTests]
     canaries: NotRequired[Canaries]
+    disclosures: NotRequired[FurtherTests]
+    inference: NotRequired[dict[str, Inference]]
+    regurgitation: NotRequired[Regurgitation]
+    subgroups: NotRequired[list[SubgroupFindings]]
     gate: NotRequired[Gate | None]
 
 

@@ -1,9 +1,11 @@
 """The agent-free control: if members and non-members differ without the agent, an attack's success proves nothing."""
 
 import numpy as np
+from scipy import stats
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
+from vestige_analysis.results import Fields
 from vestige_analysis.results.release import Control
 from vestige_analysis.stats import intervals
 from vestige_analysis.stats.surest import surest_guesses
@@ -38,3 +40,21 @@ def guessed_from_features(features: np.ndarray, member: np.ndarray) -> np.ndarra
 
 def owner_means(rows: np.ndarray, owner: np.ndarray) -> np.ndarray:
     return np.array([np.bincount(owner, row) for row in rows]) / np.bincount(owner)
+
+
+def excess_of_members(amounts: np.ndarray, sizes: np.ndarray, member: np.ndarray, unit: np.ndarray) -> Fields:
+    """Each side's sum of `amounts` over its sum of `sizes`, and the difference. The interval resamples whole units."""
+    rates, variances, counts = [], [], []
+    for side in member, ~member:
+        number = np.unique(unit[side], return_inverse=True)[1]
+        totals, sums = np.bincount(number, amounts[side]), np.bincount(number, sizes[side])
+        rates.append(float(totals.sum() / sums.sum()))
+        variances.append(((totals - rates[-1] * sums) ** 2).sum() / sums.sum() ** 2 * len(sums) / max(len(sums) - 1, 1))
+        counts.append(len(sums))
+    excess, width = rates[0] - rates[1], stats.t.isf(0.025, max(min(counts) - 1, 1)) * np.sqrt(sum(variances))
+    return {
+        "members": rates[0],
+        "non_members": rates[1],
+        "excess": excess,
+        "excess_interval": [float(excess - width), float(excess + width)],
+    }

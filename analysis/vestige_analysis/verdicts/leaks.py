@@ -27,10 +27,15 @@ class Outcome:
     singled_out: int
     members: int
     planted: bool = False  # the records are canaries, which are too few to bound anything
+    subgroup: bool = False  # so are those of one value in a column
+
+    @property
+    def bounds(self) -> bool:
+        return not (self.planted or self.subgroup)
 
 
 def outcomes_in(findings: Results) -> list[Outcome]:
-    """The attacks on the audited records, and then the single signals and the attacks on the canaries."""
+    """The attacks on the audited records, and then all the further tests."""
 
     def outcomes(section: Results, members: int, possible: str) -> list[Outcome]:
         keys = "needs", "auc", "corrected_interval", "surest", "singled_out"
@@ -42,6 +47,11 @@ def outcomes_in(findings: Results) -> list[Outcome]:
     found = outcomes(findings, findings["sample"]["members"], "corrected_interval")
     if signals := findings.get("single_signals"):
         found += outcomes(signals, signals["members"], "auc_interval")
+    if disclosures := findings.get("disclosures"):
+        found += outcomes(disclosures, disclosures["members"], "auc_interval")
+    for row in findings.get("subgroups", ()):
+        named = {"attacks": {f"{row['attack']}, within one group of {row['column']},": row}}
+        found.append(replace(outcomes(named, row["members"], "auc_interval")[0], subgroup=True))
     if canaries := findings.get("canaries"):
         found += [replace(own, planted=True) for own in outcomes(canaries, canaries["members"], "auc_interval")]
     return found
@@ -49,12 +59,12 @@ def outcomes_in(findings: Results) -> list[Outcome]:
 
 def possible_auc(outcomes: Sequence[Outcome]) -> float:
     """The largest AUC that is not ruled out. An attack that is reliably wrong works too, turned around."""
-    return max(max(1 - outcome.possible[0], outcome.possible[1]) for outcome in outcomes if not outcome.planted)
+    return max(max(1 - outcome.possible[0], outcome.possible[1]) for outcome in outcomes if outcome.bounds)
 
 
 def singled_out(outcomes: Sequence[Outcome]) -> SingledOut:
     """The attack that may single out the largest share of the members decides."""
-    worst = max((own for own in outcomes if not own.planted), key=lambda own: own.singled_out / own.members)
+    worst = max((own for own in outcomes if own.bounds), key=lambda own: own.singled_out / own.members)
     return {"at_most": worst.singled_out, "members": worst.members, "fpr": SINGLING_OUT_FPR}
 
 
@@ -120,6 +130,8 @@ class Judge:
         bound, objections = possible_auc(outcomes), [*filter(None, [self.obstacle(outcomes)])]
         if exposed := standing_out(outcomes, self.tolerated_auc):
             objections.append(f"The attack {about_surest(*exposed[0], self.noun)}")
+        if groups := [own for own in outcomes if own.subgroup and own.corrected_interval[0] >= self.tolerated_auc]:
+            objections.append(f"The attack {groups[0].name} has an AUC of {groups[0].auc:.2f}.")
         if bound >= self.tolerated_auc:
             objections.append(f"An AUC of up to {bound:.2f} is not ruled out, and --max-auc is {self.tolerated_auc:g}.")
         return bound, objections
@@ -209,4 +221,4 @@ def _is_suspicious(test: SurestGuesses) -> bool:
 def _better_than_chance(outcomes: Sequence[Outcome]) -> list[Outcome]:
     """The surest of them first."""
     found = [outcome for outcome in outcomes if outcome.corrected_interval[0] > 0.5]
-    return sorted(found, key=lambda outcome: (outcome.planted, -outcome.corrected_interval[0]))
+    return sorted(found, key=lambda outcome: (not outcome.bounds, -outcome.corrected_interval[0]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -16,15 +17,17 @@ from vestige_analysis.results.release import (
     Release,
     ReleaseFindings,
     Sample,
+    SubgroupFindings,
     Tested,
 )
 from vestige_analysis.signals import Access, Scores, within
 from vestige_analysis.stats import epsilon, intervals, rates
 from vestige_analysis.stats.rates import cross_fitted_calls
-from vestige_analysis.stats.surest import most_singled_out, surest_guesses
+from vestige_analysis.stats.surest import above_non_members, most_singled_out, surest_guesses
 from vestige_analysis.verdicts.leaks import Judge, Outcome, outcomes_in, singled_out, standing_out
 
 BINS = 10
+FOR_SUBGROUPS = ("calibrated", "calibrated-policy", "calibrated-behaviour")
 USUAL_DELTA = 1e-5
 RELEASES: dict[str, Access] = {
     "weights": "weights",
@@ -42,7 +45,10 @@ def judge_release(evidence: ReleaseEvidence) -> ReleaseFindings:
     planted = _planted(scores, member, canaries)
     further = {name: group for name, group in {"single_signals": single_signals, "canaries": planted}.items() if group}
     # Half of the risk goes to the attacks' AUCs. Their surest guesses share the rest with the further groups.
-    level, risk = 1 - FALSE_ALARMS / len(scores), FALSE_ALARMS / 2 / (1 + len(further))
+    level, risk = (
+        1 - FALSE_ALARMS / len(scores),
+        FALSE_ALARMS / 2 / (1 + len(further) + bool(evidence.disclosures) + bool(evidence.subgroups)),
+    )
     attacks: dict[str, AttackFindings] = {
         name: {**_tested(attack, member, level, risk / len(scores), pooled), **_curves(attack, member)}
         for name, attack in scores.items()
@@ -55,7 +61,10 @@ def judge_release(evidence: ReleaseEvidence) -> ReleaseFindings:
         "non_members": int((~member).sum()),
     }
     sections = {name: _further_tests(group[0], group[1], risk, pooled) for name, group in further.items()}
-    outcomes = outcomes_in({"sample": sample, "attacks": attacks, **sections})
+    if evidence.disclosures:
+        sections["disclosures"] = _on_average({own.name: own.scores for own in evidence.disclosures}, member, risk)
+    subgroups = _subgroups(evidence, risk)
+    outcomes = outcomes_in({"sample": sample, "attacks": attacks, "subgroups": subgroups, **sections})
 
     judge = Judge(
         evidence.tolerated_auc,
@@ -88,6 +97,11 @@ def judge_release(evidence: ReleaseEvidence) -> ReleaseFindings:
     }
     if single_signals:
         findings["single_signals"] = sections["single_signals"]
+    if evidence.disclosures:
+        findings["disclosures"] = sections["disclosures"]
+        _add_disclosures(findings, evidence, judge, {outcome.name: outcome for outcome in outcomes})
+    if subgroups:
+        findings["subgroups"] = subgroups
     if planted:
         alone = [replace(outcome, planted=False) for outcome in outcomes if outcome.planted]
         verdict, reason = replace(judge, noun=f"planted {noun}")(alone)
@@ -101,7 +115,10 @@ def judge_release(evidence: ReleaseEvidence) -> ReleaseFindings:
         if fair_coins:
             findings["canaries"]["epsilon"] = _one_run(scores, member[:, :canaries], delta or USUAL_DELTA)
     if evidence.gated:
-        findings["gate"] = _gate(judge, outcomes)
+        allowed = [own for own in outcomes if not own.needs or within(own.needs, evidence.released)]
+        findings["gate"] = _gate(judge, allowed)
+        if evidence.released != "weights":
+            findings["gate"]["release"] = next(name for name, needs in RELEASES.items() if needs == evidence.released)  # type: ignore[index]
     return findings
 
 
@@ -158,6 +175,58 @@ def _further_tests(scores: Mapping[str, Scores], member: np.ndarray, risk: float
     return {"members": int(member.sum()), "non_members": int((~member).sum()), "attacks": attacks}
 
 
+def _on_average(scores: Mapping[str, Scores], member: np.ndarray, risk: float) -> FurtherTests:
+    """Only by their AUCs, whose lower ends take all of the risk."""
+    attacks = {name: _tested(attack, member, 1 - 2 * risk / len(scores), 0, False) for name, attack in scores.items()}
+    return {"members": int(member.sum()), "non_members": int((~member).sum()), "attacks": attacks}
+
+
+def _add_disclosures(
+    findings: ReleaseFindings, evidence: ReleaseEvidence, judge: Judge, outcomes: Mapping[str, Outcome]
+) -> None:
+    """A column that is inferred from several kinds of answer is reported by the one that shows the most."""
+    findings["inference"], surest = {}, lambda own: outcomes[own.name].corrected_interval[0]
+    for own in sorted(evidence.disclosures, key=surest):
+        verdict = judge([outcomes[own.name]])[0]
+        in_a_few = verdict == "no-leak-detected" and own.figures["excess_interval"][0] > 0  # which an AUC hides
+        figures: Any = own.figures | {"verdict": "inconclusive" if in_a_few else verdict}
+        if own.column is None:
+            findings["regurgitation"] = figures
+        else:
+            findings["inference"][own.column] = figures | {"needs": own.scores.needs}
+    columns = dict.fromkeys(own.column for own in evidence.disclosures if own.column is not None)
+    findings["inference"] = {column: findings["inference"][column] for column in columns}
+
+
+def _subgroups(evidence: ReleaseEvidence, risk: float) -> list[SubgroupFindings]:
+    """Each one's members against its own non-members. The attack is chosen beforehand, and not by how well it does."""
+    if not evidence.subgroups:
+        return []
+    name = next(
+        name
+        for name in (*FOR_SUBGROUPS, *evidence.scores)
+        if name in evidence.scores and within(evidence.scores[name].needs or "actions", evidence.released)
+    )
+    scores, member = evidence.scores[name], evidence.member
+    exposed = above_non_members(scores.values[0], member[0], int(0.01 * (~member).sum()))
+    rows: list[SubgroupFindings] = []
+    for number, group in enumerate(evidence.subgroups):
+        own, inside = replace(scores, values=scores.values[:, group.records]), member[:, group.records]
+        tested = _tested(own, inside, 1 - 2 * risk / len(evidence.subgroups), 0, False)
+        rows.append(
+            {
+                **tested,
+                "column": group.column,
+                "number": number,
+                "attack": name,
+                "members": int(inside.sum()),
+                "non_members": int((~inside).sum()),
+                "found": int(exposed[group.records].sum()),
+            }
+        )
+    return sorted(rows, key=lambda row: -row["corrected_interval"][0])
+
+
 def _tested(scores: Scores, member: np.ndarray, corrected_level: float, surest_risk: float, pooled: bool) -> Tested:
     auc = intervals.auc(scores.values, member)
     return {
@@ -167,8 +236,8 @@ def _tested(scores: Scores, member: np.ndarray, corrected_level: float, surest_r
         "auc_spread": auc.spread,
         "auc_interval": list(auc.interval()),
         "corrected_interval": list(auc.interval(corrected_level)),
-        "surest": surest_guesses(scores.values, member, surest_risk, pooled),
-        "singled_out": most_singled_out(scores.values, member),
+        "surest": surest_guesses(scores.values, member, surest_risk, pooled) if surest_risk else [],
+        "singled_out": most_singled_out(scores.values, member) if surest_risk else 0,
     }
 
 

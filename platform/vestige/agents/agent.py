@@ -27,6 +27,10 @@ class Agent(ABC):
     estimator = Estimator()
     episodes_at_once = 128  # in Gymnasium. The number decides which random draw goes to which episode
     shares_answers = False  # equal observations may be asked about once, which no agent with a memory allows
+    preprocess: Any = None  # its own fitted transformer, for a log that is a raw table
+
+    def as_fed(self, records: Any) -> Any:
+        return self.preprocess(records) if self.preprocess else records
 
     def initial_state(self, episodes: int) -> Any:
         """A batch with a row for each episode. An agent with a memory also answers with its next `state`."""

@@ -17,13 +17,8 @@ def ask_log(agent: Agent, trajectories: Trajectories, seen: np.ndarray, with_tak
     """Its answers at every step, where it sees the rows of `seen`. A memory follows the log's actions and rewards."""
     if answers := agent.on_log(trajectories, seen):
         return answers
-    lengths, actions, rewards = (
-        trajectories.lengths,
-        trajectories.steps("actions"),
-        trajectories.steps("rewards").ravel(),
-    )
     if with_taken or agent.initial_state(1) is not None:
-        actions = actions.astype(agent.action_space.dtype).reshape(-1, *agent.action_space.shape)
+        actions = trajectories.steps("actions").astype(agent.action_space.dtype).reshape(-1, *agent.action_space.shape)
 
     def asked(steps: np.ndarray, state: Any) -> Arrays:
         answers = agent.answer(seen[steps], state)
@@ -33,6 +28,7 @@ def ask_log(agent: Agent, trajectories: Trajectories, seen: np.ndarray, with_tak
     if agent.initial_state(1) is None:
         parts = [asked(steps, None) for steps in np.split(np.arange(len(seen)), range(CHUNK, len(seen), CHUNK))]
     else:
+        lengths, rewards = trajectories.lengths, trajectories.steps("rewards").ravel()
         parts, ends = [], lengths.cumsum()
         for wave in np.array_split(np.argsort(lengths), -(-len(lengths) // CHUNK)):
             steps, last, state = (ends - lengths)[wave], ends[wave] - 1, agent.initial_state(len(wave))

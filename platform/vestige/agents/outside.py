@@ -14,6 +14,7 @@ from vestige.agents.advantages import Estimator
 from vestige.agents.agent import Agent, Arrays
 from vestige.agents.d3rlpy import Blueprint
 from vestige.agents.frames import FrameStack, frames_for, outline
+from vestige.agents.layers import Layers
 from vestige.agents.model import Hints, Model, Outputs, checked_answers
 from vestige.records.logs.dataset import Dataset
 from vestige.records.masks import MASK, OBSERVATION
@@ -48,6 +49,7 @@ class OutsideAgent(Agent):
     wrapper: Any = None
     step_limit: int | None = None
     training: tuple[Blueprint, int] | None = None  # its config and its updates, if the like of it can be trained
+    layers: Layers | None = None  # of a plain network, where it has no config
     contents: list[str] = field(default_factory=list)  # training data in the file itself
     export: Callable[[Path], None] | None = None  # takes the critic out of `model`, and saves the rest
     weights: list[torch.Tensor] = field(default_factory=list)  # if they are all that `export` keeps of its training

@@ -14,6 +14,7 @@ from vestige_analysis.results import Fields
 
 FORMAT = 1
 STEM, ENSEMBLE, SHARDS = "agent", "ensemble.json", Path(PRIVATE, "shards.json")
+TRANSFORMER = "preprocess.pkl"  # beside an agent that sees a raw table through it
 FAILED = Path(PRIVATE, "failed")  # where `protect` puts an agent that did not pass its gate
 
 
@@ -35,8 +36,7 @@ class Saved:
     @property
     def files(self) -> list[Path]:
         named = [self.path / name for name in (ENSEMBLE, *self.members)] if self.ensemble else [self.path]
-        found = [files_of(path) if path.is_file() else sorted(path.rglob("*")) for path in named]
-        return [file for files in found for file in files if file.is_file()]
+        return [file for path in named for file in files_in(path)]
 
     @property
     def sha256(self) -> str:
@@ -81,6 +81,10 @@ def is_outside(source: str | Path) -> bool:
     path, files, _ = locate(source)
     named = ":" in path.name and not path.exists()
     return named or any(file.suffix.lower() in (".onnx", ".zip", ".pt2", ".pkl") for file in files.values())
+
+
+def files_in(path: Path) -> list[Path]:
+    return [file for file in (files_of(path) if path.is_file() else sorted(path.rglob("*"))) if file.is_file()]
 
 
 def file_hash(path: Path) -> str:

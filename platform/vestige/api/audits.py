@@ -19,6 +19,9 @@ def audit(options: AuditOptions) -> Results:
             Stable-Baselines3, a PyTorch module, or an agent that `load_run` gave. That one brings its own records.
         env: A Gymnasium id or `module:Class`, or `module:factory` if the records are files. Or else:
         dataset: The log that it trained on, as a path or a DataFrame. `held_out` is another that it never saw.
+            Without that or `members`, the verdict is on the method of training.
+        infer, exposure_by: Further columns to recover, and columns whose groups are compared.
+        preprocess: For a raw table, the scikit-learn transformer that makes its observations.
         members: A list, or a file of one: the seeds or files of `env`, or the episodes or owners of `dataset`.
         non_members: Other seeds or files. Without it, seeds are drawn.
         columns: A table's columns by role, as for `dataset_info`.

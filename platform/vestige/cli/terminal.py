@@ -27,6 +27,8 @@ def show_results(results: Fields, folder: Path) -> None:
     shows = {"sweep": _show_sweep, "comparison": _show_differences}
     shows |= {"unlearning": _show_methods, "deletion": _show_deletion, "protection": _show_protection}
     shows["map-deletion"] = _show_map_deletion
+    if results["kind"] == "audit":
+        _show_findings(results)
     shows.get(results["kind"], _show_attacks)(results)
     if matrix := results.get("leaderboard") or results.get("matrix"):
         _show_matrix(matrix)
@@ -96,6 +98,7 @@ def show_dataset(about: Fields) -> None:
         "{format} dataset of {episodes:,} episodes and {steps:,} steps".format(**about),
         "{terminated:,} terminated, and {duplicates:,} repeat an earlier one".format(**about),
         *([f"owners: {about['owners']}"] if about["owners"] else []),
+        *([f"groups: {about['groups']}"] if about["groups"] else []),
         f"task: {about['task'] or 'not named'}",
         f"observations of shape {tuple(about['observation_shape'])}, actions {actions}",
         "length: mean {mean:.1f}, from {min:,} to {max:,}".format(**about["length"]),
@@ -103,6 +106,14 @@ def show_dataset(about: Fields) -> None:
         f"sha256: {about['sha256']}",
     ]
     console.print("\n".join(lines + about["notes"]))
+
+
+def _show_findings(results: Fields) -> None:
+    from vestige_analysis.reports.findings import findings, headline
+
+    console.print("", f"{headline(results)}.", sep="\n", style="bold")
+    for line in findings(results):
+        console.print(f"- {line}")
 
 
 def _show_sweep(results: Fields) -> None:
@@ -176,6 +187,8 @@ def _show_new_agent(results: Fields) -> None:
         )
     if "outputs" in results:
         console.print("Wrote {agent} and {retained}. Use those two for the next request.".format(**results["outputs"]))
+        if transformer := results["outputs"].get("preprocess"):
+            console.print(f"Serve it behind {transformer}, and delete your old transformer, which holds who left.")
 
 
 def _show_map_deletion(results: Fields) -> None:
@@ -222,7 +235,8 @@ def _show_attacks(results: Fields) -> None:
     if episodes := results.get("by_episode"):
         best = episodes["attacks"][episodes["strongest"]]
         figure = "{:.2f} ({:.2f} to {:.2f})".format(best["auc"], *best["auc_interval"])
-        console.print(f"These figures are by owner. By episode, {episodes['strongest']} has an AUC of {figure}.")
+        noun = results.get("noun", "owner")
+        console.print(f"These figures are by {noun}. By episode, {episodes['strongest']} has an AUC of {figure}.")
     if results["kind"] == "audit" and "references" in results:
         errors = "{member_error:.3g} on its members, and {non_member_error:.3g} on the others".format(
             **results["utility"]
@@ -248,7 +262,10 @@ def _show_attacks(results: Fields) -> None:
     if results["kind"] == "audit" and results["subject"]["contents"]:
         console.print(f"The file itself holds training data: {'; '.join(results['subject']['contents'])}")
     if gate := results.get("gate"):
-        console.print(f"The gate {'passes' if gate['passed'] else 'fails'}. {about_the_gate(gate, results['reason'])}")
+        kind = f" for its {gate['release']}" if "release" in gate else ""
+        console.print(
+            f"The gate {'passes' if gate['passed'] else 'fails'}{kind}. {about_the_gate(gate, results['reason'])}"
+        )
     if "twin" in results:
         _show_defence(results)
 

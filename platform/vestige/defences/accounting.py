@@ -13,6 +13,7 @@ from vestige_analysis.results.privacy import Privacy
 LEAST_MULTIPLIER, MOST_MULTIPLIER = 0.05, 1e6
 UNCOVERED = {
     "map": "learning curves, the twin",
+    "group": "other agents of the same log",
     "owner": "other agents of the same log",
     "episode": "a person with several episodes, since the log names no owners, other agents of the same log",
 }

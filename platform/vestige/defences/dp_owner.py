@@ -40,7 +40,7 @@ class OwnerDP(Defence):
 
     def wrap(self, trainer: OfflineTrainer, sizes: Sizes) -> "PrivateTrainer":
         private = PrivateTrainer(trainer, self, sizes.members)
-        self._claim = private.schedule, private.sigma, "owner" if sizes.named_owners else "episode"
+        self._claim = private.schedule, private.sigma, sizes.unit
         return private
 
     def privacy(self) -> Privacy:

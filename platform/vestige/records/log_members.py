@@ -1,14 +1,16 @@
 """Which episodes of a log an agent trained on, whose they are, and the sample of them that is audited."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from vestige.records import lists
+from vestige.records.groups import joined_groups
 from vestige.records.logs.dataset import Dataset
 from vestige.records.logs.episode_lists import headers_of, named_episodes, spelled_out
 from vestige.records.members import owner_units
@@ -29,6 +31,8 @@ class Logged:
     name: str  # the episode's id in its file
     owner: str | None
     member: bool
+    group: str | None = None
+    cells: Mapping[str, str] = field(default_factory=dict)  # of further columns, in its first row
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +40,7 @@ class LogMembership:
     everyone: list[Logged]  # in the order of their hashes, which tells nothing
     units: np.ndarray  # for each: its owner's number, or its own
     audited: np.ndarray
-    by_owner: bool
+    noun: str  # for a unit: "group", "owner" or "episode"
     counts: dict[str, int]
 
     @property
@@ -49,19 +53,35 @@ class LogMembership:
 
     def unit_names(self) -> list[str]:
         firsts = [self.everyone[first] for first in np.unique(self.units, return_index=True)[1]]
-        if not self.by_owner:
-            return [episode.name for episode in firsts]
+        if self.noun != "owner":
+            return [str(episode.group) if self.noun == "group" else episode.name for episode in firsts]
         return [episode.owner or f"group of {episode.name}" for episode in firsts]
 
     def records(self, chosen: np.ndarray) -> Trajectories:
         own = [*compress(self.everyone, chosen)]
         owners = {one.trajectory.id: plain_name(one.owner) for one in own if one.owner}
-        return Trajectories([one.trajectory for one in own], owners)
+        groups = {one.trajectory.id: str(one.group) for one in own} if self.noun == "group" else {}
+        return Trajectories([one.trajectory for one in own], owners, groups)
 
 
-def logged_in(dataset: Dataset, member: Sequence[bool]) -> list[Logged]:
-    owners: Sequence[str | None] = dataset.owners or [None] * len(member)
-    return [*map(Logged, dataset.trajectories, dataset.ids, owners, member)]
+def logged_in(dataset: Dataset, member: Sequence[bool], columns: Sequence[str] = ()) -> list[Logged]:
+    if columns and not dataset.first_cells:
+        raise UserError(f"a {dataset.format} dataset has no column {columns[0]}")
+    unknown: list[Any] = [None] * len(member)
+    owners, groups = dataset.owners or unknown, dataset.groups or unknown
+    named = {name: dataset.first_cells(name) for name in columns if dataset.first_cells}
+    cells = [{name: own[place] for name, own in named.items()} for place in range(len(member))]
+    return [*map(Logged, dataset.trajectories, dataset.ids, owners, member, groups, cells)]
+
+
+def with_members_at_random(episodes: list[Logged], share: float, rng: np.random.Generator) -> list[Logged]:
+    """Whole groups, or else whole owners. Equal episodes of a log without either go together."""
+    episodes = _joined(episodes)
+    names = [own.group or (own.owner and plain_name(own.owner)) or own.trajectory.id for own in episodes]
+    unit = np.unique(names, return_inverse=True)[1]
+    count = min(round(share * (unit.max() + 1)), unit.max() + 1 - FEWEST_UNITS)
+    inside = rng.permutation(unit.max() + 1) < count
+    return [replace(episode, member=bool(inside[own])) for episode, own in zip(episodes, unit, strict=True)]
 
 
 def listed_members(dataset: Dataset, path: Path) -> list[bool]:
@@ -96,32 +116,51 @@ def log_membership(episodes: list[Logged], rng: np.random.Generator) -> LogMembe
         distinct.setdefault(one.trajectory.id, one)
     shared = sum(not episode.member and distinct[episode.trajectory.id].member for episode in usable)
     counts = {"shared": shared, "merged": len(usable) - len(distinct) - shared, "fresh": 0}
-    everyone, counts["of_members"], counts["owners_on_both_sides"] = _apart([distinct[id] for id in sorted(distinct)])
+    everyone = [distinct[id] for id in sorted(distinct)]
+    everyone, counts["of_members"], counts["owners_on_both_sides"] = _apart(
+        everyone, [own.owner and plain_name(own.owner) for own in everyone]
+    )
+    by_group = all(episode.group for episode in everyone) and not counts["owners_on_both_sides"]
+    if by_group:
+        everyone = _joined(everyone)
+        everyone, counts["of_members_groups"], counts["groups_on_both_sides"] = _apart(
+            everyone, [own.group for own in everyone]
+        )
+        by_group = not counts["groups_on_both_sides"]
     member = np.array([episode.member for episode in everyone])
-    sides = [[one.owner and plain_name(one.owner) for one in compress(everyone, side)] for side in (member, ~member)]
+    whose = [own.group if by_group else own.owner and plain_name(own.owner) for own in everyone]
+    sides = [[*compress(whose, side)] for side in (member, ~member)]
     names = None if counts["owners_on_both_sides"] else owner_units(*sides)
     places = np.argsort(np.argsort(~member, kind="stable"))  # `names` has the members first
     first: dict[object, int] = {}
     units = np.array([first.setdefault(names[place] if names else place, len(first)) for place in places])
-    noun = "owners" if names else "episodes"
+    noun = "group" if by_group else "owner" if names else "episode"
     for side, name in (member, "members"), (~member, "non-members"):
         if (count := len({*units[side]})) < FEWEST_UNITS:
             raise UserError(
-                f"the audit needs {name} of at least {FEWEST_UNITS} {noun}, and has {count}"
+                f"the audit needs {name} of at least {FEWEST_UNITS} {noun}s, and has {count}"
                 + f" once the {shared:,} episodes that equal a member are left out" * bool(shared and name != "members")
             )
     audited = _sample(everyone, member, units, rng)
     counts |= {"members": int(member.sum()), "non_members": int((~member).sum()), "audited": int(audited.sum())}
-    return LogMembership(everyone, units, audited, bool(names), counts)
+    return LogMembership(everyone, units, audited, noun, counts)
 
 
-def _apart(everyone: list[Logged]) -> tuple[list[Logged], int, int]:
-    """The episodes less those that were held out from an owner who is a member, and how many that leaves out.
+def _joined(episodes: list[Logged]) -> list[Logged]:
+    """With one name for the groups that share an owner."""
+    if not all(episode.group for episode in episodes):
+        return episodes
+    owners = [plain_name(own.owner) if own.owner else own.trajectory.id for own in episodes]
+    groups = joined_groups(owners, [str(episode.group) for episode in episodes])
+    return [replace(episode, group=group) for episode, group in zip(episodes, groups, strict=True)]
 
-    If most owners have episodes on both sides, the log was split by episode. Then all are kept, and the last number
-    counts those owners.
+
+def _apart(everyone: list[Logged], whose: list[str | None]) -> tuple[list[Logged], int, int]:
+    """The episodes less those that were held out from an owner or group of the members, and how many that leaves out.
+
+    If most of those have episodes on both sides, the log was not split by them. Then all are kept, and the last number
+    counts them.
     """
-    whose = [episode.owner and plain_name(episode.owner) for episode in everyone]
     inside, outside = (
         {name for name, episode in zip(whose, everyone, strict=True) if name and episode.member == side}
         for side in (True, False)

@@ -27,6 +27,7 @@ R = TypeVar("R", bound=Record)
 class RecordSet(Sequence[R]):
     records: Sequence[R]
     owners: Mapping[str, str] = field(default_factory=dict)  # by record id, where they are known
+    groups: Mapping[str, str] = field(default_factory=dict)  # the same, of owners who are in one another's records
 
     def __getitem__(self, index: Any) -> Any:
         return replace(self, records=self.records[index]) if isinstance(index, slice) else self.records[index]
@@ -38,7 +39,8 @@ class RecordSet(Sequence[R]):
         return len(self.records)
 
     def __add__(self, other: Self) -> Self:
-        return replace(self, records=[*self.records, *other.records], owners={**self.owners, **other.owners})
+        owners, groups = {**self.owners, **other.owners}, {**self.groups, **other.groups}
+        return replace(self, records=[*self.records, *other.records], owners=owners, groups=groups)
 
     def where(self, chosen: Iterable[Any]) -> Self:
         return replace(self, records=list(compress(self.records, chosen)))
@@ -49,8 +51,14 @@ class RecordSet(Sequence[R]):
 
     @property
     def units(self) -> np.ndarray:
-        """For each record, its owner's number. A record without an owner has a number of its own."""
-        return np.unique([self.owners.get(record.id, record.id) for record in self.records], return_inverse=True)[1]
+        """For each record, the number of its group, or else of its owner. Without either it has one of its own."""
+        whose = self.groups or self.owners
+        return np.unique([whose.get(record.id, record.id) for record in self.records], return_inverse=True)[1]
+
+    @property
+    def unit(self) -> str:
+        """What `units` counts, on a log."""
+        return "group" if self.groups else "owner" if self.owners else "episode"
 
     @property
     def traces(self) -> dict[str, list[str]]:

@@ -24,6 +24,7 @@ class Trajectory:
     rewards: np.ndarray  # (T,)
     terminated: bool
     logged_as: str = ""  # the id of the episode in the log, if this one has had its frames stacked or turned
+    rows: np.ndarray | None = None  # of a raw table: a record for each observation, which a transformer made from it
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -34,8 +35,12 @@ class Trajectory:
         if self.logged_as:
             return self.logged_as
         digest = hashlib.sha256(f"{len(self)} {self.actions.shape[1]} {self.terminated}".encode())
-        for array in self.observations[: len(self)], self.actions, self.rewards:
-            digest.update(array.tobytes())
+        digest.update(
+            self.observations[: len(self)].tobytes()
+            if self.rows is None
+            else repr([[*map(_as_read, row)] for row in self.rows.tolist()]).encode()
+        )
+        digest.update(self.actions.tobytes() + self.rewards.tobytes())
         return digest.hexdigest()
 
     @property
@@ -76,7 +81,8 @@ class Trajectories(RecordSet[Trajectory]):
 
     @property
     def kind(self) -> str:
-        return f"{self[0].observations[0].size} {self[0].actions.shape[1]}"
+        first = self[0]
+        return f"{first.observations[0].size if first.rows is None else len(first.rows[0])} {first.actions.shape[1]}"
 
     @cached_property
     def lengths(self) -> np.ndarray:
@@ -85,6 +91,14 @@ class Trajectories(RecordSet[Trajectory]):
     def steps(self, column: str) -> np.ndarray:
         """The `observations`, `actions` or `rewards` of the steps that can be learned from, each as a flat row."""
         return np.concatenate([getattr(one, column)[: one.transitions].reshape(one.transitions, -1) for one in self])
+
+
+def _as_read(cell: object) -> float | str:
+    """A cell of a raw table, whatever type the other rows give its column."""
+    try:
+        return float({"true": 1, "false": 0}.get(text := str(cell).lower(), text))
+    except ValueError:
+        return str(cell)
 
 
 def checked(number: int | str, observations: Any, actions: Any, rewards: Any, terminated: object) -> Trajectory:

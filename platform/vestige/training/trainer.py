@@ -37,7 +37,7 @@ class Sizes(NamedTuple):
     members: int  # about how many maps or owners an agent trains on
     pool: int = 0
     public: Any = ()  # records that nobody needs to protect
-    named_owners: bool = True  # otherwise each episode of a log counts as an owner
+    unit: str = "owner"  # of a log: "group", "owner", or without either "episode"
 
 
 class Opened(NamedTuple):

@@ -36,6 +36,7 @@ class Protection(TypedDict):
     recipe: NotRequired[dict[str, Any]]  # of PPO, for an agent that plays
     blueprint: NotRequired[Blueprint]  # of d3rlpy's agent inside the defence, with nothing fitted
     steps: NotRequired[int]
+    by_group: NotRequired[bool]  # it kept together the owners of --column group=
     own_teachers: NotRequired[bool]  # the user's function trained those of cross-fit
 
 
@@ -76,8 +77,10 @@ def plain_trainer(training: Protection, agent: tuple[Blueprint, int] | None) -> 
 
 def on_log(training: Protection, plain: OfflineTrainer, members: Trajectories, function: Trainer | None) -> Trainer:
     """`function` is the user's --trainer."""
+    if training.get("by_group") and not members.groups:
+        raise UserError("the agent was protected for whole groups: name their column with --column group=NAME")
     defence = defence_for(validated(DefenceSettings, training["defense"]), training["parameters"], on_log=True)
-    trainer = defence.wrap(plain, Sizes(members.units.max() + 1, named_owners=bool(members.owners)))
+    trainer = defence.wrap(plain, Sizes(members.units.max() + 1, unit=members.unit))
     if training.get("own_teachers") and isinstance(trainer, CrossFitOnLog):
         if not function:
             raise UserError("the teachers of this agent were trained by a function of yours: name it with --trainer")

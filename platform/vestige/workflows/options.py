@@ -61,8 +61,8 @@ Settings = Annotated[dict[str, Any], BeforeValidator(lambda given: given or {})]
 Text = Annotated[str, BeforeValidator(_path_as_text)]
 Given = Annotated[Any, BeforeValidator(_path_as_text)]  # a path or a name, or from Python the thing itself
 COLUMNS = (
-    "Say which columns of a table are the episode, owner, step, observation, action, reward, terminal or timeout. "
-    "* matches any text. Repeatable, or name a YAML file of them."
+    "Say which columns of a table are the episode, owner, group, step, observation, action, reward, terminal or "
+    "timeout. * matches any text. Repeatable, or name a YAML file of them."
 )
 
 
@@ -124,6 +124,9 @@ class AgentOptions(Options):
 
     columns: Columns = option(None, "ROLE=NAME,...|FILE", COLUMNS, "--column", "--columns")
     train: Given = option(None, "module:function", "Your function that trains an agent like it.", "--trainer")
+    preprocess: Given = option(
+        None, "module:object", "The scikit-learn transformer from the table's rows to observations."
+    )
     trust_pickle: bool = option(
         False, None, "Load a format that can run code. Use it only for a file that you trust.", "--trust-pickle"
     )

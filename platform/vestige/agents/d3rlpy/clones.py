@@ -5,14 +5,17 @@ from typing import Any
 import numpy as np
 
 from vestige.agents.d3rlpy import Blueprint
+from vestige.agents.layers import Layers
 from vestige.records.trajectories import Trajectories
 
 LAYERS, BATCH = [256, 256], 256
 
 
-def clone_of(log: Trajectories, choices: int) -> Blueprint:
+def clone_of(log: Trajectories, choices: int, layers: Layers | None = None) -> Blueprint:
     """`choices` counts the discrete actions, or is 0. MultiDiscrete actions are cloned as numbers."""
     actions, encoder = log.steps("actions"), {"type": "vector", "params": {"hidden_units": LAYERS}}
+    if layers:
+        encoder["params"] = {"hidden_units": layers.widths, "activation": layers.activation}
     params: dict[str, Any] = {"encoder_factory": encoder, "batch_size": BATCH, "learning_rate": 1e-3}
     params["observation_scaler"] = {"type": "standard", "params": {}}
     if choices:

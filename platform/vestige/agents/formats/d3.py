@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -41,6 +41,9 @@ class QLearner(Model):
     def __call__(self, seen: Any, state: Any) -> Outputs:
         shape = self._first.observation_shape
         seen = (as_shape(seen, shape) if isinstance(shape[0], int) else seen).astype(np.float32)
+        if len(self.agents) == 1 and self._first.config.get_type() == "discrete_bc":  # one pass gives both
+            policy = np.pad(cast(np.ndarray, _chances(self._first, seen)), self._padding)
+            return {"action": policy.argmax(1), "policy": policy}
         outputs: Outputs = {ROLES[name]: array for name, array in self._ensemble.answer(seen).items()}
         if not algos.is_discrete(self._first):
             if hasattr(self._first.impl.modules, "vae_decoder"):
@@ -135,7 +138,7 @@ def _imitation(agent: algos.Algo, seen: np.ndarray) -> np.ndarray:
 
 def _chances(agent: algos.Algo, seen: np.ndarray) -> np.ndarray | None:
     """DiscreteBC and DiscreteBCQ have an imitator, and DiscreteSAC a policy."""
-    modules = agent.impl.modules
+    (modules := agent.impl.modules).set_eval()
     if (network := getattr(modules, "imitator", getattr(modules, "policy", None))) is None:
         return None
     return softmax(algos.finite(network(algos.scaled_states(agent, seen)).logits.numpy()), 1)

@@ -10,6 +10,7 @@ import torch
 from gymnasium import spaces
 from torch.utils._pytree import tree_map, tree_unflatten
 
+from vestige.agents import layers
 from vestige.agents.advantages import Estimator
 from vestige.agents.formats.graph import Input, graph_agent
 from vestige.agents.formats.network import by_name
@@ -55,7 +56,9 @@ def read(path: Path) -> OutsideAgent:
         if any(name.endswith("/constants.pkl") for name in archive.namelist()):
             script = torch.jit.load(file, "cpu")
             network = (InnerMemory if hasattr(script, "reset_memory") else Script)(script)
-            return OutsideAgent("TorchScript", network, estimator=Estimator(bootstrap_timeouts=True))
+            return OutsideAgent(
+                "TorchScript", network, estimator=Estimator(bootstrap_timeouts=True), layers=layers.of_module(script)
+            )
         program = torch.export.load(file)
     module, examples = program.module(), {node.name: node.meta.get("val") for node in program.graph.nodes}
 
@@ -64,7 +67,9 @@ def read(path: Path) -> OutsideAgent:
         return tree_map(np.atleast_1d, module(*positional, **named))
 
     inputs = [_described(str(name), examples[name]) for name in program.graph_signature.user_inputs]
-    return graph_agent("torch.export", inputs, run)
+    agent = graph_agent("torch.export", inputs, run)
+    agent.layers = layers.of_module(module)
+    return agent
 
 
 def _described(name: str, example: torch.Tensor) -> Input:

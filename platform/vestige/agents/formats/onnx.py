@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from vestige.agents import layers
 from vestige.agents.formats.graph import Input, graph_agent
 from vestige.agents.onnx_weights import self_contained
 from vestige.agents.outside import OutsideAgent
@@ -23,14 +24,16 @@ def read(path: Path) -> OutsideAgent:
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1  # its errors are raised too
     # Given a path, it would map the weights' file into memory, and follow whatever is written there later.
-    session = onnxruntime.InferenceSession(self_contained(path), options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(content := self_contained(path), options, providers=["CPUExecutionProvider"])
     inputs, names = [*map(_described, session.get_inputs())], [one.name for one in session.get_outputs()]
 
     def run(arrays: list[np.ndarray]) -> dict[str, np.ndarray]:
         outputs = session.run(names, {one.name: array for one, array in zip(inputs, arrays, strict=True)})
         return dict(zip(names, map(np.atleast_1d, outputs), strict=True))
 
-    return graph_agent("ONNX", inputs, run)
+    agent = graph_agent("ONNX", inputs, run)
+    agent.layers = layers.of_onnx(content)
+    return agent
 
 
 def _described(given: Any) -> Input:

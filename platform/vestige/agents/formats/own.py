@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from vestige.agents import layers
 from vestige.agents.advantages import Estimator
 from vestige.agents.formats.network import Network, by_name
 from vestige.agents.model import Model, Outputs
@@ -50,7 +51,8 @@ def of_object(made: Any) -> OutsideAgent:
     if any(callable(method) and not (is_network and isinstance(method, torch.nn.Module)) for method in methods):
         return OutsideAgent("your own", Methods(made), estimator=estimator)
     if is_network or (callable(made) and not isinstance(made, torch.nn.Module)):
-        return OutsideAgent("your own", TorchNetwork(made), estimator=estimator._replace(bootstrap_timeouts=True))
+        estimator, hidden = estimator._replace(bootstrap_timeouts=True), layers.of_module(made) if is_network else None
+        return OutsideAgent("your own", TorchNetwork(made), estimator=estimator, layers=hidden)
     raise UserError(
         f"it gave {type(made).__name__}, which has neither a method `policy` nor `act`, and cannot be called. "
         'For a network without `forward`, name a function such as `lambda x: {"logits": net.actor(x)}`'

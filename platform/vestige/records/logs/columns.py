@@ -13,7 +13,7 @@ from vestige.runtime.settings import read_settings
 from vestige_analysis.errors import UserError
 
 Columns = dict[str, list[str]]  # by role
-ROLES = ("episode", "owner", "step", "observation", "action", "reward", "terminal", "timeout")
+ROLES = ("episode", "owner", "group", "step", "observation", "action", "reward", "terminal", "timeout")
 REQUIRED, SEVERAL = ("episode", "observation", "action"), ("observation", "next observation", "action")
 SEEN = r"(?:obs|observations?|states?)(?:_?(\d+)|_\w+)?"
 USUAL_NAMES = {
@@ -86,13 +86,20 @@ def assign(headers: list[str], mapping: Columns) -> tuple[Columns, list[str]]:
     return {role: names for role, names in columns.items() if names}, _notes(headers, columns, mapping)
 
 
+def without_a_role(headers: list[str], mapping: Columns) -> list[str]:
+    """All that may be an observation."""
+    taken = {header for names in matched(headers, mapping).values() for header in names}
+    by_name = {role for role in USUAL_NAMES if role != "observation" and role not in mapping}
+    return [header for header in headers if header and header not in taken and usual_role(header) not in by_name]
+
+
 def matched(headers: list[str], mapping: Columns) -> Columns:
     """A name with * stands for the columns that match it and are not named elsewhere, in the file's order."""
     split = {
         role: [part.strip() for name in names for part in ([name] if name in headers else name.split(","))]
         for role, names in mapping.items()
     }
-    exact = {name: _header(name, headers) for names in split.values() for name in names if "*" not in name}
+    exact = {name: header_named(name, headers) for names in split.values() for name in names if "*" not in name}
     taken = set(exact.values())
     expanded = {name: [header] for name, header in exact.items()}
     # The longest pattern chooses first, so that a bare * gets only what is left.
@@ -123,7 +130,7 @@ def _names(role: object, written: Any) -> list[str]:
     return [str(name).strip() for name in names]
 
 
-def _header(name: str, headers: list[str]) -> str:
+def header_named(name: str, headers: list[str]) -> str:
     found = [one for one in headers if one == name] or [one for one in headers if column_name(one) == column_name(name)]
     if len(found) > 1:
         raise UserError(f"several columns are named like {name}, so it is unclear which is meant: rename all but one")

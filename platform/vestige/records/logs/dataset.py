@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from vestige.records.groups import joined_groups
 from vestige.records.logs.mentions import Mentions
 from vestige.records.names import plain_name
 from vestige.records.trajectories import Trajectories, Trajectory
@@ -34,11 +35,18 @@ class Dataset:
     step_limit: int | None = None
     own_ids: list[str] | None = None  # where the file names its episodes
     owners: list[str] | None = None
-    write_part: Callable[[Path, list[bool]], None] | None = None  # a table saves chosen episodes as it holds them
+    groups: list[str] | None = None  # of owners whose data appear in one another's observations
+    # It saves the chosen episodes as its own format holds them. The flags go on for those that are `left_out`.
+    write_part: Callable[[Path, list[bool]], None] | None = None
+    suffix: str = ".h5"  # of such a file, or nothing for a folder
+    renumbers: bool = False  # whether the episodes are then counted from 0 again
+    next_id: int = 0  # above those of all the episodes that it has ever had
+    first_cells: Callable[[str], list[str]] | None = None  # of any column of a table, in each episode's first row
     mentions: Callable[[list[bool], list[str]], Mentions] | None = None  # of names, in chosen episodes' unread columns
     columns: dict[str, list[str]] = field(default_factory=dict)  # by role, where the format has columns
     rewarded: bool = True  # if not, the rewards are all 0
     left_out: list[str] = field(default_factory=list)  # the ids of the file's episodes that belong to another split
+    left_out_owners: list[str] | None = None
     path: Path | None = None
     one_flag: bool = False  # for a terminal step and for a time-out
     guessed_limit: int | None = None  # at which its episodes were then taken to time out
@@ -85,25 +93,36 @@ class Dataset:
             if episode.transitions:
                 distinct.setdefault(episode.id, episode)
         owners = {episode.id: plain_name(name) for episode, name in zip(episodes, whose, strict=False)}
-        return Trajectories([*distinct.values()], owners)
+        return Trajectories([*distinct.values()], owners, self.group_of)
 
     def with_copies(self, chosen: Sequence[bool]) -> Trajectories:
         """Equal episodes all stay, each with its own owner: one person's presence may not change another's data."""
         episodes, owners, copies = [], dict[str, str](), Counter[str]()
-        whose = self.owners or [""] * len(self.ids)
-        for episode, owner in compress(zip(self.trajectories, whose, strict=True), chosen):
+        whose, groups = self.owners or [""] * len(self.ids), dict[str, str]()
+        joined = joined_groups([*map(plain_name, self.owners or self.ids)], self.groups) if self.groups else whose
+        for episode, owner, group in compress(zip(self.trajectories, whose, joined, strict=True), chosen):
             if episode.transitions:
                 copies[episode.id] += 1
                 count = copies[episode.id]
                 episodes.append(replace(episode, logged_as=f"{episode.id} {count}") if count > 1 else episode)
                 owners |= {episodes[-1].id: plain_name(owner)} if owner else {}
-        return Trajectories(episodes, owners)
+                groups |= {episodes[-1].id: group} if self.groups else {}
+        return Trajectories(episodes, owners, groups)
 
     def where(self, chosen: Sequence[bool]) -> "Dataset":
         """It can no longer write a part of its file."""
         episodes, owners = [*compress(self.trajectories, chosen)], self.owners and [*compress(self.owners, chosen)]
         ids = [*compress(self.ids, chosen)]
-        return replace(self, trajectories=episodes, own_ids=ids, owners=owners, write_part=None, mentions=None)
+        parts: dict[str, Any] = dict.fromkeys(("write_part", "mentions", "first_cells"))
+        groups = self.groups and [*compress(self.groups, chosen)]
+        return replace(self, trajectories=episodes, own_ids=ids, owners=owners, groups=groups, **parts)
+
+    @cached_property
+    def group_of(self) -> dict[str, str]:
+        """By episode's hash. Groups that share an owner count as one."""
+        owners = [*map(plain_name, self.owners or self.ids)]
+        hashes = [episode.id for episode in self.trajectories]
+        return dict(zip(hashes, joined_groups(owners, self.groups), strict=True)) if self.groups else {}
 
     def names_of(self, role: str) -> list[str]:
         """For each number of the observation or the action: its column, or else its place."""
@@ -123,6 +142,7 @@ class Dataset:
             "steps": sum(lengths),
             "terminated": sum(episode.terminated for episode in episodes),
             "owners": self.owners and len({*map(plain_name, self.owners)}),
+            "groups": self.groups and len({*self.group_of.values()}),
             "duplicates": len(episodes) - len(self.distinct),
             "observation_shape": list(first.observations.shape[1:]),
             "action_shape": list(first.actions.shape[1:]),

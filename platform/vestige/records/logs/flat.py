@@ -3,11 +3,13 @@
 import itertools
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 
 from vestige.records.logs.dataset import Dataset, check_size
@@ -30,7 +32,7 @@ def opened_archive(path: Path) -> Iterator[Any]:
         raise UserError(f"cannot be read as an .npz of plain arrays: {error}") from None
 
 
-def read(format: str, fields: Any, step_limit: int | None) -> Dataset:
+def read(format: str, fields: Any, step_limit: int | None, path: Path) -> Dataset:
     """`fields` gives the arrays by name."""
     required = *REQUIRED, "dones" if "dones" in fields and "terminals" not in fields else "terminals"
     if missing := [name for name in required if name not in fields]:
@@ -64,7 +66,52 @@ def read(format: str, fields: Any, step_limit: int | None) -> Dataset:
         seen = seen if following is None else np.concatenate([seen, following[stop - 1 : stop]])
         actions, rewards = columns["actions"][start:stop], columns["rewards"][start:stop]
         trajectories.append(checked(number, seen, actions, rewards, terminal[stop - 1]))  # over a time-out
-    return Dataset("d3rlpy 1.x" if "episode_terminals" in flags else format, trajectories, notes)
+
+    def write_part(place: Path, chosen: list[bool]) -> None:
+        (_write_npz if format == "npz" else _write_hdf5)(
+            path, place, partial(_part_of, np.array(chosen), np.array([*map(len, trajectories)]))
+        )
+
+    writing: dict[str, Any] = {
+        "write_part": write_part,
+        "suffix": ".npz" if format == "npz" else ".h5",
+        "renumbers": True,
+    }
+    return Dataset("d3rlpy 1.x" if "episode_terminals" in flags else format, trajectories, notes, **writing)
+
+
+def _part_of(chosen: np.ndarray, lengths: np.ndarray, name: str, field: Any) -> np.ndarray | None:
+    """None for a field whose rows cannot be told to belong to any episode, since it might hold a removed one."""
+    if name.startswith("metadata/") or not field.shape or field.size == 1:
+        return field[()]
+    for rows in np.repeat(chosen, lengths), chosen, np.repeat(chosen, lengths + 1):
+        if len(field) == len(rows):
+            return field[()][rows]
+    return None
+
+
+def _write_npz(source: Path, place: Path, part_of: Callable[[str, Any], Any]) -> None:
+    """Arrays of Python objects are left out, since reading them could run any code."""
+    parts = {}
+    with np.load(source) as arrays:
+        for name in arrays:
+            with suppress(ValueError):
+                parts[name] = part_of(name, arrays[name])
+    np.savez_compressed(place, **{name: part for name, part in parts.items() if part is not None})
+
+
+def _write_hdf5(source: Path, place: Path, part_of: Callable[[str, Any], Any]) -> None:
+    with h5py.File(source, "r", locking=False) as old, h5py.File(place, "w") as new:
+
+        def copy(name: str, field: Any) -> None:
+            if isinstance(field, h5py.Group):
+                new.require_group(name).attrs.update(field.attrs)
+            elif (part := part_of(name, field)) is not None:
+                made = new.create_dataset(name, data=part, dtype=field.dtype, compression=field.compression)
+                made.attrs.update(field.attrs)
+
+        new.attrs.update(old.attrs)
+        old.visititems(copy)
 
 
 def _flags(name: str, column: np.ndarray) -> np.ndarray:

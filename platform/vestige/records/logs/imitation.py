@@ -1,7 +1,10 @@
 """Trajectories of the `imitation` library: its folder of Arrow files, or its earlier .npz. Neither is unpickled."""
 
 import json
+import shutil
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +24,20 @@ def read_folder(folder: Path) -> Dataset:
         episodes = list(_of_folder(folder))
     except (OSError, EOFError, ValueError, LookupError, pa.ArrowException) as error:
         raise UserError(f"cannot be read as trajectories of the imitation library: {error}") from None
-    return _dataset(episodes)
+    return replace(_dataset(episodes), write_part=partial(_write_part, folder), suffix="", renumbers=True)
+
+
+def _write_part(source: Path, place: Path, chosen: list[bool]) -> None:
+    place.mkdir()
+    first = 0
+    for file in _files(source):
+        with pa.ipc.open_stream(file) as batches:
+            table = batches.read_all()
+        with pa.ipc.new_stream(place / file.name, table.schema) as stream:
+            stream.write_table(table.filter(pa.array(chosen[first : first + len(table)], pa.bool_())))
+        first += len(table)
+    for file in filter(Path.exists, (source / STATE, source / "dataset_info.json")):
+        shutil.copyfile(file, place / file.name)
 
 
 def read_archive(arrays: Any) -> Dataset:
@@ -42,8 +58,12 @@ def _dataset(episodes: list[Episode]) -> Dataset:
     return Dataset("imitation", trajectories, rewarded=rewarded, one_flag=True)
 
 
+def _files(folder: Path) -> list[Path]:
+    return [folder / Path(one["filename"]).name for one in json.loads((folder / STATE).read_bytes())["_data_files"]]
+
+
 def _of_folder(folder: Path) -> Iterator[Episode]:
-    files = [folder / Path(one["filename"]).name for one in json.loads((folder / STATE).read_bytes())["_data_files"]]
+    files = _files(folder)
     check_size(sum(file.stat().st_size for file in files) // 4)
     for file in files:
         with pa.ipc.open_stream(file) as batches:

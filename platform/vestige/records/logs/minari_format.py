@@ -2,10 +2,14 @@
 
 import json
 import re
+import shutil
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import gymnasium
+import h5py
 import minari
 import numpy as np
 from minari.data_collector import EpisodeBuffer
@@ -20,6 +24,7 @@ from vestige.runtime.new_folders import whole_or_nothing
 from vestige_analysis.errors import UserError
 
 ID = re.compile(r"[-\w][-\w/]*-v\d+")
+HDF5_FILE = "main_data.hdf5"
 GOAL_KEYS = ["observation", "desired_goal"]  # what d3rlpy's `get_minari` feeds of a goal task
 
 
@@ -27,7 +32,7 @@ def locate(path: Path) -> Path | None:
     """The `data` folder, from a dataset's id, its folder, that folder itself or Minari's file in it."""
     if not path.exists() and ID.fullmatch(path.as_posix()):
         path = get_dataset_path(path.as_posix())
-    folders = [path.parent] if path.name in ("main_data.hdf5", METADATA_FILE_NAME) else [path / "data", path]
+    folders = [path.parent] if path.name in (HDF5_FILE, METADATA_FILE_NAME) else [path / "data", path]
     return next((folder for folder in folders if (folder / METADATA_FILE_NAME).is_file()), None)
 
 
@@ -55,7 +60,34 @@ def read(folder: Path, named: list[str] | None, width: int | None) -> Dataset:
     notes, chosen = (
         ([f"The observation is read in this order: {', '.join(keys)}."], {"observation": keys}) if keys else ([], {})
     )
-    return Dataset("minari", trajectories, notes, spec.get("id"), spec.get("max_episode_steps"), columns=chosen)
+    writing: dict[str, Any] = {"write_part": partial(_write_part, folder), "suffix": "", "renumbers": True}
+    return Dataset(
+        "minari", trajectories, notes, spec.get("id"), spec.get("max_episode_steps"), columns=chosen, **writing
+    )
+
+
+def _write_part(source: Path, place: Path, chosen: list[bool]) -> None:
+    """The episodes are copied as they are stored, since minari would compress their pictures a second time."""
+    metadata, kept = json.loads((source / METADATA_FILE_NAME).read_bytes()), np.flatnonzero(chosen).tolist()
+    (folder := place / "data").mkdir(parents=True)
+    if (source / HDF5_FILE).exists():
+        with (
+            h5py.File(source / HDF5_FILE, "r", locking=False) as old,
+            h5py.File(folder / HDF5_FILE, "w", track_order=True) as new,
+        ):
+            for number, before in enumerate(kept):
+                old.copy(f"episode_{before}", new, f"episode_{number}")
+                new[f"episode_{number}"].attrs["id"] = number
+            steps = sum(len(episode["rewards"]) for episode in new.values())
+    else:
+        steps = 0
+        for number, before in enumerate(kept):
+            about = Path(shutil.copytree(source / str(before), folder / str(number)), METADATA_FILE_NAME)
+            about.write_text(json.dumps(episode := json.loads(about.read_bytes()) | {"id": number}))
+            steps += episode["total_steps"]
+    size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
+    metadata |= {"total_episodes": len(kept), "total_steps": steps, "dataset_size": round(size, 1)}
+    (folder / METADATA_FILE_NAME).write_text(json.dumps(metadata))
 
 
 def _keys(space: gymnasium.Space, named: list[str] | None, width: int | None) -> list[str]:

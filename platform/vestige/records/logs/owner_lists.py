@@ -28,10 +28,16 @@ def with_listed_owners(dataset: Dataset, path: Path) -> Dataset:
     if missing := [name for name in dataset.ids if name not in owners]:
         raise UserError(f"{path} names no owner for episode {missing[0]}. Every episode needs one")
     notes = [*dataset.notes, f"The owners are read from {path.name}."]
-    return replace(dataset, owners=[owners[name] for name in dataset.ids], notes=notes)
+    return replace(
+        dataset,
+        owners=[owners[name] for name in dataset.ids],
+        left_out_owners=[owners.get(name, "") for name in dataset.left_out],
+        notes=notes,
+    )
 
 
 def write_owners(path: Path, dataset: Dataset, chosen: list[bool]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        rows = compress(zip(dataset.ids, dataset.owners or (), strict=True), chosen)
-        csv.writer(file).writerows([("episode", "owner"), *rows])
+        ids, owners = dataset.ids + dataset.left_out, [*(dataset.owners or ()), *(dataset.left_out_owners or ())]
+        rows = compress(zip(ids, owners, strict=False), chosen)
+        csv.writer(file).writerows([("episode", "owner"), *(row for row in rows if row[1])])

@@ -1,5 +1,8 @@
 """robomimic's HDF5 files: a group for each demonstration, with its observations under several keys."""
 
+from functools import partial
+from itertools import compress
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -46,6 +49,7 @@ def read(fields: Fields, mapping: Columns, split: str | None) -> Dataset:
             "--column episode=mask/NAME chooses another mask, and episode=data all of them."
         )
     about: dict[str, Any] = {"own_ids": demos, "columns": {"observation": keys}, "left_out": left_out}
+    about |= {"write_part": partial(_write_part, Path(fields.file.filename), demos + left_out), "suffix": ".hdf5"}
     return Dataset("robomimic", trajectories, notes, rewarded=rewarded, **about)
 
 
@@ -60,3 +64,19 @@ def _chosen(fields: Fields, demos: list[str], named: list[str] | None, split: st
     if not (chosen := [name for name in demos if name in listed]):
         raise UserError(f"{group} lists none of its demonstrations")
     return chosen, group
+
+
+def _write_part(source: Path, demos: list[str], place: Path, chosen: list[bool]) -> None:
+    """Into a new file, since HDF5 keeps the bytes of a group that is deleted. The demonstrations keep their names."""
+    kept = {*compress(demos, chosen)}
+    with h5py.File(source, "r", locking=False) as old, h5py.File(place, "w") as new:
+        new.attrs.update(old.attrs)
+        for name in old.keys() - {"data", "mask"}:
+            old.copy(name, new)
+        (data := new.create_group("data")).attrs.update(old["data"].attrs)
+        for name in filter(kept.__contains__, old["data"]):
+            old["data"].copy(name, data, expand_external=True, expand_soft=True)
+        if "total" in data.attrs:
+            data.attrs["total"] = sum(len(demo["actions"]) for demo in data.values())
+        for name, mask in old.get("mask", {}).items():
+            new[f"mask/{name}"] = np.array([demo for demo in mask[()].astype(str) if demo in kept], "S")

@@ -9,32 +9,39 @@ import numpy as np
 from pyarrow import ArrowException
 
 from vestige.records.logs import cells, lerobot, rllib
-from vestige.records.logs.columns import Columns, assign
+from vestige.records.logs.columns import Columns, assign, header_named, without_a_role
 from vestige.records.logs.dataset import Dataset
 from vestige.records.logs.mentions import Mentions, mentions
+from vestige.records.logs.raw_rows import raw_rows
 from vestige.records.logs.table_files import PARQUET, Table, open_csv, open_parquet
 from vestige.records.names import plain_name
 from vestige.records.trajectories import Trajectory
 from vestige_analysis.errors import UserError
 
 FLAGS = ("terminal", "done", "timeout", "end", "success")
+RAW = ". If the agent was given a preprocessed table, name the transformer with --preprocess"
 INPUTS = ("observation", "action")
 
 
-def read(paths: Sequence[Path], mapping: Columns, like: Columns, folder: Path) -> Dataset:
-    """`like` holds the columns of another table, whose order the same inputs then have here too."""
+def read(paths: Sequence[Path], mapping: Columns, like: Columns, folder: Path, raw: bool = False) -> Dataset:
+    """`like` holds the columns of another table, whose order the same inputs then have here too.
+
+    A `raw` table's observations may be empty or text. They stay as they are until a transformer makes numbers of them.
+    """
     try:
         table = open_parquet(paths, folder) if paths[0].suffix.lower() in PARQUET else open_csv(paths[0])
     except UnicodeError:
         raise UserError("it is not UTF-8 text: save it as CSV UTF-8") from None
     except (OSError, EOFError, ValueError, csv.Error, zlib.error, ArrowException) as error:
         raise UserError(f"cannot be read as a table: {' '.join(str(error).split())}") from None
-    return of_table(table, mapping, like)
+    return of_table(table, mapping, like, raw)
 
 
-def of_table(table: Table, mapping: Columns, like: Columns) -> Dataset:
+def of_table(table: Table, mapping: Columns, like: Columns, raw: bool = False) -> Dataset:
     headers = table.cells.column_names
     mapping = lerobot.usual_columns(table) | rllib.usual_columns(table) | mapping
+    if raw and "observation" not in mapping:
+        mapping |= {"observation": like.get("observation") or without_a_role(headers, mapping)}
     columns, notes = assign(headers, mapping)
     for role in [role for role in INPUTS if role in like and like[role] != columns[role]]:
         if role in mapping and len(like[role]) < len(columns[role]):
@@ -43,12 +50,15 @@ def of_table(table: Table, mapping: Columns, like: Columns) -> Dataset:
             columns, notes = assign(headers, mapping := mapping | {role: like[role]})
     if not len(table.cells):
         raise UserError("it holds no episodes")
-    return _dataset(table, columns, notes)
+    if raw:
+        columns.pop("next observation", None)
+    return _dataset(table, columns, notes, raw)
 
 
-def _dataset(table: Table, columns: Columns, notes: list[str]) -> Dataset:
+def _dataset(table: Table, columns: Columns, notes: list[str], raw: bool) -> Dataset:
     dated = "step" in columns and cells.holds_dates(table, columns["step"][0])
-    numeric = [role for role in columns if role not in ("episode", "owner") and not (dated and role == "step")]
+    others = {"episode", "owner", "group"} | ({"step"} if dated else set()) | ({"observation"} if raw else set())
+    numeric = [role for role in columns if role not in others]
     cells.check_decimal_marks(table, [name for role in numeric for name in columns[role]])
     episode, ids = cells.names_in(table, columns["episode"][0])
     if "step" not in columns:
@@ -60,7 +70,8 @@ def _dataset(table: Table, columns: Columns, notes: list[str]) -> Dataset:
     # An episode's last row may hold only the final observation.
     bare = np.isnan(actions[last]).all(1) & (np.diff(starts) > 1)
     acted = np.isin(np.arange(len(order)), last[bare], invert=True)
-    stops, observations = starts[1:] - bare, steps.numbers("observation")
+    stops, rows = starts[1:] - bare, raw_rows(table, columns["observation"])[order] if raw else None
+    observations = np.zeros((len(order), 1), np.float32) if raw else steps.numbers("observation")
     rewards = steps.numbers("reward") if "reward" in columns else np.zeros((len(order), 1), np.float32)
     following = steps.numbers("next observation") if "next observation" in columns else None
     steps.check("observation", observations, np.ones_like(acted))
@@ -76,7 +87,8 @@ def _dataset(table: Table, columns: Columns, notes: list[str]) -> Dataset:
         seen = observations[start:end]
         seen = seen if following is None or stop < end else np.vstack([seen, following[stop - 1]])
         ended = bool(terminal[stop - 1] or terminal[end - 1])
-        trajectories.append(Trajectory(seen, actions[start:stop], rewards[start:stop, 0], ended))
+        own = None if rows is None else rows[start:end]
+        trajectories.append(Trajectory(seen, actions[start:stop], rewards[start:stop, 0], ended, rows=own))
     if not {"terminal", "done", "end"} & columns.keys():
         notes.append("No column marks terminal steps, so every episode counts as cut off.")
     if bare.any() and not bare.all():
@@ -91,14 +103,23 @@ def _dataset(table: Table, columns: Columns, notes: list[str]) -> Dataset:
         unread = [place for place, name in enumerate(table.cells.column_names) if name and name not in used]
         return mentions(table.cells.select(unread), np.array(chosen)[episode], names)
 
-    owners = _owners(table, columns["owner"][0], order, starts) if "owner" in columns else None
+    def first_cells(name: str) -> list[str]:
+        column = table.cells[header_named(name, table.cells.column_names)].take(order[starts[:-1]])
+        return ["" if cell is None else str(cell).strip() for cell in column.to_pylist()]
+
+    owners, groups = (
+        _names(table, role, columns[role][0], order, starts) if role in columns else None for role in ("owner", "group")
+    )
     return Dataset(
         table.format,
         trajectories,
         notes + ["No column holds rewards."] * ("reward" not in columns),
         own_ids=ids,
         owners=owners,
+        groups=groups and [*map(plain_name, groups)],
         write_part=write_part,
+        suffix=f".{table.format}",
+        first_cells=first_cells,
         mentions=mentions_in,
         columns=columns,
         rewarded="reward" in columns,
@@ -114,8 +135,13 @@ class _Steps:
         self._names: dict[str, list[str]] = {}  # of the column that each number of a role came from
 
     def numbers(self, role: str) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            parts = {name: cells.numbers_in(self.table, name).astype("<f4")[self.order] for name in self.columns[role]}
+        try:
+            with np.errstate(over="ignore"):
+                parts = {
+                    name: cells.numbers_in(self.table, name).astype("<f4")[self.order] for name in self.columns[role]
+                }
+        except UserError as error:
+            raise UserError(f"{error}{RAW if role == 'observation' else ''}") from None
         self._names[role] = [name for name, part in parts.items() for _ in part.T]
         return np.hstack([*parts.values()])
 
@@ -123,7 +149,12 @@ class _Steps:
         if len(wrong := np.flatnonzero(~np.isfinite(values).all(1) & needed)):
             step = wrong[self.order[wrong].argmin()]
             name = self._names[role][np.isfinite(values[step]).argmin()]
-            cells.refuse(self.table, name, self.order[step], f"but the {role} needs a finite number there")
+            cells.refuse(
+                self.table,
+                name,
+                self.order[step],
+                f"but the {role} needs a finite number there{RAW if role == 'observation' else ''}",
+            )
 
 
 def _check_parts(table: Table, name: str, episode: np.ndarray, ids: list[str]) -> None:
@@ -168,9 +199,9 @@ def _terminal(steps: _Steps, stops: np.ndarray, last: np.ndarray) -> np.ndarray:
     return terminal
 
 
-def _owners(table: Table, name: str, order: np.ndarray, starts: np.ndarray) -> list[str]:
+def _names(table: Table, role: str, name: str, order: np.ndarray, starts: np.ndarray) -> list[str]:
     codes, spellings = cells.names_in(table, name, as_written=True)
     person = np.unique([*map(plain_name, spellings)], return_inverse=True)[1][codes[order]]
     for step in np.setdiff1d(np.flatnonzero(np.diff(person)) + 1, starts)[:1]:
-        cells.refuse(table, name, order[step], "so its episode has several owners: each needs an id of its own")
+        cells.refuse(table, name, order[step], f"so its episode has several {role}s: each needs an id of its own")
     return [spellings[code] for code in codes[order[starts[:-1]]]]

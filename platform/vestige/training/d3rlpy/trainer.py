@@ -91,7 +91,7 @@ class OfflineTrainer(Trainer):
         from vestige.training.d3rlpy.updates import updates
 
         encoders.unpack(self.encoders)
-        each = [_Learning(self, *given, device == "cuda") for given in zip(specs, checkpoints, strict=True)]
+        each = [Learning(self, *given, device == "cuda") for given in zip(specs, checkpoints, strict=True)]
         stackable, groups = can_stack(each[0].agent), dict[int, list[int]]()
         for number, one in enumerate(each):
             groups.setdefault(one.agent.grad_step if stackable else number, []).append(number)
@@ -127,7 +127,7 @@ def _with_adamw(blueprint: Blueprint, decay: float) -> Blueprint:
     return blueprint | {"config": config | {"params": config["params"] | dict.fromkeys(factories, adamw)}}
 
 
-class _Learning:
+class Learning:
     """One agent while it trains."""
 
     def __init__(self, trainer: OfflineTrainer, spec: Spec, checkpoint: Entry | None, gpu: bool) -> None:
@@ -136,9 +136,10 @@ class _Learning:
         from vestige.agents.d3rlpy import algos
 
         self._trainer, self._spec, self.rng = trainer, spec, np.random.default_rng(spec.seed)
-        self.agent = (
-            algos.unpack(checkpoint, spec.seed, gpu) if checkpoint else algos.create(trainer.blueprint, spec.seed, gpu)
-        )
+        blueprint, first = trainer.blueprint, spec.records[0]
+        if first.rows is not None:  # its own transformer may know more or fewer categories
+            blueprint = blueprint | {"observation_shape": [*first.observations.shape[1:]]}
+        self.agent = algos.unpack(checkpoint, spec.seed, gpu) if checkpoint else algos.create(blueprint, spec.seed, gpu)
         self.agent.noise = torch.Generator().set_state(torch.get_rng_state())
         if checkpoint:
             algos.advance_schedules(self.agent)

@@ -2,19 +2,29 @@
 
 from enum import IntEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import BeforeValidator, model_validator
 
 from vestige.runtime.settings import Count, Number, Whole
-from vestige.workflows.options import REQUIRED, AgentOptions, AttackOptions, Given, RunOptions, argument, option
+from vestige.workflows.options import (
+    REQUIRED,
+    AgentOptions,
+    AttackOptions,
+    Given,
+    RunOptions,
+    Several,
+    argument,
+    option,
+)
 
 if TYPE_CHECKING:
     from vestige.agents.model import Hints
 
+USUAL_GATE = 0.6
 FORMATS = "An agent of Stable-Baselines3, RLlib, d3rlpy or rl-starter-files, an ONNX or .pt2 file, or module:object."
 FOR_ENVIRONMENTS = ("non_members", "wrappers", "step_limit", "rollouts", "expected_return", "export_policy")
-FOR_LOGS = ("held_out", "columns", "train_steps", "expected_error")
+FOR_LOGS = ("held_out", "columns", "train_steps", "expected_error", "preprocess", "infer", "exposure_by")
 
 
 class Stream(IntEnum):
@@ -28,6 +38,12 @@ class Stream(IntEnum):
     PROTECTED_SHADOWS = 5
     REPLICAS = 6
     COPY = 7
+    HELD_OUT = 8
+    STAND_IN = 9
+
+
+def _as_spelled(given: Any) -> Any:
+    return given.lower().replace("behavior", "behaviour") if isinstance(given, str) else given
 
 
 class AuditedOptions(RunOptions, AttackOptions, AgentOptions):
@@ -40,7 +56,9 @@ class AuditedOptions(RunOptions, AttackOptions, AgentOptions):
         None, "FILE", "A list of similar seeds or files that it never saw.  [default: fresh seeds]"
     )
     dataset: Given = option(None, "PATH", "In place of --env: the log that it trained on.")
-    held_out: Given = option(None, "PATH", "A log of similar episodes, on which it did not train.")
+    held_out: Given = option(
+        None, "PATH", "A log of similar episodes that it never saw. Without one, its method is audited."
+    )
     vecnormalize: Path | None = option(
         None, "FILE", "The VecNormalize file that a Stable-Baselines3 agent trained with."
     )
@@ -51,6 +69,10 @@ class AuditedOptions(RunOptions, AttackOptions, AgentOptions):
     train_steps: Count | None = option(
         None, "N", "Updates of each shadow on a log.  [default: the agent's, within a few minutes]", le=100_000_000
     )
+    infer: Several = option(
+        (), "COLUMN", "Try to recover this column, beside those that are fixed within an episode. Repeatable."
+    )
+    exposure_by: Several = option((), "COLUMN", "Say which groups of this column are the most exposed. Repeatable.")
     shadows: Whole = option(8, "N", "How many shadow agents the attacks learn from.", le=1000)
     rollouts: Count | None = option(None, "N", "Episodes on each record.  [default: 3, or 10 if simulated]", le=1000)
     max_auc: Number | None = option(
@@ -61,6 +83,10 @@ class AuditedOptions(RunOptions, AttackOptions, AgentOptions):
     @property
     def on_log(self) -> bool:
         return self.dataset is not None
+
+    @property
+    def of_the_method(self) -> bool:
+        return self.on_log and self.held_out is None and self.members is None
 
     @property
     def hints(self) -> "Hints":
@@ -75,11 +101,13 @@ class AuditedOptions(RunOptions, AttackOptions, AgentOptions):
             raise ValueError("name either the environment that it trained in with --env, or its log with --dataset")
         if not self.on_log and self.members is None:
             raise ValueError("--env needs --members, a list of the seeds or files that the agent trained on")
-        if self.on_log and (self.held_out is None) == (self.members is None):
+        if self.on_log and self.held_out is not None and self.members is not None:
             raise ValueError(
-                "--dataset needs either --held-out, with like episodes that the agent never saw, or --members, "
+                "--dataset takes either --held-out, with like episodes that the agent never saw, or --members, "
                 "which lists the episodes or owners of the dataset that it trained on"
             )
+        if self.of_the_method and not self.shadows:
+            raise ValueError("without --held-out or --members, agents like yours are trained, so --shadows cannot be 0")
         own = "--env" if self.on_log else "--dataset"
         for name in FOR_ENVIRONMENTS if self.on_log else FOR_LOGS:
             if name not in allowed and self.is_given(name):
@@ -101,6 +129,14 @@ class AuditedOptions(RunOptions, AttackOptions, AgentOptions):
 class AuditOptions(AuditedOptions):
     out: Path = option(REQUIRED, "DIR", "Where the results go.")
     export_policy: Path | None = option(None, "PATH", "Also write the agent without its critic to this path.")
+    release: Annotated[Literal["weights", "critic", "policy", "behaviour"] | None, BeforeValidator(_as_spelled)] = (
+        option(None, "KIND", "Gate on what you will release: behaviour, policy, critic or weights.")
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_release_has_a_gate(cls, given: Any) -> Any:
+        return given | {"max_auc": given.get("max_auc") or USUAL_GATE} if given.get("release") else given
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:

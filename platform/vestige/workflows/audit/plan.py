@@ -22,7 +22,7 @@ from vestige_analysis.evidence.played import Origin
 from vestige_analysis.results import Fields, Results
 from vestige_analysis.signals import Scores, Shadow, Signals
 
-TARGET = "target 1"
+TARGET, OWN = "target 1", "your agent"
 
 
 class Scored(NamedTuple):
@@ -33,6 +33,7 @@ class Scored(NamedTuple):
     by_unit: Mapping[str, Scores]
     by_record: Mapping[str, Scores]
     singles: SingleSignals
+    own: Signals | None  # the user's agent, where the target stands in for it
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,12 +70,19 @@ class Plan(ABC):
             *{attack.name: attack for attack in find_attacks(self.usual_attacks, {}, optional=True) + asked}.values()
         ]
 
+    @property
+    def targets(self) -> dict[str, Target]:
+        return {TARGET: self.agent}
+
     def evaluate(self, scheduler: Scheduler, others: Mapping[str, Target] | None = None) -> Evidence:
-        targets = {TARGET: self.agent, **(others or {})}
+        targets = {**self.targets, **(others or {})}
         return evaluate(targets, self.records, self.trainer, self.split, self.attacks, self.probing, scheduler)
 
     def jobs(self) -> list[Training]:
-        return shadow_jobs(self.records, self.trainer, self.split, self.attacks, self.probing)
+        own = [target for target in self.targets.values() if isinstance(target, Spec)]
+        return shadow_jobs(
+            self.records, self.trainer, lambda records: own + self.split(records), self.attacks, self.probing
+        )
 
     def split(self, records: Any) -> list[Spec]:
         """It takes no account of the agent's own members."""

@@ -1,6 +1,7 @@
 """The audit of a user's agent: open it, evaluate, judge."""
 
 import secrets
+from dataclasses import replace
 from typing import cast
 
 from gymnasium.spaces import Discrete
@@ -15,7 +16,7 @@ from vestige.training.trainer import Training, planned
 from vestige.workflows.audit import export
 from vestige.workflows.audit.in_environment import InEnvironment, in_environment
 from vestige.workflows.audit.options import AuditedOptions, AuditOptions, Stream
-from vestige.workflows.audit.plan import TARGET, Plan, Scored
+from vestige.workflows.audit.plan import OWN, TARGET, Plan, Scored
 from vestige.workflows.evaluate.attacks import needs_shadows
 from vestige.workflows.evaluate.scores import SingleSignals, signal_table, with_cross_fitted
 from vestige.workflows.history.history import NO_LEDGER, History, history_of, today
@@ -28,7 +29,8 @@ from vestige_analysis.results.audit import AuditResult
 from vestige_analysis.stats.controls import owner_means
 from vestige_analysis.stats.exposure import outscoring
 from vestige_analysis.verdicts.leaks import outcomes_in, standing_out
-from vestige_analysis.verdicts.release import judge_release
+from vestige_analysis.verdicts.release import RELEASES, judge_release
+from vestige_analysis.verdicts.severity import severity
 
 
 def audit(options: AuditOptions, run: Run, of_a_study: OutsideAgent | None = None) -> Results:
@@ -85,16 +87,25 @@ def examine(plan: Plan, evidence: Evidence, counts: dict[str, int]) -> tuple[Aud
     """The results that are safe to pass on, and the private ones. Only here does the agent's membership meet scores."""
     by_unit, by_record = with_cross_fitted(evidence, 0, plan.member, plan.unit, (plan.options.seed, Stream.ATTACKS))
     target = evidence.targets[TARGET]
-    scored = Scored(target, [*evidence.shadows.values()], by_unit, by_record, plan.single_signals(target))
+    scored = Scored(
+        target, [*evidence.shadows.values()], by_unit, by_record, plan.single_signals(target), evidence.targets.get(OWN)
+    )
     public = _public(plan, scored, counts)
     private = plan.private_results(scored, public) | _standing_out(plan, scored, public)
-    private["signals"] = signal_table(evidence, plan.records, plan.member[None])
+    private["signals"] = signal_table(replace(evidence, targets={TARGET: target}), plan.records, plan.member[None])
     return public, {**public, **private, "private": True, "config": plan.options.described() | public["config"]}
 
 
 def for_the_ledger(agent: str, public: Results) -> Fields:
     auc = public["attacks"][public["strongest"]]["auc"]
-    return {"id": secrets.token_hex(8), "date": today(), "agent": agent, "verdict": public["verdict"], "auc": auc}
+    return {
+        "id": secrets.token_hex(8),
+        "date": today(),
+        "agent": agent,
+        "verdict": public["verdict"],
+        "auc": auc,
+        "basis": public["basis"],
+    }
 
 
 def _standing_out(plan: Plan, scored: Scored, public: Results) -> Fields:
@@ -112,14 +123,19 @@ def _standing_out(plan: Plan, scored: Scored, public: Results) -> Fields:
 
 def _public(plan: Plan, scored: Scored, counts: dict[str, int]) -> AuditResult:
     agent, options, described = plan.agent, plan.options, plan.described()
-    findings = judge_release(evidence := plan.release_evidence(scored))
+    released = RELEASES[getattr(options, "release", None) or "weights"]
+    # A Q network is the agent's policy, and cannot be held back.
+    only_q = "q" in agent.provides and "policy" not in agent.provides and isinstance(agent.action_space, Discrete)
+    released = "values" if only_q and released == "probabilities" else released
+    findings = judge_release(evidence := replace(plan.release_evidence(scored), released=released))
     # A path, or the name of a user's module or task, may name a customer.
     config = options.model_dump(include={"step_limit", "expected_return", "max_auc"}) | described.pop("config")
     subject: Fields = {"format": agent.format, "contents": agent.contents, "notes": agent.notes}
     subject |= {"exportable": bool(agent.export and not options.on_log), "exported": False}
-    if "q" in agent.provides and "policy" not in agent.provides and isinstance(agent.action_space, Discrete):
-        (findings["release"] or {}).pop("policy", None)  # its Q network is its policy, and cannot be held back
+    if only_q:
+        (findings["release"] or {}).pop("policy", None)
     result = {"kind": "audit", **header(*PACKAGES), "gate": None, **findings, **evidence.measures, **described}
+    result |= {"basis": "method" if options.of_the_method else "agent", "severity": severity(findings)}
     return cast(
         AuditResult, result | {"config": config | {"shadows": plan.shadows}, "agents": counts, "subject": subject}
     )

@@ -8,11 +8,14 @@ from gymnasium import spaces
 
 from vestige.agents.d3rlpy import Blueprint, clones
 from vestige.agents.d3rlpy.scalers import unfitted
+from vestige.agents.layers import Layers
+from vestige.agents.on_log import action_errors, ask_log, best_actions
 from vestige.agents.outside import ANY_COUNT
 from vestige.records.trajectories import Trajectories
 from vestige.runtime import plugins
 from vestige.training.d3rlpy.cost import seconds_per_update, wall_time
 from vestige.training.d3rlpy.trainer import OfflineTrainer
+from vestige.training.d3rlpy.until_fit import UntilFit
 from vestige.training.function import FunctionTrainer
 from vestige.training.trainer import Trainer
 from vestige.workflows import defended
@@ -21,6 +24,7 @@ from vestige_analysis.results import Fields
 
 BUDGET_SECONDS, BUDGETED = 200, 8  # for so many shadows on a nominal laptop. More of them take longer
 CLONE_EPOCHS, FEWEST_UPDATES = 100, 1000
+MOST_EPOCHS, UPDATES_ON_A_SMALL_LOG = 2000, 20_000  # of a shadow that trains until it fits
 SHARES_OF_TRAINING = ("warmup_steps", "rl_start_step", "T_max", "warmup_tokens", "final_tokens")
 
 
@@ -34,7 +38,12 @@ def shadow_trainer(plan: Plan, data: Trajectories) -> tuple[Trainer, Fields]:
     if known and defended.may_run(history, options.trust_pickle):
         plain = replace(defended.plain_trainer(training, plan.agent.training), gamma=options.gamma)
         return defended.on_log(training, plain, plan.records.where(plan.member), function), {"kind": "protected"}
-    return (function, {"kind": "trainer"}) if function else d3rlpy_trainer(plan, data)
+    if function:
+        return function, {"kind": "trainer"}
+    agent = plan.agent
+    if agent.layers and not agent.training and not isinstance(agent.action_space, spaces.MultiDiscrete):
+        return _with_its_layers(plan, data)
+    return d3rlpy_trainer(plan, data)
 
 
 def function_trainer(plan: Plan) -> FunctionTrainer | None:
@@ -53,16 +62,32 @@ def d3rlpy_trainer(plan: Plan, data: Trajectories) -> tuple[OfflineTrainer, Fiel
     else:
         kind, blueprint = "clones", clone_for(agent.action_space, plan.records)
         whole = max(FEWEST_UPDATES, CLONE_EPOCHS * int(data.lengths.sum()) // clones.BATCH)
-    affordable = int(float(f"{BUDGET_SECONDS / wall_time([1] * BUDGETED, seconds_per_update(blueprint, data)):.2g}"))
+    affordable = _affordable(blueprint, data)
     steps = plan.options.train_steps or min(whole or affordable, affordable)
     blueprint = _shortened(blueprint, steps / whole) if steps < whole else blueprint
     about = {"kind": kind, "steps": steps, "agents_steps": whole if kind == "config" and whole else None}
     return OfflineTrainer(blueprint, steps, gamma=plan.options.gamma), about
 
 
-def clone_for(space: Any, pool: Trajectories) -> Blueprint:
+def _with_its_layers(plan: Plan, data: Trajectories) -> tuple[OfflineTrainer, Fields]:
+    """The agent's error on all its members is one number, which an attacker could take from its training's log."""
+    agent, members = plan.agent, plan.records.where(plan.member)
+    blueprint = clone_for(agent.action_space, plan.records, agent.layers)
+    chosen = best_actions(agent, ask_log(agent, members, members.steps("observations")))
+    error = action_errors(chosen, members.steps("actions"), agent.action_space).mean()
+    most = max(UPDATES_ON_A_SMALL_LOG, MOST_EPOCHS * int(data.lengths.sum()) // clones.BATCH)
+    steps = plan.options.train_steps or min(_affordable(blueprint, data), most)
+    trainer = UntilFit(blueprint, steps := max(steps, 1), gamma=plan.options.gamma, error=float(f"{error:.3g}"))
+    return trainer, {"kind": "layers", "layers": str(agent.layers), "steps": steps, "agents_steps": None}
+
+
+def _affordable(blueprint: Blueprint, data: Trajectories) -> int:
+    return int(float(f"{BUDGET_SECONDS / wall_time([1] * BUDGETED, seconds_per_update(blueprint, data)):.2g}"))
+
+
+def clone_for(space: Any, pool: Trajectories, layers: Layers | None = None) -> Blueprint:
     choices = int(space.n) if isinstance(space, spaces.Discrete) else 0
-    return clones.clone_of(pool, choices if choices < ANY_COUNT else int(pool.steps("actions").max()) + 1)
+    return clones.clone_of(pool, choices if choices < ANY_COUNT else int(pool.steps("actions").max()) + 1, layers)
 
 
 def _shortened(part: Any, share: float) -> Any:

@@ -4,14 +4,16 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
-from vestige.agents.saved import Saved, file_hash
+from vestige.agents.saved import TRANSFORMER, Saved, files_in, hash_of
 from vestige.runtime.new_folders import check_empty
 from vestige.runtime.run import Run
 from vestige.runtime.scheduler import Scheduler
 from vestige.runtime.store import Entry
 from vestige.training.trainer import Training, planned
 from vestige.workflows.deletion.log.deletion import OnLog
+from vestige.workflows.deletion.log.removal import check_fits_transformer
 from vestige.workflows.deletion.log.shards import new_shards
 from vestige.workflows.deletion.maps.deletion import OnMaps
 from vestige.workflows.deletion.options import ForgetOptions, ShardOptions, UpdateOptions, VerifyOptions, as_request
@@ -71,6 +73,7 @@ def shard(options: ShardOptions, run: Run) -> Results:
     deletion = OnLog(as_request(options, options.like), run.store)
     check_keeps_defence(deletion.protection, "sharding")
     request, history = deletion.request, deletion.history
+    check_fits_transformer(request.original, "sharding")
     if request.original.is_untrained:  # the same settings may serve any number of logs
         line = hashlib.sha256(f"{history.agent} {request.dataset.usable.identity}".encode()).hexdigest()
         history = History(NO_LEDGER, line, line, history.stores)
@@ -111,7 +114,9 @@ def _carry_out(deletion: Deletion, method: str | None, kind: str, run: Run) -> R
         deletion.check_dataset(scheduler, unlearned)
         records = _judged(deletion, unlearned, made, scheduler)
         step = deletion.for_the_ledger() | {"kind": kind, "method": deletion.method, "released": exports}
-        step["files"] = [*dict.fromkeys([*unlearned.files, *exports, *retained])]
+        step["files"] = [
+            *dict.fromkeys([*unlearned.files, *exports, *draft.glob(TRANSFORMER), *chain(*map(files_in, retained))])
+        ]
         if deletion.protection:
             step |= {"training": deletion.protection, "privacy": spending(deletion.claim, *made.values())}
             step["passed"] = not history.ledger.failed_its_gate
@@ -121,8 +126,9 @@ def _carry_out(deletion: Deletion, method: str | None, kind: str, run: Run) -> R
         agent = unlearned.files[0] if unlearned.ensemble else unlearned.path
         outputs = {"agent": agent.name, "retained": str(retained[0].relative_to(draft))}
         for record in records:
-            record["hashes"] |= {"retained": file_hash(retained[0]), "ledger": ledger.requests[-1]["digest"]}
+            record["hashes"] |= {"retained": hash_of(files_in(retained[0])), "ledger": ledger.requests[-1]["digest"]}
             record["outputs"] = outputs | ({"onnx": exports[0].name} if exports else {})
+            record["outputs"] |= {"preprocess": TRANSFORMER} if (draft / TRANSFORMER).exists() else {}
             if deletion.protection:
                 record["privacy"] = with_total(deletion.claim, ledger)
         return write_records(draft, records, deletion.private_results(), deletion.options.requests is not None)

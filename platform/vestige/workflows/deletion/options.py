@@ -19,7 +19,7 @@ from vestige.workflows.options import (
 
 FOR_MAPS = ("members", "non_members", "seeds", "wrappers", "step_limit", "expected_return")
 FOR_LOGS = ["columns", "episodes", "requests", "held_out", "expected_error"]
-FOR_LOGS += ["checkpoints", "train_steps", "n_steps", "encoders"]
+FOR_LOGS += ["checkpoints", "train_steps", "n_steps", "encoders", "preprocess"]
 DATASET = "The agent's training data: a table, an HDF5 file or a dataset's folder."
 
 

@@ -65,7 +65,7 @@ class Deletion(ABC):
 
     @abstractmethod
     def write_retained(self, folder: Path) -> list[Path]:
-        """The first file is the one for the next request."""
+        """The first file or folder is the one for the next request."""
 
     @abstractmethod
     def open(self, source: Path | str, ours: bool = False) -> Saved:

@@ -13,7 +13,7 @@ from vestige.runtime.keys import content_key
 from vestige.runtime.plugins import Parameters, Plugin, is_own
 from vestige.runtime.settings import Names
 from vestige.runtime.store import Entry
-from vestige_analysis.attacks import ATTACKS, ATTACKS_VERSION
+from vestige_analysis.attacks import ATTACKS, ATTACKS_VERSION, LOG_ATTACKS_VERSION
 from vestige_analysis.attacks.declaration import Attack
 from vestige_analysis.errors import UserError
 from vestige_analysis.signals import Access, Scores, Shadow, Signals
@@ -70,7 +70,8 @@ class NamedAttack:
 
         member = [np.packbits(shadow.member).tobytes().hex() for shadow in shadows]
         how = {"name": self.name, "code": self.own and self.own.identity, "probes": probes, "member": member}
-        return Job(self.name, content_key("attacks", ATTACKS_VERSION, **how, seed=seed), run)
+        version = LOG_ATTACKS_VERSION if targets[0].logged else ATTACKS_VERSION
+        return Job(self.name, content_key("attacks", version, **how, seed=seed), run)
 
 
 def find_attacks(names: Sequence[str], parameters: Parameters, optional: bool = False) -> list[NamedAttack]:

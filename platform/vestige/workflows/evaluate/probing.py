@@ -13,8 +13,10 @@ from vestige.agents.agent import Agent, Arrays
 from vestige.agents.ppo.recipes import WEIGHTS
 from vestige.agents.rollouts import episodes_on, roll_out
 from vestige.probes import own_signals
+from vestige.probes.hidden_columns import candidate_fits
 from vestige.probes.logged import probe_log
 from vestige.probes.played import probe_starts, without_flat_critic
+from vestige.records.hidden_columns import Hidden
 from vestige.records.starts import Starts
 from vestige.runtime.jobs import Job
 from vestige.runtime.keys import PROBE_VERSION, content_key
@@ -37,6 +39,7 @@ class Probing:
     gamma: float = 0.99  # of a log's rewards-to-go
     stored: bool = False  # workers probe and attack, and the store keeps what they find. Otherwise the driver does
     nearby: bool = True  # on a log, whether agents are also asked beside the logged states
+    hidden: Sequence[Hidden] = ()  # the columns of a log for attribute inference
     attacks_shadows: bool = False  # each shadow is attacked too, with the others, to show what no trace is like
 
 
@@ -50,7 +53,7 @@ class Probe:
 
 def squared_td_errors(agent: Agent, log: Any) -> np.ndarray | None:
     """The logarithm of each episode's mean, if the agent has a critic."""
-    return probe_log(agent, log, 0, nearby=False).get("critic.bellman_error")
+    return probe_log(agent, agent.as_fed(log), 0, nearby=False).get("critic.bellman_error")
 
 
 def find_signals(names: Sequence[str], parameters: Parameters) -> list[Plugin]:
@@ -71,6 +74,9 @@ def probes_for(records: Any, attacks: Sequence[NamedAttack], probing: Probing, n
     if signals:
         in_key = {"own_signals": {signal.name: signal.identity for signal in signals}, "rollouts": rollouts}
         probes["own"] = Probe("Measuring your signals", partial(_own, signals, rollouts), in_key)
+    if probing.hidden:
+        in_key = {"hidden": [column.identity for column in probing.hidden]}
+        probes["hidden"] = Probe("Inferring columns", partial(_hidden, probing.hidden), in_key)
     if any(attack.asks == "thorough" for attack in attacks):
         reading = [attack for attack in attacks if attack.needs == "weights"]
         in_key = {"white_box": bool(reading), "with_gradients": any(attack.own for attack in reading)}
@@ -89,7 +95,7 @@ def probe_here(agent: Any, records: Any, probes: Sequence[Probe], seed: int) -> 
     """All the probes, in this process."""
     import torch
 
-    found = Arrays()
+    found, records = Arrays(), agent.as_fed(records)
     for probe in probes:
         torch.default_generator.manual_seed(seed)  # an agent may draw its own actions
         found |= probe.ask(agent, records, np.random.default_rng(seed))
@@ -164,6 +170,10 @@ def _played(rollouts: int, agent: Agent, starts: Starts, rng: Generator) -> Arra
 
 def _logged(probing: Probing, agent: Agent, log: Any, rng: Generator) -> Arrays:
     return probe_log(agent, log, probing.seed, probing.nearby)
+
+
+def _hidden(columns: Sequence[Hidden], agent: Agent, log: Any, rng: Generator) -> Arrays:
+    return candidate_fits(agent, log, columns)
 
 
 def _own(signals: Sequence[Plugin], rollouts: int, agent: Agent, records: Any, rng: Generator) -> Arrays:

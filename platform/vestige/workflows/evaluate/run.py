@@ -147,8 +147,8 @@ def _probed_on_workers(
         signals = _with_the_log(signals, records, probing) if name == "once" else signals
         found[name] = _Probed(signals, [job.key for job in jobs])
     by_way = {"once": found["once"], "repeated": found.get("repeated", found["once"])}
-    if "own" in found:
-        by_way = {way: probed + found["own"] for way, probed in by_way.items()}
+    for name in found.keys() & {"own", "hidden"}:
+        by_way = {way: probed + found[name] for way, probed in by_way.items()}
     by_way["thorough"] = by_way["once"]
     if "thorough" in found:
         weights = _Probed([Signals(weights=weights_in(agent)) for agent in agents.values()], [])

@@ -33,9 +33,11 @@ class SignalsOnly(Trainer):
         elif isinstance(records, Starts):
             how = self._of_a_function_on_maps(spec)
         else:
-            assert isinstance(trainer, FunctionTrainer)
-            how = {"code": trainer.code_hash, "seeds": [spec.seed, probing.seed], "hints": trainer.hints.told}
+            function: Any = getattr(trainer, "inner", trainer)
+            how = {"code": function.code_hash, "seeds": [spec.seed, probing.seed], "hints": function.hints.told}
             how |= {"trajectories": spec.records.identity, "pool": records.identity}
+            if function is not trainer:
+                how["preprocess"] = trainer.key(spec)
         if further := [probe.in_key for probe in self._probes[1:]]:
             how["further"] = further
         return content_key("probes", SHADOW_VERSION, **how)

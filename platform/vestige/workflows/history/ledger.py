@@ -23,7 +23,8 @@ from vestige_analysis.reports import run_folder
 from vestige_analysis.results.privacy import Total
 
 FORMAT, LEDGER = 2, Path(run_folder.PRIVATE, run_folder.LEDGER)
-UNITS = ("episode", "map", "owner")  # of a guarantee. One for an owner holds for each of their episodes too
+UNITS = ("episode", "map", "owner", "group")  # of a guarantee. One for an owner holds for each of their episodes too
+RETAINED = "retained"  # the name, without a suffix, of the data that a deletion writes
 CLEAN = "clean_bounds"  # in a request: its agent's action scaler holds nothing of anyone who was removed
 
 
@@ -43,6 +44,11 @@ class Ledger:
     def failed_its_gate(self) -> bool:
         """The agent that `protect` last wrote, from which the latest one has its defence."""
         return bool(self.requests) and not self.requests[-1].get("passed", True)
+
+    @property
+    def preprocess(self) -> str | None:
+        """The name of the transformer through which the latest agent sees a raw table."""
+        return self.requests[-1].get("preprocess") if self.requests else None
 
     @property
     def has_removed(self) -> bool:

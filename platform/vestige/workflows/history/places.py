@@ -1,7 +1,7 @@
 """Find files again after their project has been renamed, moved or copied."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -59,10 +59,10 @@ UNMOVED = Move("", "")
 
 
 class HashSearch:
-    """Among the files under some folders."""
+    """Among the files under some folders, but `never` in these, of which Vestige may have copied parts."""
 
-    def __init__(self, *folders: Path) -> None:
-        self._folders, self._hashes = folders, dict[Path, str]()
+    def __init__(self, *folders: Path, never: Collection[Path] = ()) -> None:
+        self._folders, self._never, self._hashes = folders, {*never}, dict[Path, str]()
         self._files: list[Path] | None = None
 
     def __call__(self, digest: str, suffix: str) -> list[Path]:
@@ -75,5 +75,7 @@ class HashSearch:
     def _walk(self) -> Iterator[Path]:
         for top in self._folders:
             for folder, inside, names in os.walk(top):
-                inside[:] = [name for name in inside if not name.startswith(".")]
+                inside[:] = [
+                    name for name in inside if not name.startswith(".") and Path(folder, name) not in self._never
+                ]
                 yield from (Path(folder, name) for name in names if os.access(Path(folder, name), os.R_OK))

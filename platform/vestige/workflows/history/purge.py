@@ -11,7 +11,7 @@ from vestige.agents.saved import file_hash
 from vestige.runtime.migrations import purged_without_trace
 from vestige.runtime.new_folders import is_abandoned
 from vestige.workflows.history.history import History
-from vestige.workflows.history.ledger import Ledger
+from vestige.workflows.history.ledger import RETAINED, Ledger
 from vestige.workflows.history.places import HashSearch
 from vestige_analysis.errors import Failure, UserError
 from vestige_analysis.reports.run_folder import PRIVATE, PRIVATE_FILES
@@ -47,10 +47,11 @@ def purge(
         mark for folder in folders if (folder / PURGED).exists() for mark in json.loads((folder / PURGED).read_bytes())
     }
     known = current | {digest for note in notes.values() for digest in note["files"].values()}
-    files, yours, missing = _located(written, gone, known, HashSearch(home.parent))
+    inputs = _inputs(ledger, current, {file.path for file in written})
+    files, yours, missing = _located(written, gone, known, HashSearch(home.parent, never=inputs))
     folders |= {folder for file in files for folder in file.parents[:2] if (folder / PRIVATE / "ledger.json").exists()}
     files |= {*_records(ledger, steps, folders), *_drafts(notes, folders)}
-    yours |= _inputs(ledger, current, {file.path for file in written})
+    yours |= inputs
     places = {store.place for store in history.stores}
     lost = {request["store"] for request in ledger.requests} - places - gone if not other_stores else set()
     missing |= {place: place for place in lost}
@@ -100,9 +101,13 @@ def _outputs(ledger: Ledger, steps: Sequence[Ledger]) -> Iterator[Written]:
         last, holds_someone, inexact = step.requests[-1], _holds_someone(step, ledger), _is_inexact(step, ledger)
         for name, digest in last["outputs"].items():
             path = Path(name)
-            if holds_someone or (inexact and not path.name.startswith("retained.")):
+            if holds_someone or (inexact and not _is_retained(path, last)):
                 old = purged_without_trace(last) and Path(last["folder"]).exists()
                 yield Written(path, digest, f"{last.get('digest', last['agent'])} {path.name} {digest}", old)
+
+
+def _is_retained(path: Path, step: dict[str, Any]) -> bool:
+    return str(path).startswith(str(Path(step["folder"], PRIVATE, RETAINED)))
 
 
 def _noted(history: History, steps: Sequence[Ledger], notes: dict[str, dict[str, Any]]) -> Iterator[Written]:
@@ -179,7 +184,8 @@ def _inputs(ledger: Ledger, current: set[str], written: set[Path]) -> set[Path]:
     # A later log holds removed people only if they came back in it. The log is the last of a request's inputs.
     grown = [request for request in ledger.requests if request.get("came_back", {}).get("episodes")]
     inputs |= {Path(path) for request in grown for path in request["inputs"][-1:]}
-    return {path for path in inputs - written if path.exists() and not (path.is_file() and file_hash(path) in current)}
+    inputs -= written | {folder for file in written for folder in file.parents}  # retained data may be a folder
+    return {path for path in inputs if path.exists() and not (path.is_file() and file_hash(path) in current)}
 
 
 def _entries(history: History, delete: bool) -> list[str]:
@@ -201,5 +207,8 @@ def _delete(files: set[Path], home: Path, gone: list[str]) -> None:
             (home / PURGED).write_text(json.dumps(gone))
         for path in files:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
+        for retained in {folder for path in files for folder in path.parents if folder.match(f"{PRIVATE}/{RETAINED}")}:
+            if not any(path.is_file() for path in retained.rglob("*")):
+                shutil.rmtree(retained)
     except OSError as error:
         raise Failure(f"cannot delete {error.filename}: {error.strerror}") from None

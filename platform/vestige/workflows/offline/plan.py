@@ -128,7 +128,7 @@ def make_plan(preset: Mapping[str, Any], user: Mapping[str, Any], notify: Callab
     )
     if not ((audited := member[: config.targets, : sizes.audited]).sum(1).min() > 1 < (~audited).sum(1).min()):
         raise UserError("records.audited leaves a target with fewer than 2 owners on one side. Raise it")
-    trainer = defence.wrap(plain, Sizes(sizes.members, named_owners=not dataset or bool(dataset.owners)))
+    trainer = defence.wrap(plain, Sizes(sizes.members, unit=dataset.usable.unit if dataset else "owner"))
     if config.gpus and not trainer.stack_size:
         raise UserError(f"{settings.kind} trains only on the CPU, and device is {config.device}: set device=cpu")
     plan = Plan(config, task, dataset, member, attacks, signals, trainer)

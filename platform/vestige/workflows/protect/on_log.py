@@ -36,6 +36,7 @@ from vestige.workflows.history.checks import check_still_held
 from vestige.workflows.protect import files
 from vestige.workflows.protect.options import ProtectOptions
 from vestige.workflows.protect.plan import Protecting, halfway
+from vestige.workflows.raw_tables import KEEPS_ROWS
 from vestige.workflows.study.defended import own_keys
 from vestige_analysis.errors import UserError
 from vestige_analysis.results import Fields, Results
@@ -60,6 +61,8 @@ class ProtectingOnLog(Protecting):
         given = validated(Settings, merged(own)).defense
         defaults = defence_for(given, options.parameters, on_log=True).defaults
         settings = given.model_copy(update=own_keys(given, defaults, {*own}, print)).model_dump(exclude_none=True)
+        if options.env and before.table:
+            raise UserError("--env gives observations and no raw rows, so it does not go with --preprocess")
         self._before, self.notes = before, []
         self._task = offline_task(options.env, options.step_limit) if options.env else None
         members = (as_flagged(before.dataset) if method == "dp-sgd" else before.dataset).with_copies(before.listed)
@@ -70,12 +73,21 @@ class ProtectingOnLog(Protecting):
             "parameters": options.parameters,
             "blueprint": unfitted(plain.blueprint, keep_bounds=bounds_are_declared(plain.blueprint, members)),
             "steps": plain.steps,
+            "by_group": bool(members.groups),
             "own_teachers": method == "cross-fit" and bool(function),
         }
         self.trainer = defended.on_log(self.protection, replace(plain, gamma=options.gamma), members, function)
+        if before.table:
+            if method == "dp-sgd":
+                raise UserError(
+                    "the transformer of --preprocess is fitted on the members, outside the guarantee of dp-sgd"
+                )
+            if original.unchecked == KEEPS_ROWS:
+                raise UserError(KEEPS_ROWS)
+            self.trainer = before.table.around(self.trainer, before.everyone + members)
         changes: Any = {"trainer": self.trainer, "origin": "protected", "references": {"kind": "protected"}}
         self.shadows = replace(before, **changes, just_protected=True)
-        if method == "dp-sgd" and not members.owners:
+        if method == "dp-sgd" and members.unit == "episode":
             self.notes.append("The log names no owners, so the guarantee is for one episode: see docs/datasets.md.")
         if original.format not in ("d3rlpy", "ONNX"):
             self.notes.append(f"It is trained with d3rlpy, so it cannot be written in the format of {original.format}.")
@@ -85,7 +97,7 @@ class ProtectingOnLog(Protecting):
             self._return_before = _return(player.fit(task, replace(options.hints, target_return=best)), task)
 
     def after(self, agent: Entry) -> Plan:
-        released = d3.of_entry(agent, self._before.records, self._before.options.gamma)
+        released: Any = self.trainer.open(agent, self._before.records)
         if self.protection["defense"]["kind"] == "dp-sgd":
             released.contents = []
         return replace(self.shadows, agent=released)
@@ -97,8 +109,8 @@ class ProtectingOnLog(Protecting):
             [audit["utility"]["non_member_error"] for audit in (before, after)],
         )
         cost: Fields = {"action_error": {"before": errors[0], "after": errors[1]}}
-        if plan.dataset.rewarded:
-            both = {"before": plan.agent, "after": d3.of_entry(agent, plan.records)}
+        if plan.dataset.rewarded and not plan.table:
+            both = {"before": plan.agent, "after": self.trainer.open(agent, plan.records)}
             blueprint, gamma = clone_for(plan.agent.action_space, plan.records), plan.agent.estimator.gamma
             cost["estimated_value"] = {
                 name: estimated_value(policy, held_out, blueprint, gamma) for name, policy in both.items()
@@ -119,6 +131,7 @@ class ProtectingOnLog(Protecting):
         hashes, back = [episode.id for episode in dataset.trajectories], ledger.returned(dataset)
         held_out = [digest for digest, member, left in zip(hashes, listed, back, strict=True) if not (member or left)]
         step = {"inputs": [str(dataset.path)] if dataset.path else [], "held_out": held_out}
+        step |= self._before.table.for_the_ledger(dataset) if self._before.table else {}
         step["came_back"] = {"episodes": [*compress(dataset.ids, back)]}  # type: ignore[assignment]
         return step, dict(compress(zip(dataset.ids, hashes, strict=True), listed))
 

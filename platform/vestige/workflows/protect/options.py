@@ -45,6 +45,8 @@ class ProtectOptions(AuditedOptions):
     def _is_whole(self) -> Self:
         self.check_records(allowed=("env", "step_limit"))  # beside a log, they measure the return
         self.check_settings(self.env, self.method, self.other_settings.get("recipe.network"), others=True)
+        if self.of_the_method:
+            raise ValueError("protect audits its own result, so --dataset needs either --held-out or --members")
         if self.shadows < 2:
             raise ValueError("protect audits its own result, so it needs --shadows of 2 or more")
         if self.step_limit and not self.env:

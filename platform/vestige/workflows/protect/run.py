@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from vestige.agents.outside_ensemble import open_saved_agent
-from vestige.agents.saved import FAILED, Saved, locate
+from vestige.agents.saved import FAILED, TRANSFORMER, Saved, locate
 from vestige.runtime.new_folders import check_empty
 from vestige.runtime.run import Run
 from vestige.runtime.scheduler import Scheduler
@@ -173,6 +173,9 @@ def _continue_ledger(
     step, ids = plan.for_the_ledger()
     step |= {"kind": "protect", "method": plan.protection["defense"]["kind"], "verdict": "exact", "passed": passed}
     step |= {"training": plan.protection, "privacy": spending(plan.trainer.defence.privacy(), agent)}
-    step |= {"files": [file for saved in written for file in saved.files], "released": [draft / outputs["onnx"]]}
+    step |= {
+        "files": [file for saved in written for file in saved.files] + [*draft.glob(TRANSFORMER)],
+        "released": [draft / outputs["onnx"]],
+    }
     step["inputs"] = [*map(str, Saved(*locate(options.agent)).files), *step["inputs"]]
     return history.commit([step], ids, draft, out, open_saved_agent(written[0].path, trust_pickle=True))

@@ -71,7 +71,7 @@ class D3rlpyOriginal(Original):
 
     def open(self, source: Path | str, ours: bool = False) -> SavedD3:
         saved, own = open_saved(source), self.saved.first.agent
-        for name in "observation_shape", "action_size":
+        for name in ["action_size"] if self.table else ["observation_shape", "action_size"]:
             if (theirs := algos.blueprint_of(saved.first.agent)[name]) != algos.blueprint_of(own)[name]:
                 raise UserError(
                     f"the {name.replace('_', ' ')} of {source} is {theirs}, unlike the original's. Check that it "
@@ -96,7 +96,7 @@ class D3rlpyOriginal(Original):
     def decide_on_bounds(self, ledger: Ledger, leaving: Sequence[Trajectory]) -> None:
         self.keeps_bounds = ledger.may_keep_bounds(self.saved.blueprint, leaving)
 
-    def trainer(self, most_steps: int | None = None) -> Trainer:
+    def own_trainer(self, most_steps: int | None = None) -> Trainer:
         steps = self.length["steps"]
         return OfflineTrainer(self.blueprint, min(steps, most_steps or steps))
 
@@ -108,8 +108,10 @@ class D3rlpyOriginal(Original):
         ensemble["blueprint"] = scalers.unfitted(ensemble["blueprint"], self.keeps_bounds)
         return sisa.shard_trainer(ensemble)
 
-    def on_log(self, agent: Any) -> Agent:
-        return d3.of_model(*agent.agents).fit_log(self._log, Hints(target_return=0))
+    def on_log(self, agent: Any, preprocess: Any = None) -> Agent:
+        ready = d3.of_model(*agent.agents)
+        ready.preprocess = preprocess
+        return ready.fit_log(preprocess.dataset(self._log) if preprocess else self._log, Hints(target_return=0))
 
     def playing(self, agent: Any, task: Task, best_return: float) -> Agent:
         if self._frames == 1:

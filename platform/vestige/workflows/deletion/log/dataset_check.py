@@ -86,7 +86,7 @@ def _check_critic(request: LogRequest, reference: Agent) -> None:
 
 
 def _agent(request: LogRequest) -> Agent:
-    return request.original.on_log(request.original.saved)
+    return request.on_log(request.original.saved)
 
 
 def _sample(request: LogRequest) -> Trajectories:
@@ -104,7 +104,7 @@ def _is_expected(request: LogRequest, fit: Fit) -> bool:
 
 
 def _fit(request: LogRequest, agent: Agent) -> Fit:
-    episodes = _sample(request)
+    episodes = agent.as_fed(_sample(request))
     logged, choices = episodes.steps("actions"), request.original.choices
     torch.default_generator.manual_seed(0)  # BCQ and BEAR draw candidates
     chosen = best_actions(agent, ask_log(agent, episodes, episodes.steps("observations")))

@@ -9,6 +9,7 @@ from vestige.agents.d3rlpy.saved import SavedD3
 from vestige.agents.d3rlpy.scalers import exceeds
 from vestige.agents.saved import Saved, file_hash
 from vestige.records.logs import hdf5
+from vestige.records.logs.kept_ids import place_of_ids, write_ids
 from vestige.records.logs.owner_lists import place_of_owners, write_owners
 from vestige.records.names import same_name
 from vestige.records.trajectories import Trajectories
@@ -32,7 +33,7 @@ from vestige.workflows.deletion.options import ForgetOptions
 from vestige.workflows.deletion.plan import Deletion
 from vestige.workflows.history.checks import check_newcomers
 from vestige.workflows.history.history import today
-from vestige.workflows.history.ledger import CLEAN
+from vestige.workflows.history.ledger import CLEAN, RETAINED
 from vestige.workflows.unlearning.config import Unlearning
 from vestige_analysis.errors import UserError
 from vestige_analysis.evidence import DeletionEvidence
@@ -104,23 +105,27 @@ class OnLog(Deletion):
         if not new:
             dataset_check.check_before_training(self.request, scheduler, self.method == "retrain")
         elif self.method == "retrain":
-            dataset_check.check_against(self.request, self.request.original.on_log(new))
+            dataset_check.check_against(self.request, self.request.on_log(new))
 
     def write(self, folder: Path, made: Mapping[str, Entry]) -> list[Path]:
         assert self._removal
         return self._removal.write(folder, self.request, made)
 
     def write_retained(self, folder: Path) -> list[Path]:
-        log, kept = self.request.log, self.request.kept
-        path = folder / PRIVATE / f"retained.{log.format if log.write_part else 'h5'}"
+        request, log = self.request, self.request.log
+        path = folder / PRIVATE / f"{RETAINED}{log.suffix}"
         if not log.write_part:
-            hdf5.write(path, log, kept, self.request.original.parts)
+            hdf5.write(path, log, request.kept, request.original.parts)
             return [path]
-        log.write_part(path, kept)
-        if not log.owners or "owner" in log.columns:
-            return [path]
-        write_owners(place_of_owners(path), log, kept)
-        return [path, place_of_owners(path)]
+        log.write_part(path, kept := request.kept + request.other_splits_kept)
+        written = [path]
+        if log.renumbers:
+            write_ids(place_of_ids(path), log, kept)
+            written.append(place_of_ids(path))
+        if log.owners and "owner" not in log.columns:
+            write_owners(place_of_owners(path), log, kept)
+            written.append(place_of_owners(path))
+        return written
 
     def open(self, source: Path | str, ours: bool = False) -> Saved:
         return self.request.original.open(source, ours)
@@ -174,6 +179,7 @@ class OnLog(Deletion):
             CLEAN: not removal or removal.fits_scalers or request.original.keeps_bounds,
             "inputs": [*map(str, inputs)],
         }
+        step |= request.original.table.for_the_ledger(request.log) if request.original.table else {}
         return step | ({"settings": removal.unlearner.own_settings} if removal and removal.unlearner else {})
 
     def _default_method(self) -> str:
@@ -181,7 +187,9 @@ class OnLog(Deletion):
         request, original = self.request, self.request.original
         if self.original.ensemble:
             return "sharded"
-        if not (isinstance(original, D3rlpyOriginal) and self.options.verify and stand_ins.is_for_one_person(request)):
+        if original.table or not (
+            isinstance(original, D3rlpyOriginal) and self.options.verify and stand_ins.is_for_one_person(request)
+        ):
             return "retrain"
         method, pairs = unlearner(original, "relearn", self._settings), self.options.references or stand_ins.PAIRS
         stored = stand_ins.plan_trial(request, self._store, method, pairs).stored
@@ -211,6 +219,7 @@ def _counts(request: LogRequest, place: int) -> Fields:
         "name_remains": sum(request.name_remains_in.values()),
         "added": len(request.added),
         "came_back": sum(request.returned),
+        "seen_by_others": request.seen_by_others,
     }
 
 

@@ -43,7 +43,7 @@ def examine_each(
 ) -> Iterator[DeletionEvidence]:
     """For each record. Without references, no trace is looked for. With a `trial`, they come in pairs."""
     original, files = request.original, {"original": request.original.saved, "unlearned": unlearned}
-    suspects = {who: original.on_log(saved) for who, saved in files.items()}
+    suspects = {who: request.on_log(saved) for who, saved in files.items()}
     returns = {who: _returns(request, saved) for who, saved in files.items()} if request.task else None
     known = request.retained.where(name not in request.added for name in request.retained.ids) or request.retained
     sample = Trajectories(sorted(known, key=lambda episode: episode.id)[:RETAINED_SAMPLE])

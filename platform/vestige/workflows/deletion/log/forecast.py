@@ -18,6 +18,7 @@ from vestige.workflows.deletion.log.references import (
 from vestige.workflows.deletion.log.removal import Removal
 from vestige.workflows.deletion.log.request import LogRequest
 from vestige.workflows.deletion.plan import SKIPPED
+from vestige.workflows.raw_tables import KEEPS_ROWS
 from vestige_analysis.evidence import person
 from vestige_analysis.evidence.episodes import reach
 from vestige_analysis.results.deletion import Reach
@@ -96,6 +97,12 @@ def about_the_request(request: LogRequest) -> Iterator[str]:
         yield f"Not selected, though the name is nearly the same: {_named(alike)}. If it is the same person, add it."
     for column, count in request.name_remains_in.items():
         yield f"The column {column}, which no agent reads, holds a removed name in {count:,} rows of other owners."
+    if request.transformer and request.transformer.keeps_rows(int(request.retained.lengths.sum())):
+        yield KEEPS_ROWS
+    if (others := request.seen_by_others) and others["episodes"]:
+        yield "What they did stays in the observations of {owners:,} others of their group, in {steps:,} rows.".format(
+            **others
+        )
     if apart := len(request.kept) - sum(request.kept) - sum(map(or_, selection.chosen, request.returned)):
         yield f"No agent trains on {apart:,} further episodes, which `protect` held out or a later request removed."
     yield from who_came_back(request)

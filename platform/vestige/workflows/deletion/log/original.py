@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from vestige.agents.agent import Agent
 from vestige.agents.saved import Saved
@@ -11,6 +12,7 @@ from vestige.records.tasks import Task
 from vestige.records.trajectories import Trajectories, Trajectory
 from vestige.training.trainer import Trainer
 from vestige.workflows.history.ledger import Ledger
+from vestige.workflows.raw_tables import RawTable
 from vestige_analysis.results import Fields
 
 
@@ -27,6 +29,8 @@ class Original(ABC):
     keeps_bounds: bool = True  # whether a new agent may take over the action scaler
     reuses_agents: bool = True  # whether an agent that an earlier run stored may be opened
     parts: list[list[int]] | None = None  # the shapes of a tuple observation in the log
+    table: RawTable | None = None  # if the log is one
+    raw_log: Sequence[Trajectory] = ()
 
     @property
     @abstractmethod
@@ -34,7 +38,13 @@ class Original(ABC):
         """Equal for two originals whose trainers make the same agents."""
 
     @abstractmethod
-    def trainer(self, most_steps: int | None = None) -> Trainer: ...
+    def own_trainer(self, most_steps: int | None = None) -> Trainer: ...
+
+    def trainer(self, most_steps: int | None = None) -> Trainer:
+        return self.behind_the_transformer(self.own_trainer(most_steps))
+
+    def behind_the_transformer(self, trainer: Trainer, *more: Trajectory) -> Trainer:
+        return self.table.around(trainer, Trajectories([*self.raw_log, *more])) if self.table else trainer
 
     @abstractmethod
     def fed(self, dataset: Dataset, origin: object) -> Dataset:
@@ -45,8 +55,8 @@ class Original(ABC):
         """Another agent of this kind. It is `ours` if this very run wrote it."""
 
     @abstractmethod
-    def on_log(self, agent: Saved) -> Agent:
-        """Ready to be asked about the log that was `fed`."""
+    def on_log(self, agent: Saved, preprocess: Any = None) -> Agent:
+        """Ready to be asked about the log that was `fed`, if need be through its own fitted transformer."""
 
     @abstractmethod
     def playing(self, agent: Saved, task: Task, best_return: float) -> Agent:

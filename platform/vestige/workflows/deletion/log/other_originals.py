@@ -50,12 +50,15 @@ class InAnyFormat(Original):
         self.choices = describe_log(self._log)["choices"] if count == ANY_COUNT else count
         return dataset
 
-    def on_log(self, agent: Any) -> Agent:
+    def on_log(self, agent: Any, preprocess: Any = None) -> Agent:
         assert self._log
         if agent not in self._fitted:  # an agent is fitted to the log only once
             self._fitted[agent] = (
-                self._as_one(agent) if agent.ensemble else self._alone(agent).fit_log(self._log, self._hints)
+                self._as_one(agent)
+                if agent.ensemble
+                else self._alone(agent).fit_log(preprocess.dataset(self._log) if preprocess else self._log, self._hints)
             )
+        self._fitted[agent].preprocess = preprocess
         return self._fitted[agent]
 
     def playing(self, agent: Saved, task: Task, best_return: float) -> Agent:
@@ -85,7 +88,7 @@ class FunctionOriginal(InAnyFormat):
     def key(self) -> str:
         return content_key("recipe", 1, function=self._trainer.code_hash, hints=self._hints.told)
 
-    def trainer(self, most_steps: int | None = None) -> Trainer:
+    def own_trainer(self, most_steps: int | None = None) -> Trainer:
         return self._trainer
 
     def new_ensemble(self, shards: int) -> Fields:
@@ -117,7 +120,7 @@ class ProtectedOriginal(InAnyFormat):
     def key(self) -> str:
         return content_key("recipe", 1, protection=self.protection)
 
-    def trainer(self, most_steps: int | None = None) -> Trainer:
+    def own_trainer(self, most_steps: int | None = None) -> Trainer:
         assert self._log
         return self.trainer_for(self._log.usable)
 

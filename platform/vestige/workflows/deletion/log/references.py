@@ -109,7 +109,8 @@ def _planned(
     first = 1 if kind == "reference" else 2001  # beyond the numbers that the other kind may have
     trainer, specs = request.original.trainer(), {}
     for number in sorted({*stored, *data}):
-        marks, seed = {kind: request.original.key, "number": number}, _seed(request, first + number)
+        marks = {kind: request.original.key, "number": number} if not request.transformer else {}
+        seed = _seed(request, first + number)
         records = data.get(number, request.retained[:0])
         specs[number] = Spec(f"reference {number + 1}", records, seed, marks=marks, stored=stored.get(number))
     return References(trainer, specs, wall_time([trainer.steps] * len(data), pace), kind == "half")

@@ -11,11 +11,12 @@ from vestige.records.logs.time_outs import as_flagged
 from vestige.runtime.plugins import Parameters
 from vestige.runtime.seeds import derived
 from vestige.runtime.store import Entry
-from vestige.training.trainer import Spec, Training
+from vestige.training.trainer import Spec, Trainer, Training
 from vestige.unlearning import METHODS, find, spelled
 from vestige.unlearning.trainer import Unlearner
 from vestige.workflows.audit.options import Stream
 from vestige.workflows.deletion.log.d3rlpy_original import D3rlpyOriginal
+from vestige.workflows.deletion.log.original import Original
 from vestige.workflows.deletion.log.other_originals import ProtectedOriginal
 from vestige.workflows.deletion.log.request import LogRequest
 from vestige.workflows.deletion.log.shards import Shards, changed_shards, new_shards
@@ -36,6 +37,7 @@ class Removal:
     jobs: Mapping[str, Training]  # by the name, without a suffix, of the file that each makes
     shards: Shards | None = None
     unlearner: Unlearner | None = None  # of a method that is not exact
+    trainer: Trainer | None = None  # of a protected agent
     claim: Privacy | None = None  # the privacy of a protected agent
 
     @property
@@ -55,8 +57,8 @@ class Removal:
         original, mark = request.original, {"requests": len(request.ledger.requests) + len(request.each)}
         if self.shards:
             self.shards.write(folder, request, made, mark["requests"])
-        elif isinstance(original, ProtectedOriginal):
-            return [folder / files.write_d3rlpy(original.trainer(), made[STEM], folder, mark)["onnx"]]
+        elif self.trainer:
+            return [folder / files.write_d3rlpy(self.trainer, made[STEM], folder, mark)["onnx"]]
         else:
             original.trainer().save(
                 made[STEM], folder, STEM, mark | {"train_steps": original.length["steps"]} | original.sampling
@@ -72,6 +74,7 @@ def plan_removal(request: LogRequest, written: str, settings: Unlearning, secret
         raise UserError(f"--method: {error}, or module:object") from None
     if name == "none":
         raise UserError("--method none would remove nothing. Choose another method, such as retrain")
+    check_fits_transformer(original, name)
     if isinstance(original, ProtectedOriginal):
         check_keeps_defence(original.protection, name)
         return _with_its_defence(request, original, secret_seed)
@@ -100,13 +103,26 @@ def plan_removal(request: LogRequest, written: str, settings: Unlearning, secret
     return Removal(name, trainer.jobs({STEM: spec}), unlearner=trainer)
 
 
+def check_fits_transformer(original: Original, method: str) -> None:
+    if original.table and method != "retrain":
+        raise UserError(
+            f"{method} cannot fit the transformer of --preprocess again, which would keep a removed person. Only "
+            "retraining does: use `vestige forget` or `vestige update`, with no --method"
+        )
+
+
 def _with_its_defence(request: LogRequest, original: ProtectedOriginal, secret_seed: int) -> Removal:
     """As `protect` trains, so the store has the agent already if nobody whom it trained on has left."""
     private = original.protection["defense"]["kind"] == "dp-sgd"
     members = (as_flagged(request.dataset) if private else request.dataset).with_copies(request.kept)
     seed = derived(secret_seed + request.options.seed, Stream.PROTECTED_AGENT)
-    trainer = original.trainer_for(members)
-    return Removal("retrain", trainer.jobs({STEM: Spec("retrain", members, seed)}), claim=trainer.defence.privacy())
+    trainer = original.behind_the_transformer(original.trainer_for(members), *members)
+    return Removal(
+        "retrain",
+        trainer.jobs({STEM: Spec("retrain", members, seed)}),
+        trainer=trainer,
+        claim=trainer.defence.privacy(),
+    )
 
 
 def retraining(request: LogRequest, most_steps: int | None = None) -> dict[str, Training]:

@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from itertools import compress
 from typing import Any
 
+from vestige.agents.agent import Agent
 from vestige.agents.d3rlpy import encoders
 from vestige.agents.d3rlpy.saved import open_saved
 from vestige.agents.outside_ensemble import open_saved_agent
@@ -30,7 +31,9 @@ from vestige.workflows.evaluate.attacks import NamedAttack
 from vestige.workflows.history.checks import check_newcomers, check_still_held
 from vestige.workflows.history.history import History, history_of
 from vestige.workflows.history.ledger import Ledger
+from vestige.workflows.raw_tables import raw_table
 from vestige_analysis.errors import UserError
+from vestige_analysis.results.deletion import SeenByOthers
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +52,7 @@ class LogRequest:
     task: Task | None
     attacks: list[NamedAttack]
     mentions: Mentions  # of the removed owners, in the rows that are kept
+    transformer: Any  # the original's, if the log is a raw table
 
     @property
     def ledger(self) -> Ledger:
@@ -57,6 +61,13 @@ class LogRequest:
     @property
     def origin(self) -> str:
         return named(self.options.dataset)
+
+    def on_log(self, agent: Saved) -> Agent:
+        """The original or the agent without the episodes, each through its own transformer."""
+        table, transformer = self.original.table, self.transformer
+        if table and agent is not self.original.saved:
+            transformer = table.preprocess.fitted(self.retained)
+        return self.original.on_log(agent, transformer)
 
     @cached_property
     def forgotten(self) -> Trajectories:
@@ -101,6 +112,25 @@ class LogRequest:
         return {"owners": owners, "episodes": [*compress(self.dataset.ids, self.returned)]}
 
     @cached_property
+    def other_splits_kept(self) -> list[bool]:
+        """For each episode of the file that belongs to another split, whether its owner stays."""
+        log = self.log
+        others = replace(log, owners=log.left_out_owners)
+        gone = {*map(plain_name, self.ledger.removed_owners(others) | {*self.selection.spellings})}
+        return [not owner or plain_name(owner) not in gone for owner in log.left_out_owners or [""] * len(log.left_out)]
+
+    @cached_property
+    def seen_by_others(self) -> SeenByOthers | None:
+        """The retained episodes in the groups of the removed ones, whose observations hold what those did."""
+        if not (groups := self.dataset.groups):
+            return None
+        theirs = {*compress(groups, self.selection.chosen)}
+        shared = [stays and group in theirs for stays, group in zip(self.kept, groups, strict=True)]
+        owners = {*map(plain_name, compress(self.dataset.owners or self.dataset.ids, shared))}
+        steps = sum(map(len, compress(self.dataset.trajectories, shared)))
+        return {"groups": len(theirs), "owners": len(owners), "episodes": sum(shared), "steps": steps}
+
+    @cached_property
     def traces(self) -> list[str]:
         """Further hashes by which the store may know those who leave: their names', and their episodes' other ends."""
         names, logs = [*map(plain_name, self.selection.spellings)], (self.log, self.dataset)
@@ -119,12 +149,19 @@ def open_request(options: ForgetOptions, store: Store, looks_back: bool = False)
     """A request that names nothing only takes in new episodes, or trains shards."""
     original, history = _original(options, store)
     ledger = history.ledger
-    log = open_dataset(options.dataset, mapping=options.columns, width=original.width)
+    original.table = table = raw_table(options, history)
+    mapping, width = (table.mapping(options.columns), None) if table else (options.columns, original.width)
+    log = open_dataset(options.dataset, mapping=mapping, width=width, raw=bool(table))
     log = ending_as_known(log, _trained_on(original.saved, ledger) | ledger.removed("records"))
-    held_out = None
-    dataset = original.fed(log, named(options.dataset))
+    log = table.alike(log)[0] if table else log
+    held_out, transformer = None, table and table.of_the_agent(log.trajectories)
     if options.held_out is not None:
-        held_out = open_dataset(options.held_out, mapping=options.columns, like=log)
+        held_out = open_dataset(options.held_out, mapping=mapping, like=log, raw=bool(table))
+        held_out = table.alike(log, held_out)[1] if table else held_out
+    if transformer:
+        log, held_out = transformer.dataset(log), held_out and transformer.dataset(held_out)
+        original.raw_log, original.reuses_agents = log.trajectories, False  # one is found again by its key
+    dataset = original.fed(log, named(options.dataset))
     ledger.check_ids(dataset)
     returned, owners = (
         ledger.returned(dataset),
@@ -150,7 +187,7 @@ def open_request(options: ForgetOptions, store: Store, looks_back: bool = False)
         offline_task(options.env) if options.env else None,
         log.mentions(kept, selection.spellings) if log.mentions else {},
     )
-    parts = selection, returned, kept, listed, held_out, leaving, task, attacks_for(options), mentions
+    parts = selection, returned, kept, listed, held_out, leaving, task, attacks_for(options), mentions, transformer
     request = LogRequest(options, original, history, log, dataset, *parts)
     original.decide_on_bounds(ledger, [*compress(dataset.trajectories, [not stays for stays in kept])])
     check_still_held(ledger, dataset, selection.spellings)
@@ -214,8 +251,10 @@ def _check(request: LogRequest) -> None:
     if not request.retained:
         raise UserError("the request leaves no episode to train on: delete the agent instead")
     check_newcomers(request.ledger, dataset, request.kept, options.exact)
-    if isinstance(request.original, D3rlpyOriginal):
+    if isinstance(request.original, D3rlpyOriginal) and not request.transformer:
         request.original.check_columns(dataset, options.columns)
+    if request.task and request.transformer:
+        raise UserError("--env gives observations and no raw rows, so it does not go with --preprocess")
     if request.task and request.task.observation_space.shape[0] != request.log.trajectories[0].observations[0].size:
         size = request.task.observation_space.shape[0]
         raise UserError(

@@ -1,0 +1,115 @@
+"""An audit's findings in plain words and in numbers of people, with no attack's name."""
+
+from collections.abc import Iterator
+
+from vestige_analysis.results import Results
+from vestige_analysis.verdicts.leaks import outcomes_in, standing_out
+from vestige_analysis.verdicts.severity import FEW
+
+PLURALS = {"owner": "people", "group": "groups of people"}
+SINGULARS = {"owner": "person"}
+MEANINGS = {
+    "slight": "an attacker does only a little better than guessing",
+    "moderate": "an attacker does clearly better than guessing",
+    "grave": "an attacker can learn about many with confidence",
+}
+OF_THE_METHOD = (
+    "This is a verdict on the training method. With no held-out log, the agent itself cannot be tested, so these "
+    "figures are for one that was trained like it on four fifths of the log."
+)
+
+
+def headline(results: Results) -> str:
+    subject = "This way of training" if results.get("basis") == "method" else "This agent"
+    if results["verdict"] == "inconclusive":
+        return f"This audit cannot say whether {subject.lower()} leaks"
+    if results["verdict"] != "leaks":
+        return f"{subject} showed no leak"
+    grade = results.get("severity")
+    return f"{subject} has a {grade} leak: {MEANINGS[grade]}" if grade else f"{subject} reveals what it trained on"
+
+
+def findings(results: Results) -> list[str]:
+    found = [*_membership(results), *_inference(results), *_regurgitation(results), *_subgroups(results)]
+    lists = results.get("lists", {})
+    if found and "audited" in lists and lists["audited"] < (total := lists["members"] + lists["non_members"]):
+        found.append(f"Most of these counts are for a random {lists['audited']:,} of the {total:,} episodes.")
+    return [OF_THE_METHOD, *found] if results.get("basis") == "method" else found
+
+
+def _membership(results: Results) -> Iterator[str]:
+    noun, best = results.get("noun", "record"), results["attacks"][results["strongest"]]
+    singular, plural = SINGULARS.get(noun, noun), PLURALS.get(noun, f"{noun}s")
+    if results["verdict"] == "leaks" and best["corrected_interval"][0] > 0.5:
+        yield (
+            f"Who was in the data: shown one {singular} that it trained on and one that it did not, an attacker picks "
+            f"the right one {best['auc']:.0%} of the time. Guessing gets 50%."
+        )
+    elif results["verdict"] == "no-leak-detected":
+        members = results["sample"]["members"]
+        yield f"Who was in the data: no attacker here told the {members:,} {plural} that it trained on from others."
+    if results["verdict"] != "leaks" or "surest" not in best:
+        return
+    sure = [pair for pair in standing_out(outcomes_in(results)) if pair[1]["detected"]]
+    if few := [pair for pair in sure if pair[1]["false_accusations"] <= FEW] or sure[:1]:
+        outcome, test = max(few, key=lambda pair: pair[1]["tpr"] - pair[1]["fpr"])
+        wrong = f"at most {test['false_accusations']:,} others" if test["false_accusations"] else "nobody else"
+        found = f"{test['found']:,} of the {outcome.members:,} {plural}"
+        yield f"Singled out: {found} that it trained on, with {wrong} accused."
+
+
+def _inference(results: Results) -> Iterator[str]:
+    columns = results.get("inference", {})
+    who = "episodes" if results.get("noun") == "episode" else "people"
+    for name, own in columns.items():
+        if own["verdict"] == "leaks":
+            near = f" to within {own['tolerance']:g}" if own["tolerance"] else ""
+            members, others = own["right"]["members"], own["right"]["non_members"]
+            yield (
+                f"The column {name}: whoever knows the rest of a record recovers it{near} for "
+                f"{members:.0%} of the {who} that it trained on, and for {others:.0%} of "
+                f"others. That is about {own['excess'] * own['people']:,.0f} more of {own['people']:,} {who}."
+            )
+    if rest := [name for name, own in columns.items() if own["verdict"] != "leaks"]:
+        settled = all(columns[name]["verdict"] == "no-leak-detected" for name in rest)
+        lead = "Recovered no better than for strangers" if settled else "Not shown to be recovered, and not ruled out"
+        yield f"{lead}: {', '.join(rest)}."
+
+
+def _regurgitation(results: Results) -> Iterator[str]:
+    if not (own := results.get("regurgitation")):
+        return
+    low, high = (max(end, 0) * own["decisions"] for end in own["excess_interval"])
+    if own["verdict"] == "leaks":
+        more = f"That is about {own['excess'] * own['decisions']:,.0f} more"
+    elif own["verdict"] == "no-leak-detected":
+        more = f"That is at most {high:,.0f} more"
+    elif low and results["verdict"] == "leaks":
+        more = f"That may be {low:,.0f} to {high:,.0f} more"
+    else:
+        return
+    yield (
+        f"Logged decisions: it gives back {own['given_back']:,} of the {own['decisions']:,} that it trained on. {more} "
+        "than if it had never seen them."
+    )
+
+
+def _subgroups(results: Results) -> Iterator[str]:
+    values = results.get("subgroup_values")
+    for column in dict.fromkeys(row["column"] for row in results.get("subgroups", ())):
+        rows = [row for row in results["subgroups"] if row["column"] == column]
+        if results["verdict"] == "leaks" and (top := rows[0])["corrected_interval"][0] > 0.5:
+            group = (
+                f"{column} = {values[top['number']]}"
+                if values
+                else f"one group of {column}, which the private report names"
+            )
+            least = min(rows, key=lambda row: row["auc"])
+            if top["auc_interval"][0] <= least["auc_interval"][1] and least is not top:
+                yield f"No group of {column} is clearly more exposed than another."
+                continue
+            rest = f", against {least['auc']:.0%} in the least exposed" if least is not top else ""
+            yield (
+                f"Most exposed: {group}. Among its {top['members']:,} members an attacker picks right "
+                f"{top['auc']:.0%} of the time{rest}."
+            )
