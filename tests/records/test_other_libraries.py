@@ -158,13 +158,13 @@ def test_a_list_beside_a_dataset_names_its_owners():
             open_dataset(file)
 
 
-def test_owners_from_a_list_go_on_with_the_retained_dataset(cluster):
+def test_owners_from_a_list_go_on_with_the_retained_table(cluster):
     robot([4, 3, 5, 6])
     Path("robot.owners.csv").write_text("episode,owner\n0-1,Ann\n2,Kim\n3,Lee")
     (agent := d3rlpy.algos.BCConfig().create()).create_impl((6,), 1)
     agent.save("agent.d3")
     vestige.forget("agent.d3", dataset="robot", owners="Ann", train_steps=2, out="first", quiet=True)
-    retained = open_dataset("first/private/retained")
+    retained = open_dataset("first/private/retained.parquet")
     assert (retained.ids, retained.owners) == (["2", "3"], ["Kim", "Lee"])
 
 

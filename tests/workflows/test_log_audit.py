@@ -218,7 +218,8 @@ def test_a_large_log_is_sampled_by_owner_and_says_so(monkeypatch):
 @pytest.mark.parametrize(
     ("options", "said"),
     [
-        ({"held_out": None}, "either --held-out"),
+        ({"held_out": None}, "--shadows cannot be 0"),
+        ({"members": "members.txt"}, "either --held-out"),
         ({"env": "CartPole-v1"}, "either the environment"),
         ({"rollouts": 3}, "--rollouts goes with --env"),
         ({"attacks": ["pan"], "shadows": 2}, "a log's returns are not the agent's"),
@@ -243,7 +244,7 @@ def test_references_come_from_the_config_or_are_clones_or_the_users_and_are_reus
     example = (torch.zeros(1, len(SEEN)),)
     torch.onnx.export(_Greedy(agent), example, "agent.onnx", dynamo=False)
     exported = audit("agent.onnx", shadows=2, train_steps=200)
-    assert (exported["verdict"], exported["references"]["kind"]) == ("leaks", "clones")
+    assert (exported["verdict"], exported["references"]["kind"]) == ("leaks", "layers")
     for name in "cross-fitted-policy", "cross-fitted-behaviour":
         assert exported["attacks"][name]["auc"] == pytest.approx(own["attacks"][name]["auc"], abs=0.005)
     assert vestige.compare(["first", "out"], out="both")["kind"] == "comparison"

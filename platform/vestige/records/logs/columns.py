@@ -161,7 +161,7 @@ def _notes(headers: list[str], columns: Columns, mapping: Columns) -> list[str]:
 
 
 def _suggestion(headers: list[str], known: Columns) -> str:
-    guess = {role: list(known[role]) for role in ROLES}
+    guess = {role: list(known.get(role, ())) for role in ROLES}
     free = [header for header in headers if header and not any(header in names for names in known.values())]
     for role, words in HINTS.items():
         hinted = [name for name in free if re.search(f"(?:^|_)(?:{words})(?:_|$)", column_name(name))]

@@ -23,8 +23,8 @@ EPISODE = "episode_index"
 
 
 def able_to_write(dataset: Dataset, folder: Path) -> Dataset:
-    """Unless other columns than LeRobot's own say what an episode is. It is then written as one table."""
-    if dataset.columns["episode"] != [EPISODE]:
+    """Unless it lacks LeRobot's list of episodes, or other columns say what one is. It is then written as one table."""
+    if dataset.columns["episode"] != [EPISODE] or not any(folder.glob("meta/episodes*")):
         return dataset
     return replace(
         dataset, write_part=partial(_write_part, folder, [*map(int, dataset.ids)]), suffix="", renumbers=True
