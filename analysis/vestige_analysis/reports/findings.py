@@ -6,6 +6,7 @@ from vestige_analysis.results import Results
 from vestige_analysis.verdicts.leaks import outcomes_in, standing_out
 from vestige_analysis.verdicts.severity import FEW
 
+MOST_COLUMNS = 3  # that get a line of their own
 PLURALS = {"owner": "people", "group": "groups of people"}
 SINGULARS = {"owner": "person"}
 MEANINGS = {
@@ -61,15 +62,20 @@ def _membership(results: Results) -> Iterator[str]:
 def _inference(results: Results) -> Iterator[str]:
     columns = results.get("inference", {})
     who = "episodes" if results.get("noun") == "episode" else "people"
-    for name, own in columns.items():
-        if own["verdict"] == "leaks":
-            near = f" to within {own['tolerance']:g}" if own["tolerance"] else ""
-            members, others = own["right"]["members"], own["right"]["non_members"]
-            yield (
-                f"The column {name}: whoever knows the rest of a record recovers it{near} for "
-                f"{members:.0%} of the {who} that it trained on, and for {others:.0%} of "
-                f"others. That is about {own['excess'] * own['people']:,.0f} more of {own['people']:,} {who}."
-            )
+    leaking = sorted(
+        (name for name in columns if columns[name]["verdict"] == "leaks"), key=lambda name: -columns[name]["excess"]
+    )
+    for name in leaking[:MOST_COLUMNS]:
+        own = columns[name]
+        near = f" to within {own['tolerance']:g}" if own["tolerance"] else ""
+        members, others = own["right"]["members"], own["right"]["non_members"]
+        yield (
+            f"The column {name}: whoever knows the rest of a record recovers it{near} for {members:.0%} of the {who} "
+            f"that it trained on, and for {others:.0%} of others. That is about {own['excess'] * own['people']:,.0f} "
+            f"more of {own['people']:,} {who}."
+        )
+    if leaking[MOST_COLUMNS:]:
+        yield f"Also recovered better than for strangers: {', '.join(leaking[MOST_COLUMNS:])}."
     if rest := [name for name, own in columns.items() if own["verdict"] != "leaks"]:
         settled = all(columns[name]["verdict"] == "no-leak-detected" for name in rest)
         lead = "Recovered no better than for strangers" if settled else "Not shown to be recovered, and not ruled out"

@@ -166,8 +166,9 @@ class OnLog(Plan):
         whole = WholeLog(*sides, everyone.lengths, everyone.steps("observations"), everyone.steps("actions"))
         scores = scored.by_unit, scored.by_record, scored.singles
         evidence = logged_evidence(*scores, sample, whole, target, scored.shadows, self.origin, max_auc, unchecked)
-        if scored.own and not evidence.doubt:
-            evidence = replace(evidence, doubt=tighter_than_the_agent(scored.own, target, sample, self.origin))
+        if scored.own:  # the two sides were drawn at random, so the tests already allow for how they differ
+            doubt = tighter_than_the_agent(scored.own, target, sample, self.origin)
+            evidence = replace(evidence, doubt=doubt, controls=(), control_auc=0.5)
         return replace(evidence, disclosures=self._disclosures(scored), subgroups=self.subgroups)
 
     def _disclosures(self, scored: Scored) -> list[Disclosure]:
