@@ -12,7 +12,8 @@ import yaml
 import vestige
 import vestige_analysis
 from manual import DOCS
-from vestige.agents.ppo.recipes import Recipe, recipe_defaults
+from vestige.agents.ppo.base_recipes import recipe_defaults
+from vestige.agents.ppo.recipes import Recipe
 from vestige.cli import app
 from vestige.runtime.parts import HOOKS
 from vestige.runtime.settings import Section, Study, presets

@@ -1,45 +1,50 @@
 # The command behind each file in results/. Those of benchmarks/ stand in docs/results.md.
 
-# CriticAttack's Tables 1 and 2
+# CriticAttack's Table 1, in the setting of its authors' code and in the one that it states
+code-MultiRoom-gae: vestige run paper-code --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.estimator=gae
+code-DoorKey-gae: vestige run paper-code --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=gae
+code-LavaCrossing-gae: vestige run paper-code --set task=MiniGrid-LavaCrossingS9N1-v0 --set recipe.estimator=gae
+code-FourRooms-gae: vestige run paper-code --set task=vestige/FourRooms-S13-v0 --set recipe.estimator=gae
+code-MultiRoom-n-step: vestige run paper-code --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.estimator=n-step
+code-DoorKey-n-step: vestige run paper-code --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=n-step
+code-LavaCrossing-n-step: vestige run paper-code --set task=MiniGrid-LavaCrossingS9N1-v0 --set recipe.estimator=n-step
+code-FourRooms-n-step: vestige run paper-code --set task=vestige/FourRooms-S13-v0 --set recipe.estimator=n-step
+code-MultiRoom-td: vestige run paper-code --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.estimator=td
+code-DoorKey-td: vestige run paper-code --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=td
+code-LavaCrossing-td: vestige run paper-code --set task=MiniGrid-LavaCrossingS9N1-v0 --set recipe.estimator=td
+code-FourRooms-td: vestige run paper-code --set task=vestige/FourRooms-S13-v0 --set recipe.estimator=td
+code-FourRooms-19: vestige run paper-code --set task=MiniGrid-FourRooms-v0 --set step_limit=3000 --set recipe.base=default --set recipe.min_frames=1228800 --set recipe.max_frames=1228800 --set recipe.target_return=0.97
+stated-MultiRoom-gae: vestige run paper-attack --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.estimator=gae --set recipe.target_return=0.955 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-DoorKey-gae: vestige run paper-attack --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=gae --set recipe.target_return=0.859 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-LavaCrossing-gae: vestige run paper-attack --set task=MiniGrid-LavaCrossingS9N2-v0 --set recipe.estimator=gae --set recipe.target_return=0.85 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-FourRooms-gae: vestige run paper-attack --set task=vestige/FourRooms-S13-v0 --set recipe.estimator=gae --set recipe.target_return=0.97 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-MultiRoom-n-step: vestige run paper-attack --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.estimator=n-step --set recipe.target_return=0.955 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-DoorKey-n-step: vestige run paper-attack --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=n-step --set recipe.target_return=0.859 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-LavaCrossing-n-step: vestige run paper-attack --set task=MiniGrid-LavaCrossingS9N2-v0 --set recipe.estimator=n-step --set recipe.target_return=0.85 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-FourRooms-n-step: vestige run paper-attack --set task=vestige/FourRooms-S13-v0 --set recipe.estimator=n-step --set recipe.target_return=0.97 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-MultiRoom-td: vestige run paper-attack --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.estimator=td --set recipe.target_return=0.955 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-DoorKey-td: vestige run paper-attack --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=td --set recipe.target_return=0.859 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-LavaCrossing-td: vestige run paper-attack --set task=MiniGrid-LavaCrossingS9N2-v0 --set recipe.estimator=td --set recipe.target_return=0.85 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-FourRooms-td: vestige run paper-attack --set task=vestige/FourRooms-S13-v0 --set recipe.estimator=td --set recipe.target_return=0.97 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+
+# Its Table 2
 attack-benchmark-MultiRoom-N2-S4: vestige run attack-benchmark --set task=MiniGrid-MultiRoom-N2-S4-v0
 attack-benchmark-DoorKey-8x8: vestige run attack-benchmark --set task=MiniGrid-DoorKey-8x8-v0
 attack-benchmark-LavaCrossingS9N2: vestige run attack-benchmark --set task=MiniGrid-LavaCrossingS9N2-v0
 attack-benchmark-FourRooms: vestige run attack-benchmark --set task=MiniGrid-FourRooms-v0
-attack-td-MultiRoom-N2-S4: vestige run attack-benchmark --set task=MiniGrid-MultiRoom-N2-S4-v0 --set recipe.estimator=td --set shadows=8 --set recipe.max_frames=2000000 --set recipe.attempts=2
-attack-td-DoorKey-8x8: vestige run attack-benchmark --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=td --set shadows=8 --set recipe.max_frames=2000000 --set recipe.attempts=2
-attack-td-LavaCrossingS9N2: vestige run attack-benchmark --set task=MiniGrid-LavaCrossingS9N2-v0 --set recipe.estimator=td --set shadows=8 --set recipe.max_frames=2000000 --set recipe.attempts=2
-attack-td-FourRooms: vestige run attack-benchmark --set task=MiniGrid-FourRooms-v0 --set recipe.estimator=td --set shadows=8 --set recipe.max_frames=2000000 --set recipe.attempts=2
-attack-td-tuned-MultiRoom-N2-S4: vestige run attack-benchmark --set task=MiniGrid-MultiRoom-N2-S4-v0 --set recipe.estimator=td --set targets=3 --set shadows=4 --set recipe.max_frames=2000000 --set recipe.attempts=1 --set recipe.minibatch=512 --set recipe.epochs=2 --set recipe.learning_rate=0.001 --set recipe.value_weight=8 --set recipe.value_clip=null --set recipe.clip=0.1
-attack-td-tuned-LavaCrossingS9N2: vestige run attack-benchmark --set task=MiniGrid-LavaCrossingS9N2-v0 --set recipe.estimator=td --set targets=3 --set shadows=4 --set recipe.max_frames=2000000 --set recipe.attempts=1 --set recipe.minibatch=512 --set recipe.epochs=2 --set recipe.learning_rate=0.001 --set recipe.value_weight=8 --set recipe.value_clip=null --set recipe.clip=0.1
-attack-td-tuned-DoorKey-8x8: vestige run attack-benchmark --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=td --set targets=3 --set shadows=4 --set recipe.max_frames=2000000 --set recipe.attempts=1 --set recipe.minibatch=512 --set recipe.epochs=2 --set recipe.learning_rate=0.001 --set recipe.value_weight=8 --set recipe.value_clip=null --set recipe.clip=0.1
-attack-td-tuned-FourRooms: vestige run attack-benchmark --set task=MiniGrid-FourRooms-v0 --set recipe.estimator=td --set targets=3 --set shadows=4 --set recipe.max_frames=2000000 --set recipe.attempts=1 --set recipe.minibatch=512 --set recipe.epochs=2 --set recipe.learning_rate=0.001 --set recipe.value_weight=8 --set recipe.value_clip=null --set recipe.clip=0.1
-attack-n-step-MultiRoom-N2-S4: vestige run attack-benchmark --set task=MiniGrid-MultiRoom-N2-S4-v0 --set recipe.estimator=n-step --set shadows=8 --set recipe.max_frames=2000000 --set recipe.attempts=2
-attack-n-step-DoorKey-8x8: vestige run attack-benchmark --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=n-step --set shadows=8 --set recipe.max_frames=2000000 --set recipe.attempts=2
-attack-n-step-LavaCrossingS9N2: vestige run attack-benchmark --set task=MiniGrid-LavaCrossingS9N2-v0 --set recipe.estimator=n-step --set shadows=8 --set recipe.max_frames=2000000 --set recipe.attempts=2
-attack-n-step-FourRooms: vestige run attack-benchmark --set task=MiniGrid-FourRooms-v0 --set recipe.estimator=n-step --set shadows=8 --set recipe.max_frames=2000000 --set recipe.attempts=2
-paper-attack-MultiRoom-N2-S4: vestige run paper-attack --set task=MiniGrid-MultiRoom-N2-S4-v0 --set recipe.max_frames=2000000 --set recipe.attempts=1
-paper-attack-DoorKey-8x8: vestige run paper-attack --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.max_frames=2000000 --set recipe.attempts=1
-paper-attack-LavaCrossingS9N2: vestige run paper-attack --set task=MiniGrid-LavaCrossingS9N2-v0 --set recipe.max_frames=2000000 --set recipe.attempts=1
-paper-attack-FourRooms: vestige run paper-attack --set task=MiniGrid-FourRooms-v0 --set recipe.max_frames=2000000 --set recipe.attempts=1
 
-# Its Tables 3 and 4
-critic-noise: vestige run defense-benchmark
-critic-noise-MultiRoom-N2-S4: vestige run defense-benchmark --set task=MiniGrid-MultiRoom-N2-S4-v0
-critic-noise-DoorKey-8x8: vestige run defense-benchmark --set task=MiniGrid-DoorKey-8x8-v0
-critic-noise-FourRooms: vestige run defense-benchmark --set task=MiniGrid-FourRooms-v0
-critic-noise-td: vestige run defense-benchmark --set task=MiniGrid-MultiRoom-N2-S4-v0 --set recipe.estimator=td --set recipe.max_frames=983040
-critic-noise-n-step: vestige run defense-benchmark --set recipe.estimator=n-step --set recipe.max_frames=1966080
-dp-lsl-10: vestige run defense-benchmark --set defense.kind=dp-lsl --set defense.repeatable=true --set defense.epsilon=10
-dp-lsl: vestige run defense-benchmark --set defense.kind=dp-lsl --set defense.repeatable=true
-dp-lsl-0.1: vestige run defense-benchmark --set defense.kind=dp-lsl --set defense.repeatable=true --set defense.epsilon=0.1
-
-# Its Figures 3, 6 and 8
-sweep-noise: vestige sweep sweep-noise --set targets=5 --set shadows=8 --set sweep.repetitions=1 --set sweep.confirmations=1
-sweep-dp-sigma: vestige sweep sweep-dp-sigma --set targets=3 --set shadows=4 --set sweep.repetitions=1 --set sweep.confirmations=0
-sweep-dp-clip: vestige sweep sweep-dp-clip --set targets=3 --set shadows=4 --set sweep.repetitions=1
-sweep-maps: vestige sweep sweep-maps --set targets=5 --set shadows=8 --set sweep.repetitions=1
+# Its Tables 3 and 4, and its Figures 3 and 6
+code-table-4: vestige sweep paper-code --set defense.kind=critic-noise --set targets=5 --set 'sweep.space.task=[vestige/MultiRoom-N2-S10-v0, MiniGrid-DoorKey-8x8-v0, MiniGrid-LavaCrossingS9N1-v0, vestige/FourRooms-S13-v0]' --set 'sweep.space.recipe.estimator=[gae, n-step, td]'
+code-sweep-r: vestige sweep paper-code --set defense.kind=critic-noise --set recipe.bounded_critic=true --set recipe.attempts=1 --set 'sweep.space.defense.r=[0, 0.1, 0.2, 0.3, 0.5, 0.7]'
+code-sweep-sigma: vestige sweep paper-code --set defense.kind=dp-sgd --set 'sweep.space.defense.sigma=[0, 0.2, 1, 5, 20]'
+code-sweep-epsilon: vestige sweep paper-code --set defense.kind=dp-lsl --set defense.repeatable=true --set 'sweep.space.defense.epsilon=[10, 1, 0.1]'
+code-sweep-maps: vestige sweep paper-code --set records.non_members=100 --set rollouts=25 --set targets=5 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set 'sweep.space.records.members=[5, 10, 20, 40, 100]'
+stated-sweep-r: vestige sweep paper-attack --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.target_return=0.955 --set recipe.min_frames=614400 --set recipe.max_frames=614400 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated --set defense.kind=critic-noise --set recipe.bounded_critic=true --set 'sweep.space.defense.r=[0, 0.3, 0.7]'
+stated-sweep-sigma: vestige sweep paper-attack --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.target_return=0.955 --set recipe.min_frames=614400 --set recipe.max_frames=614400 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated --set defense.kind=dp-sgd --set 'sweep.space.defense.sigma=[0.2, 5]'
+stated-sweep-epsilon: vestige sweep paper-attack --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.target_return=0.955 --set recipe.min_frames=614400 --set recipe.max_frames=614400 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated --set defense.kind=dp-lsl --set defense.repeatable=true --set 'sweep.space.defense.epsilon=[10, 1, 0.1]'
 
 # Other defences
+dp-lsl: vestige run defense-benchmark --set defense.kind=dp-lsl --set defense.repeatable=true
 dp-transition: vestige run defense-benchmark --set defense.kind=dp-sgd
 distill: vestige run defense-benchmark --set defense.kind=distill --set targets=20 --set rollouts=10
 more-maps: vestige run defense-benchmark --set defense.kind=none --set records.members=120 --set records.non_members=120 --set rollouts=10 --set recipe.min_frames=983040 --set recipe.max_frames=983040 --set recipe.attempts=1

@@ -7,7 +7,7 @@ from vestige_analysis.attacks import calibrated, logistic, pan, rmia, voting
 from vestige_analysis.attacks.declaration import Attack
 
 # Raise one when a change makes an attack give other scores for the same signals.
-ATTACKS_VERSION, LOG_ATTACKS_VERSION = 1, 2
+ATTACKS_VERSION, LOG_ATTACKS_VERSION = 2, 3
 ATTACKS: dict[str, Attack] = {
     "white-box": calibrated.white_box,
     "chosen-queries": calibrated.chosen_queries,

@@ -16,7 +16,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from vestige_analysis.attacks.declaration import attack
 from vestige_analysis.signals import Features, Scores, Shadow, Signals
 
-STEPS = 48
+CRITIC_STEPS, POLICY_STEPS = 64, 48
 MAX_EXAMPLES = 20_000
 EPOCHS = 30
 
@@ -24,26 +24,36 @@ EPOCHS = 30
 @attack(needs="values")
 def critic_dnn(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: Generator) -> Scores:
     """CriticAttack: a network votes on each rollout's values and rewards-to-go."""
-    return _vote(lambda signals: np.column_stack([signals.values, signals.rewards_to_go]), shadows, targets, rng)
+    return _vote(critic_rows, shadows, targets, rng)
 
 
 @attack(needs="probabilities")
 def yang(shadows: Sequence[Shadow], targets: Sequence[Signals], rng: Generator) -> Scores:
     """Adapted from Yang et al. (2021): a network votes on each rollout's action distributions."""
-    return _vote(lambda signals: signals.probabilities, shadows, targets, rng)
+    return _vote(policy_rows, shadows, targets, rng)
 
 
-def last_steps(signals: Signals, per_step: np.ndarray) -> np.ndarray:
-    """Each rollout's last steps as one row, zero-padded in front. The padding shows a short rollout's length."""
-    steps = (signals.starts + signals.lengths.ravel())[:, None] + np.arange(-STEPS, 0)
+def critic_rows(signals: Signals) -> np.ndarray:
+    """Each series as it is, and rescaled to run from 0 to 1 within its rollout, as the authors' code has it."""
+    series, inside = last_steps(signals, np.column_stack([signals.values, signals.rewards_to_go]), CRITIC_STEPS)
+    lowest = series.min(1, keepdims=True, where=inside, initial=np.inf)
+    highest = series.max(1, keepdims=True, where=inside, initial=-np.inf)
+    rescaled = inside * (series - lowest) / (highest - lowest + 1e-9)
+    return np.concatenate([series, rescaled], axis=2).reshape(len(series), -1)
+
+
+def policy_rows(signals: Signals) -> np.ndarray:
+    return last_steps(signals, signals.probabilities, POLICY_STEPS)[0].reshape(signals.lengths.size, -1)
+
+
+def last_steps(signals: Signals, per_step: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """(rollouts, count, columns), zero-padded in front, and where it is no padding. That shows a rollout's length."""
+    steps = (signals.starts + signals.lengths.ravel())[:, None] + np.arange(-count, 0)
     inside = steps >= signals.starts[:, None]
-    return (per_step[steps * inside] * inside[..., None]).reshape(len(steps), -1).astype(np.float32)
+    return (per_step[steps * inside] * inside[..., None]).astype(np.float32), inside[..., None]
 
 
-def _vote(per_step: Features, shadows: Sequence[Shadow], targets: Sequence[Signals], rng: Generator) -> Scores:
-    def rows(signals: Signals) -> np.ndarray:
-        return last_steps(signals, per_step(signals))
-
+def _vote(rows: Features, shadows: Sequence[Shadow], targets: Sequence[Signals], rng: Generator) -> Scores:
     examples, labels = [], []
     for shadow in shadows:
         member = np.repeat(shadow.member, shadow.signals.lengths.shape[1])

@@ -22,6 +22,7 @@ from minigrid.core.actions import Actions
 from minigrid.minigrid_env import MiniGridEnv
 from minigrid.wrappers import ImgObsWrapper
 
+from vestige.records.four_rooms import FixedFourRooms
 from vestige.records.observations import joined
 from vestige.records.seed_check import check_seeds
 from vestige.runtime import plugins
@@ -32,6 +33,7 @@ FAMILIES = {
     envs.DoorKeyEnv: "DoorKey",
     envs.CrossingEnv: "LavaCrossing",
     envs.FourRoomsEnv: "FourRooms",
+    FixedFourRooms: "FourRooms",
 }
 WALKING = (Actions.left, Actions.right, Actions.forward)
 USEFUL_ACTIONS: dict[str, tuple[int, ...]] = {"FourRooms": WALKING, "LavaCrossing": WALKING}
@@ -44,6 +46,10 @@ DEFAULT_STEP_LIMIT = 1000  # for a task that registers none: every rollout must 
 if mujoco.get_mju_user_warning() is None:  # MuJoCo would write MUJOCO_LOG.TXT into the current folder
     mujoco.set_mju_user_warning(logging.getLogger("mujoco").info)
 gym.register("vestige/SecretPendulum-v0", "vestige.records.pendulum:SecretPendulum", -600, max_episode_steps=100)
+# Two tasks of the CriticAttack authors' code.
+gym.register("vestige/FourRooms-S13-v0", "vestige.records.four_rooms:FixedFourRooms")
+TWO_LARGE_ROOMS = {"minNumRooms": 2, "maxNumRooms": 2, "maxRoomSize": 10, "max_steps": 2000}
+gym.register("vestige/MultiRoom-N2-S10-v0", "minigrid.envs:MultiRoomEnv", kwargs=TWO_LARGE_ROOMS)
 _unpacked = cache(pickle.loads)  # packed by this run's driver, never read from a file
 
 

@@ -1,4 +1,4 @@
-"""A recipe is all that says how an agent trains: the paper's, or a default that learns the task."""
+"""A recipe is all that says how a PPO agent trains."""
 
 from collections.abc import Mapping
 from itertools import pairwise
@@ -8,7 +8,6 @@ from pydantic import Field, PrivateAttr, field_validator, model_validator
 from pydantic_core import to_jsonable_python
 
 from vestige.agents.advantages import Estimator
-from vestige.records.tasks import Task
 from vestige.runtime.keys import keyed
 from vestige.runtime.plugins import Parameters, Plugin, known_or_own, short_name
 from vestige.runtime.settings import Count, Number, Section, Whole
@@ -29,8 +28,9 @@ KEYED = (
 class Recipe(Section):
     """The defaults declared here are the paper's: rl-starter-files, with value clipping and L2."""
 
-    base: Literal["default", "paper"] = "paper"
-    """The recipe that supplies every key that you leave out. `paper` is the CriticAttack paper's."""
+    base: Literal["default", "paper", "paper-code"] = "paper"
+    """The recipe that supplies every key that you leave out. `paper` is what the CriticAttack paper states, and
+    `paper-code` what its authors' code does."""
 
     network: str = "conv"
     """The layers that the actor and the critic share: `conv` or `one-hot` for MiniGrid, `mlp` for any task, or your own
@@ -63,8 +63,10 @@ class Recipe(Section):
     """The number of passes over each round's frames."""
     minibatch: Count = 256
     """The number of frames in a gradient step."""
+    optimizer: Literal["adam", "rmsprop"] = "adam"
+    """With `rmsprop`, one epoch and a minibatch of a whole round, PPO is A2C."""
     learning_rate: Positive = Field(1e-3, le=1)
-    """Adam's learning rate."""
+    """The optimizer's learning rate."""
     clip: Positive = 0.2
     """PPO's limit on the change in an action's probability ratio."""
     value_clip: Positive | None = 0.2
@@ -133,30 +135,3 @@ class Recipe(Section):
                     "or raise the second"
                 )
         return self
-
-
-# Advantages are not standardised: before the first reward they are noise, and scaled up they wreck the policy.
-GRID: dict[str, Any] = {"network": "one-hot", "actions": "useful", "bounded_critic": True, "l2": 0.0}
-GRID |= {"envs": 128, "frames_per_round": 4096, "minibatch": 1024, "learning_rate": 2e-3, "entropy_weight": 0.003}
-OPAQUE: dict[str, Any] = {"network": "mlp", "width": 64, "gamma": 0.95, "bootstrap_timeouts": True, "l2": 0.0}
-OPAQUE |= {"standardise_advantages": True, "epochs": 10, "value_clip": None, "entropy_weight": 0.0}
-# A little under what a memoryless agent reaches on MultiRoom-N2-S4, DoorKey-8x8, LavaCrossingS9N2 and FourRooms.
-TARGET_RETURNS = {"MultiRoom": 0.75, "DoorKey": 0.9, "LavaCrossing": 0.9, "FourRooms": 0.65}
-
-
-def recipe_defaults(task: Task, base: str) -> dict[str, Any]:
-    """The settings of a base recipe on a task, where they differ from `Recipe`'s own."""
-    values: dict[str, Any] = {"base": base}
-    if not task.family:
-        values["max_frames"] = 1_000_000
-    if task.minigrid:
-        values["target_return"] = TARGET_RETURNS.get(task.family or "", 0.7)
-    else:
-        values["target_return"] = getattr(task.source, "reward_threshold", None)
-    if base == "paper":
-        return values
-    if task.family:
-        return values | GRID
-    if task.shows_cells:
-        return values | GRID | {"actions": "all", "bounded_critic": False, "envs": 16}
-    return values | OPAQUE

@@ -20,6 +20,9 @@ from vestige.training.adam import vector_step
 from vestige.training.ppo.loss import loss_terms, ppo_loss, ppo_loss_grads
 
 Gradients = dict[Tensor, Tensor]
+# RMSprop is Adam without momentum, and without the bias correction, which has died away after so many steps.
+BETAS = {"adam": (0.9, 0.999), "rmsprop": (0.0, 0.99)}
+FIRST_STEP = {"adam": 0.0, "rmsprop": 10_000.0}
 
 
 class PPOLearner(TorchLearner):
@@ -30,7 +33,7 @@ class PPOLearner(TorchLearner):
         self._parameters = self.get_parameters(module)
         self._vector = nn.Parameter(nn.utils.parameters_to_vector(self._parameters).detach())
         nn.utils.vector_to_parameters(self._vector.detach(), self._parameters)
-        self._adam = torch.optim.Adam([self._vector], lr=recipe.learning_rate, fused=True)
+        self._adam = torch.optim.Adam([self._vector], recipe.learning_rate, BETAS[recipe.optimizer], fused=True)
         self.restart_optimizer()
         self.register_optimizer(module_id=module_id, optimizer=self._adam, params=[self._vector])
 
@@ -42,7 +45,7 @@ class PPOLearner(TorchLearner):
 
     def restart_optimizer(self) -> None:
         moments = {name: torch.zeros_like(self._vector) for name in ("exp_avg", "exp_avg_sq")}
-        self._adam.state[self._vector] = {"step": torch.zeros(()), **moments}
+        self._adam.state[self._vector] = {"step": torch.tensor(FIRST_STEP[self.config.recipe.optimizer]), **moments}
 
     def optimised(self) -> dict[str, Tensor]:
         """The weights as one vector, and Adam's state."""

@@ -14,9 +14,10 @@ from torch import Tensor
 
 from vestige.agents.ppo.module import VIEW_INDEX, BothHeads
 from vestige.training.ppo.algorithm import PPO
+from vestige.training.ppo.learner import BETAS
 from vestige.training.ppo.loss import ppo_loss
 
-BETAS, EPS = (0.9, 0.999), 1e-8  # Adam's defaults, which the learner has too
+EPS = 1e-8  # Adam's default, which the learner has too
 
 
 class Stack:
@@ -73,9 +74,10 @@ class Stack:
     def _step(self, gradients: Tensor) -> None:
         """Adam, with a count for each agent, since one may have resumed from a checkpoint."""
         state, count = self._state, self._state["step"].add_(1)[:, None].double()
-        state["exp_avg"].lerp_(gradients, 1 - BETAS[0])
-        state["exp_avg_sq"].lerp_(gradients.square(), 1 - BETAS[1])
-        first, second = ((1 - beta**count).float() for beta in BETAS)
+        betas = BETAS[self._recipe.optimizer]
+        state["exp_avg"].lerp_(gradients, 1 - betas[0])
+        state["exp_avg_sq"].lerp_(gradients.square(), 1 - betas[1])
+        first, second = ((1 - beta**count).float() for beta in betas)
         spreads = (state["exp_avg_sq"] / second).sqrt_().add_(EPS)
         state["weights"] -= self._recipe.learning_rate / first * state["exp_avg"] / spreads
 

@@ -5,7 +5,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from vestige.agents.ppo.recipes import Recipe, recipe_defaults
+from vestige.agents.ppo.base_recipes import recipe_defaults
+from vestige.agents.ppo.recipes import Recipe
 from vestige.defences.settings import DefenceSettings
 from vestige.records.tasks import VIEW, Task, online_task, task_source
 from vestige.runtime.settings import Count, Names, Number, Section, Study, Whole, merged, validated
@@ -93,8 +94,11 @@ def configure(settings: Mapping[str, Any], task: Task | None = None) -> tuple[Co
     written = settings.get("recipe") or {}
     named = validated(Config, {key: value for key, value in settings.items() if key != "recipe"})
     task = task or online_task(task_source(named.task, named.parameters), named.step_limit)
-    base = str(written.get("base", "default")) if isinstance(written, Mapping) else "default"
-    config = validated(Config, merged({"recipe": recipe_defaults(task, base)}, {**settings, "recipe": written}))
+    chosen = written if isinstance(written, Mapping) else {}
+    defaults = recipe_defaults(task, str(chosen.get("base", "default")), str(chosen.get("estimator", "gae")))
+    if "max_frames" in chosen and "min_frames" in defaults:  # a fixed length stays fixed
+        defaults["min_frames"] = chosen["max_frames"]
+    config = validated(Config, merged({"recipe": defaults}, {**settings, "recipe": written}))
     if config.recipe.network in ("conv", "one-hot") and not task.shows_cells:
         raise UserError(f"recipe.network: {config.recipe.network} reads MiniGrid's views; use mlp for {config.task}")
     if config.recipe.network == "conv" and task.observation_space.shape != (VIEW, VIEW, 3):
