@@ -9,5 +9,5 @@ nav:
   - Tutorials: [tutorials/audit.md, tutorials/deletion.md, tutorials/compare.md]
   - Your own agent: [audit.md, people.md, protect.md, forget.md, history.md, agents.md, datasets.md, limits.md]
   - Research: [configuration.md, your-own.md, sweeps.md, unlearning.md, cluster.md]
-  - How it works: [training.md, attacks.md, defences.md, statistics.md, methods.md, results.md, architecture.md]
+  - How it works: [training.md, rllib.md, attacks.md, defences.md, statistics.md, methods.md, results.md, architecture.md]
   - Reference: [glossary.md, reference/commands.md, reference/settings.md, reference/python.md, formats.md]

@@ -1,6 +1,6 @@
 """Vestige measures what a reinforcement-learning agent reveals about its training data, and removes data from it.
 
-The names below are the public interface. Every submodule is internal.
+The names below and those of `vestige.rllib` are the public interface. Every other submodule is internal.
 """
 
 from vestige.api.audits import audit, protect

@@ -8,7 +8,7 @@ from cases import signals_of
 from vestige_analysis import Scores, UserError, attack
 from vestige_analysis.attacks import ATTACKS
 from vestige_analysis.attacks.calibrated import u_lira
-from vestige_analysis.attacks.voting import STEPS, last_steps
+from vestige_analysis.attacks.voting import CRITIC_STEPS, critic_rows
 from vestige_analysis.signals import LEVELS, NEEDS, Shadow, Signals
 from vestige_analysis.stats.intervals import auc, balanced_accuracy
 
@@ -128,10 +128,12 @@ def test_correlations_equal_numpys_and_are_zero_where_undefined(rollouts):
     assert signals.uncorrelated[0].tolist() == undefined
 
 
-def test_a_rollout_becomes_its_last_steps_padded_in_front():
-    short, long = np.array([1.0, 2]), np.arange(STEPS + 5.0)
-    signals = signals_of([[(short,) * 3, (long,) * 3]])
-    assert last_steps(signals, signals.values[:, None]).tolist() == [[0] * (STEPS - 2) + [1, 2], list(long[5:])]
+def test_a_rollout_becomes_its_last_steps_padded_in_front_as_they_are_and_rescaled():
+    short, long = np.array([3.0, 5, 4]), np.arange(CRITIC_STEPS + 5.0)
+    rows = critic_rows(signals_of([[(short, -short, short), (long,) * 3]])).reshape(2, CRITIC_STEPS, 4)
+    assert not rows[0, :-3].any()
+    np.testing.assert_allclose(rows[0, -3:].T, [short, -short, [0, 1, 0.5], [1, 0, 0.5]])
+    np.testing.assert_allclose(rows[1].T[::2], [long[5:], np.linspace(0, 1, CRITIC_STEPS)], atol=1e-6)
 
 
 def test_u_lira_learns_a_mark_of_the_method_that_plain_references_point_away_from():

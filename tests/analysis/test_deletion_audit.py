@@ -6,6 +6,7 @@ from scipy import stats
 
 from vestige_analysis.attacks import ATTACKS, fingerprints
 from vestige_analysis.attacks.calibrated import residual_scores
+from vestige_analysis.attacks.trajauditor_released import released_bound, released_trajauditor
 from vestige_analysis.signals import Shadow, Signals
 from vestige_analysis.stats import intervals
 from vestige_analysis.verdicts.unlearning import Role, Suspect, compare_methods, recovery
@@ -127,17 +128,62 @@ def test_the_distance_and_the_windows_match_the_slow_way():
     first, second = np.random.default_rng(0).normal(size=(2, 300))
     assert fingerprints.wasserstein(first, second) == pytest.approx(stats.wasserstein_distance(first, second))
     slow = [sum(0.9 ** (k - t) * first[k] for k in range(t, min(300, (t // 128 + 1) * 128))) for t in range(300)]
-    np.testing.assert_allclose(fingerprints._summed(first, 0.9), slow)
+    np.testing.assert_allclose(fingerprints.summed(first, 0.9), slow)
 
 
 def test_the_auditors_reject_just_the_trajectory_whose_values_moved():
     rng, lengths = np.random.default_rng(0), np.array([50, 200, 70])
     suspect, *shadows = rng.normal(size=320) + rng.normal(0, 0.01, (9, 2, 320))
     suspect[:, 50:250] += 5
-    assert fingerprints.trajauditor(suspect, np.array(shadows), lengths, 0.99, 1e-4).tolist() == [True, False, True]
+    assert fingerprints.trajauditor(suspect, np.array(shadows), lengths, 0.99, 1e-4).member.tolist() == [
+        True,
+        False,
+        True,
+    ]
     member = np.ones((8, 3), bool)
     shadows[0][:, 50:250], member[0, 1] = suspect[:, 50:250], False  # like the suspect, but never trained on it
-    assert fingerprints.orl_auditor(suspect, np.array(shadows), member, lengths, 0.01).tolist() == [True, False, True]
+    assert fingerprints.orl_auditor(suspect, np.array(shadows), member, lengths, 0.01).member.tolist() == [
+        True,
+        False,
+        True,
+    ]
+
+
+@pytest.mark.parametrize("shadows", [3, 16])
+def test_trajauditor_rejects_an_agent_like_its_shadows_at_its_rate_and_ranks_the_moved_trajectories_last(shadows):
+    rng, lengths = np.random.default_rng(0), np.full(3000, 6)
+    spread = np.repeat(rng.lognormal(size=len(lengths)), 6)  # agents differ more on some trajectories
+    suspect, *tuned = rng.normal(size=lengths.sum()) + spread * rng.normal(0, 0.1, (shadows + 1, 1, lengths.sum()))
+    rejected = 1 - fingerprints.trajauditor(suspect, np.array(tuned), lengths, 0.9, 0.05).member.mean()
+    assert 0.035 < rejected < 0.065 if shadows > 3 else rejected < 0.05
+    suspect[:, :6000] += 0.5 * spread[:6000]
+    scores = fingerprints.trajauditor(suspect, np.array(tuned), lengths, 0.9, 0.05).scores
+    assert (scores[:1000, None] < scores[1000:]).mean() > 0.9
+
+
+def test_the_released_trajauditor_rejects_true_members_and_takes_a_shifted_critic_for_forgetting():
+    assert released_bound(20) == pytest.approx(1.47, abs=0.005)
+    rng, lengths = np.random.default_rng(0), np.full(2000, 100)
+    values = 50 * rng.normal(size=lengths.sum()) + rng.normal(size=(21, lengths.sum()))
+    retained = np.arange(2000) < 1000
+    called = released_trajauditor(values[0], values[0] - 5, values[1:].reshape(5, 4, -1), retained, lengths, 0)
+    assert 0.7 < called[retained].mean() < 0.85 and not called[~retained].any()
+
+
+def test_a_method_that_singles_out_nobody_but_still_knows_their_kind_is_not_cleared():
+    world = World()
+
+    def agent(learned, error_on_the_kind, **more):
+        errors = np.where(world.roles == Role.RETAINED, 0.2, error_on_the_kind) + world.rng.normal(
+            0, 0.01, world.roles.shape
+        )
+        return world.suspect(learned, action_errors=errors, **more)
+
+    suspects = {"none": agent(world.everything, 0.2), "retrain": agent(world.retained, 0.6, saw=world.retained)}
+    suspects |= {"keeps": agent(world.retained, 0.3), "removes": agent(world.retained, 0.59)}
+    found = compare_methods(suspects, world.roles, alike=False)["methods"]
+    assert (found["keeps"]["verdict"], found["removes"]["verdict"]) == ("inconclusive", "not-detectable")
+    assert "keeps 75% of the original's lead" in found["keeps"]["reason"]
 
 
 def test_recovery_is_a_share_of_a_harm_that_was_shown():

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from minari.data_collector import EpisodeBuffer
+from scipy.spatial.distance import cdist
 
 import vestige
 from vestige import UserError
@@ -207,6 +208,17 @@ def test_the_shipped_policies_run_forwards(name, tmp_path, monkeypatch):
     assert np.mean([one.observations[:, speed].mean() for one in played]) > 1  # metres a second
     assert np.mean([len(one) for one in played]) > 200
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_the_second_policy_runs_forwards_through_states_of_its_own(name):
+    first, second = (collect(offline_task(name, 150), range(8), 0.2, 0, second) for second in (False, True))
+    assert np.mean([episode.observations[:, 5 if name.startswith("Hopper") else 8].mean() for episode in second]) > 0.5
+    known, same, other = (
+        np.vstack([episode.observations for episode in part]) for part in (first[:4], first[4:], second)
+    )
+    near, far = (np.median(cdist(states, known, "seuclidean", V=known.var(0)).min(1)) for states in (same, other))
+    assert far > 2 * near
 
 
 def test_minari_reads_a_collection_and_its_environment_repeats_it(tmp_path):

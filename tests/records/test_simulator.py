@@ -16,6 +16,8 @@ from vestige.records.tasks import online_task
 
 TASKS = [
     *FAMILIES,
+    "vestige/MultiRoom-N2-S10-v0",
+    "vestige/FourRooms-S13-v0",
     "MiniGrid-MultiRoom-N6-v0",
     "MiniGrid-DoorKey-5x5-v0",
     "MiniGrid-LavaCrossingS11N5-v0",

@@ -51,9 +51,12 @@ def offline(name):
     return OfflineTrainer(algos.blueprint_of(agent), 6), specs
 
 
-@pytest.mark.parametrize(("name", "base"), [(DOOR_KEY, "default"), (FOUR_ROOMS, "paper"), ("Pendulum-v1", "default")])
-def test_a_stack_of_ppo_agents_learns_what_each_learns_alone(cluster, name, base):
-    trainer, specs = online(name, base=base, epochs=1, max_frames=256, l2=0.01, standardise_advantages=True)
+@pytest.mark.parametrize(
+    ("name", "recipe"),
+    [(DOOR_KEY, {}), (FOUR_ROOMS, {"base": "paper"}), (LAVA, {"optimizer": "rmsprop"}), ("Pendulum-v1", {})],
+)
+def test_a_stack_of_ppo_agents_learns_what_each_learns_alone(cluster, name, recipe):
+    trainer, specs = online(name, **recipe, epochs=1, max_frames=256, l2=0.01, standardise_advantages=True)
     for spec, stacked in zip(specs, together(trainer, specs[:2]), strict=False):
         (*_, alone), (*_, untrained) = (
             trainer.fit(spec),

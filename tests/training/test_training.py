@@ -5,16 +5,21 @@ import pytest
 import torch
 from gymnasium.envs.classic_control import CartPoleEnv
 
-from cases import FAMILIES, MULTI_ROOM, SHORT_ROUNDS, finish, first_training, set_up
+from cases import FAMILIES, MULTI_ROOM, SHORT_ROUNDS, finish, first_training, planned, set_up
 from vestige import UserError
+from vestige.agents.agent import RandomAgent
 from vestige.agents.ppo.agent import PPOAgent
 from vestige.agents.ppo.module import ActorCritic
+from vestige.agents.rollouts import roll_out
 from vestige.probes.played import probe_starts, signals_in
+from vestige.runtime.store import Entry
 from vestige.training.ppo import runner
 from vestige.training.ppo.trainer import PPOTrainer
 from vestige.training.trainer import Spec
+from vestige.workflows.study.competence import incompetent
 from vestige.workflows.study.config import configure
 from vestige.workflows.study.plan import make_plan
+from vestige_analysis.signals import Signals
 
 pytestmark = pytest.mark.usefixtures("cluster")
 
@@ -124,3 +129,34 @@ def test_the_probe_equals_a_plain_loop_over_the_real_environment(name):
     assert signals.lengths.shape == (3, 2)
     np.testing.assert_allclose(signals.values, values, atol=1e-5)
     np.testing.assert_allclose(signals.rewards_to_go, returns, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("task", "estimator", "network", "optimizer"),
+    [
+        ("vestige/MultiRoom-N2-S10-v0", "td", "conv", "rmsprop"),
+        ("vestige/FourRooms-S13-v0", "n-step", "conv", "adam"),
+        ("MiniGrid-DoorKey-8x8-v0", "gae", "one-hot", "adam"),
+    ],
+)
+def test_the_authors_setting_has_a_fixed_length_that_follows_max_frames(task, estimator, network, optimizer):
+    for more in {}, {"max_frames": 8192}, {"max_frames": 10**7}:
+        config, opened = configure({"task": task, "recipe": {"base": "paper-code", "estimator": estimator} | more})
+        recipe = config.recipe
+        assert opened.family and (recipe.network, recipe.optimizer, recipe.l2) == (network, optimizer, 0)
+        assert recipe.min_frames == recipe.max_frames == more.get("max_frames", recipe.max_frames)
+
+
+def test_the_authors_setting_is_only_for_their_tasks():
+    with pytest.raises(UserError, match="is for MultiRoom, DoorKey"):
+        configure({"task": "CartPole-v1", "recipe": {"base": "paper-code"}})
+
+
+def test_an_agent_that_does_no_better_than_a_random_walk_under_a_long_step_limit_is_not_competent():
+    plan = planned(
+        {"task": "vestige/FourRooms-S13-v0", "step_limit": 10_000, "shadows": 1, "recipe": {"base": "paper-code"}}
+    )
+    walk = roll_out(RandomAgent(plan.task.action_space, 1), plan.pool, 2, np.random.default_rng(0))["returns"]
+    agents = dict.fromkeys(["target", "shadow"], Entry({"curve": np.ones((1, 2))}, {"learned": False}))
+    assert walk.mean() > plan.config.recipe.target_return / 2
+    assert incompetent(plan, agents, [Signals(returns=walk), Signals(returns=0 * walk + 0.95)]) == ["target"]

@@ -1,4 +1,5 @@
 import functools
+import itertools
 import pkgutil
 from dataclasses import replace
 from unittest import mock
@@ -6,6 +7,8 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from offline_cases import WITH_CRITIC, logged, request_for, trained, weights
 from vestige.agents.d3rlpy import algos
@@ -14,7 +17,7 @@ from vestige.agents.formats import d3
 from vestige.probes.logged import probe_log
 from vestige.records.logs.dataset import Dataset
 from vestige.records.trajectories import Trajectories
-from vestige.unlearning import CONTROLS, METHODS
+from vestige.unlearning import CONTROLS, METHODS, kurmanji_scrub
 from vestige.unlearning.relearn import relearn
 
 SETTINGS = {"forgetting_steps": 8, "strength": 1.0, "anchor": 1.0, "shrink": 0.7, "noise": 0.5}
@@ -198,3 +201,28 @@ def test_the_baselines_move_the_policy_on_the_forgotten_states_by_their_weight(n
     off, on = (applied(name, algorithm, 30, forgetting_steps=30, **{setting: weight}) for weight in (0, 30))
     before, off, on = (signal(agent, "action-fit", forgotten) for agent in (algos.unpack(entry), off, on))
     assert on.mean() < off.mean() if name == "neggrad+" else abs(on - before).mean() > abs(off - before).mean()
+
+
+@given(st.integers(1, 500), st.floats(0, 1), st.integers(1, 300), st.integers(1, 300))
+def test_scrubs_passes_fill_the_budget_and_end_by_minimising(steps, share, forgotten, retained):
+    *rounds, last = kurmanji_scrub.passes(steps, alternating := round(share * steps), forgotten, retained)
+    assert sum(map(sum, [*rounds, last])) == steps and last[0] == 0 <= last[1]
+    assert all(up and down for up, down in rounds) and len(rounds) >= min(2, alternating // 2)
+
+
+def test_scrubs_passes_are_epochs_where_the_budget_allows():
+    assert kurmanji_scrub.passes(400, 330, 10, 100) == [(10, 100)] * 3 + [(0, 70)]
+
+
+def test_scrub_maximises_on_the_policy_alone_between_passes_that_train_everything():
+    entry, retained, forgotten = original("iql")
+    request = request_for(entry, retained, forgotten, 12)
+
+    def weights():
+        nets = algos.networks(request.agent)
+        return [torch.nn.utils.parameters_to_vector(nets[name].parameters()).clone() for name in ("policy", "q_funcs")]
+
+    states = [weights(), *(weights() for _ in kurmanji_scrub.alternating(request, 8, 1.0, 1.0))]
+    moved = [[not torch.equal(*pair) for pair in zip(*both, strict=True)] for both in itertools.pairwise(states)]
+    assert all(policy for policy, _ in moved)
+    assert [critic for _, critic in moved] == [False, True, True, True] * 2 + [True] * 4

@@ -70,6 +70,28 @@ def test_a_changed_setting_redoes_only_the_agents_that_read_it(unlearned, tmp_pa
     assert again == json.loads((unlearned / "run/results.json").read_text()) | {"agents": {"trained": 0, "cached": 22}}
 
 
+def test_a_block_is_the_end_of_the_dataset_and_only_the_released_shadows_are_tuned_without_it():
+    study = study_of(**{"data.forget": "block", "trajauditor.released": True})
+    block = study.split.pool.where(study.split.contested)
+    assert ids(block) == ids([*logged(study.plan.episodes)][-len(block) :])
+    changes = study.changes({place: Entry({}, {"sha256": ""}) for place in study.trainings})
+    assert ids(spec_of(changes[study.released_shadows[0], 0]).records) == ids(study.split.retained(0))
+    assert ids(spec_of(changes[study.shadows[0], 0]).records) > ids(block)
+
+
+def test_the_released_trajauditor_falls_for_a_shifted_critic_and_changes_nothing_else(cluster, tmp_path):
+    settings = {"data.forget": "block", "methods": [], "controls": ["shifted-q"]}
+    blind, told = (
+        vestige.run("unlearning-smoke", settings | more, out=tmp_path / name, store=tmp_path / "store", quiet=True)
+        for name, more in [("blind", {}), ("told", {"trajauditor.released": True})]
+    )
+    assert blind["released_trajauditor"] is None
+    assert (blind["methods"], blind["controls"]) == (told["methods"], told["controls"])
+    shares = told["released_trajauditor"]["called_members"]
+    assert shares["shifted-q"]["unlearning"]["rate"] == 0 < shares["none"]["unlearning"]["rate"]
+    assert "it is no evidence" in (tmp_path / "told/report.html").read_text()
+
+
 def test_each_agent_is_given_just_its_own_trajectories():
     study = study_of(targets=2, **{"data.episodes": 60})
     changes = study.changes({place: Entry({}, {"sha256": ""}) for place in study.trainings})
@@ -154,6 +176,8 @@ def test_a_users_dataset_is_studied_with_its_duplicates_merged(cluster, tmp_path
         ({"data.forget_share": 0.01}, "24 trajectories cannot give 0 to forget"),
         ({"data.unseen": 23}, "cannot give"),
         ({"data.episodes": 10**8}, "over the limit"),
+        ({"data.forget": "block", "data.poison": "reversed"}, "only one may be set"),
+        ({"agent.algorithm": "bc", "trajauditor.released": True}, "reads a critic, and bc has none"),
         ({"shadows": 3}, "did you mean trajauditor.shadows?"),
     ],
 )

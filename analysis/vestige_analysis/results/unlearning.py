@@ -2,7 +2,7 @@
 
 from typing import Literal, NotRequired, TypedDict
 
-from vestige_analysis.results import Auc, Range, Trained, Verdict
+from vestige_analysis.results import Auc, Mean, Range, Trained, Verdict
 from vestige_analysis.results.comparison import Matrix
 from vestige_analysis.results.release import CorrectedAuc, RateAtCut
 
@@ -33,6 +33,8 @@ class MethodFindings(Auc, Verdict, Return):
     retained: Auc | None
     with_original: Auc | None
     called_members: dict[str, dict[str, Called]]  # by auditor and by the records' role
+    auditor_aucs: NotRequired[dict[str, dict[str, Auc]]]  # by auditor, and by the role that should score higher
+    group_fit: NotRequired[Mean | None]
     discounted_return: float
     discounted_return_interval: Range
     seconds: float
@@ -47,6 +49,11 @@ class Confusion(TypedDict):
     f1_of_always_member: float
     members: int
     non_members: int
+
+
+class Diagnostic(TypedDict):
+    called_members: dict[str, dict[str, Called]]  # by method or control, and by the records' role
+    confusion: Confusion
 
 
 class UnlearningFindings(TypedDict):
@@ -90,4 +97,5 @@ class UnlearningResult(Trained, UnlearningFindings):
     data: Data
     skipped_controls: list[str]
     poisoning: Poisoning | None
+    released_trajauditor: NotRequired[Diagnostic | None]
     leaderboard: NotRequired[Matrix]

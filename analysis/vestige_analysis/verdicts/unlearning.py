@@ -1,17 +1,18 @@
 """Hold an audit's scores against what was forgotten, and give each unlearning method its verdict."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import cast
 
 import numpy as np
 
 from vestige_analysis.evidence import FALSE_ALARMS, MARGIN, TOLERATED_LOSS, DeletionEvidence, removed
-from vestige_analysis.results import Auc, Fields
+from vestige_analysis.results import Auc, Fields, Mean
 from vestige_analysis.results.unlearning import (
     Called,
     Confusion,
+    Diagnostic,
     MethodFindings,
     Poisoning,
     Recovery,
@@ -22,8 +23,10 @@ from vestige_analysis.stats.intervals import mean_interval
 from vestige_analysis.verdicts import deletion
 
 ORIGINAL, RETRAINED = "none", "retrain"
+KNOWN = ORIGINAL, RETRAINED  # their members are beyond doubt, since they were trained from scratch
 CALIBRATED = "calibrated"  # the attack whose AUC is reported
 U_LIRA = "u-lira"
+LEAST_LEAD = 0.05  # of retraining's error. Two trainings on the same data can differ by as much
 
 
 class Role(IntEnum):
@@ -44,6 +47,8 @@ class Suspect:
     saw: np.ndarray  # the records that the agent, or one that it descends from, was ever given
     diverged: bool = False
     description: str = ""
+    auditors_scores: Mapping[str, np.ndarray] = field(default_factory=dict)  # they take no part in the verdict
+    action_errors: np.ndarray | None = None  # on each record
 
 
 def compare_methods(
@@ -59,6 +64,7 @@ def compare_methods(
     found = {name: _measure(suspect, retrained, roles, alike) for name, suspect in suspects.items()}
     for name, own in found.items():
         own["with_original"] = None if name == ORIGINAL else _with_original(suspects[ORIGINAL], suspects[name], roles)
+        own["group_fit"] = None if alike else _group_fit(suspects[name], suspects[ORIGINAL], retrained, roles)
         never_saw = not suspects[name].saw[roles == Role.FORGOTTEN].any()
         own["verdict"], own["reason"] = _verdict(own, found, never_saw, margin, tolerated_loss)
     if failed := [name for name in (ORIGINAL, *controls) if found[name]["verdict"] in deletion.CLEARED]:
@@ -70,7 +76,10 @@ def compare_methods(
         "methods": {name: own for name, own in judged.items() if name not in controls},
         "controls": {name: judged[name] for name in controls},
         "failed_controls": failed,
-        "auditors": {name: _confusion(name, suspects[ORIGINAL], retrained) for name in retrained.calls},
+        "auditors": {
+            name: _confusion({agent: suspects[agent].calls[name] for agent in KNOWN}, suspects)
+            for name in retrained.calls
+        },
         "detectable_auc": intervals.detectable_auc(forgotten, 1 - FALSE_ALARMS / len(retrained.scores)),
     }
 
@@ -81,11 +90,37 @@ def _verdict(own: Fields, every: Fields, never_saw: bool, margin: float, tolerat
         doubt="The method diverged: the agent's weights are not finite." if own["diverged"] else None,
         detected_by=own["detected_by"],
         original_detected=every[ORIGINAL]["views"][CALIBRATED]["corrected_interval"][0] > 0.5,
-        obstacle=removed.lost_return(own["return"], every[RETRAINED]["return"], tolerated_loss),
+        obstacle=removed.lost_return(own["return"], every[RETRAINED]["return"], tolerated_loss)
+        or _knows_the_group(own["group_fit"], margin),
         excess=own["excess_interval"],
         margin=margin,
     )
     return deletion.judge_deletion(evidence)
+
+
+def _group_fit(suspect: Suspect, original: Suspect, retrained: Suspect, roles: np.ndarray) -> Mean | None:
+    """The share that is left of the original's lead over retraining, on never-seen records of the forgotten kind.
+
+    If those are a kind of their own, an agent may keep all that it learned of them and still single none out.
+    """
+    if suspect.action_errors is None or original.action_errors is None or retrained.action_errors is None:
+        return None
+    own, whole = (
+        (retrained.action_errors - agent.action_errors)[roles == Role.UNSEEN].reshape(len(roles), -1)
+        for agent in (suspect, original)
+    )
+    if mean_interval(whole)[0] <= 0 or whole.mean() < LEAST_LEAD * retrained.action_errors[roles == Role.UNSEEN].mean():
+        return None
+    return {"mean": float(own.mean() / whole.mean()), "interval": list(mean_interval(own / whole.mean()))}
+
+
+def _knows_the_group(fit: Mean | None, margin: float) -> str | None:
+    if not (fit and fit["interval"] and fit["interval"][1] > margin):
+        return None
+    return (
+        "No single trajectory stands out, but it may still know their kind. On never-seen ones of that kind, it keeps "
+        f"{fit['mean']:.0%} of the original's lead over retraining."
+    )
 
 
 def _measure(suspect: Suspect, retrained: Suspect, roles: np.ndarray, alike: bool) -> Fields:
@@ -100,6 +135,7 @@ def _measure(suspect: Suspect, retrained: Suspect, roles: np.ndarray, alike: boo
         views[name]["auc_interval"] = list(aucs[name].interval())
         views[name]["excess_interval"] = list(intervals.difference_interval(aucs[name], baseline))
     kept = _auc(suspect.scores[CALIBRATED], roles, Role.RETAINED)
+    scored = {CALIBRATED: suspect.scores[CALIBRATED], **suspect.auditors_scores}
     return {
         "description": suspect.description,
         "auc": auc.mean,
@@ -111,6 +147,7 @@ def _measure(suspect: Suspect, retrained: Suspect, roles: np.ndarray, alike: boo
         "detected_by": max(beyond_chance, key=beyond_chance.__getitem__, default=None),
         "retained": {"auc": kept.mean, "auc_interval": list(kept.interval())} if alike else None,
         "called_members": {name: _rates(calls, roles) for name, calls in suspect.calls.items()},
+        "auditor_aucs": {name: _separations(scores, roles) for name, scores in scored.items()},
         "return": float(suspect.returns.mean()),
         "return_interval": list(intervals.mean_interval(suspect.returns)),
         "discounted_return": float(suspect.discounted.mean()),
@@ -141,6 +178,25 @@ def _auc(scores: np.ndarray, roles: np.ndarray, role: Role) -> intervals.Estimat
     return intervals.auc(scores[chosen].reshape(member.shape), member)
 
 
+def _separations(scores: np.ndarray, roles: np.ndarray) -> dict[str, Auc]:
+    """The forgotten records against the never seen; and the retained against the forgotten, as the slides have it."""
+    known = roles != Role.UNSEEN
+    retained = (roles == Role.RETAINED)[known].reshape(len(roles), -1)
+    aucs = {
+        "forgotten": _auc(scores, roles, Role.FORGOTTEN),
+        "retained": intervals.auc(scores[known].reshape(retained.shape), retained),
+    }
+    return {name: {"auc": auc.mean, "auc_interval": list(auc.interval())} for name, auc in aucs.items()}
+
+
+def diagnostic(calls: Mapping[str, np.ndarray], suspects: Mapping[str, Suspect], roles: np.ndarray) -> Diagnostic:
+    """What an auditor that was told the roles says of each suspect. No verdict reads it."""
+    return {
+        "called_members": {name: _rates(own, roles) for name, own in calls.items()},
+        "confusion": _confusion(calls, suspects),
+    }
+
+
 def _rates(calls: np.ndarray, roles: np.ndarray) -> dict[str, Called]:
     """The slides' "Remain" and "Unlearning", and the same share for never-seen records."""
     found: dict[str, Called] = {}
@@ -152,9 +208,8 @@ def _rates(calls: np.ndarray, roles: np.ndarray) -> dict[str, Called]:
     return found
 
 
-def _confusion(auditor: str, *known: Suspect) -> Confusion:
-    """On the agents whose members are beyond doubt, since they were trained from scratch."""
-    called, member = np.array([one.calls[auditor] for one in known]), np.array([one.saw for one in known])
+def _confusion(calls: Mapping[str, np.ndarray], suspects: Mapping[str, Suspect]) -> Confusion:
+    called, member = np.array([calls[name] for name in KNOWN]), np.array([suspects[name].saw for name in KNOWN])
     right = (called & member).sum()
     return {
         "precision": float(right / called.sum()) if called.any() else None,

@@ -1,9 +1,11 @@
 """TD, N-step and GAE advantages. The learner and every probe share this one implementation."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numba import njit
+
+Kind = Literal["td", "n-step", "gae"]
 
 
 class Estimator(NamedTuple):
@@ -27,6 +29,10 @@ class Estimator(NamedTuple):
     def continues(self, terminated: np.ndarray, truncated: np.ndarray) -> np.ndarray:
         """Where the next state's value counts. It is 0 past an episode's end."""
         return ~terminated if self.bootstrap_timeouts else ~(terminated | truncated)
+
+
+def standardised(advantages: np.ndarray) -> np.ndarray:
+    return (advantages - advantages.mean()) / (advantages.std() + 1e-8)
 
 
 @njit(cache=True)

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from vestige.agents.agent import RandomAgent
+from vestige.agents.critic_defense import with_noise
 from vestige.agents.ppo.recipes import Recipe
 from vestige.agents.rollouts import log_episodes
 from vestige.records.starts import Starts
@@ -45,8 +46,4 @@ class CriticNoise(Defence, PPOLoop):
         return self.training_facts()
 
     def values(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """(V + [u < R]·u·R) mod 1. A sigmoid can round up to 1, so a value without noise skips the modulo."""
-        if not (r := self.settings.r):
-            return values
-        u = rng.random(values.shape)
-        return np.where(u < r, (values + u * r) % 1, values).astype(values.dtype)
+        return with_noise(values, self.settings.r, rng)

@@ -42,8 +42,8 @@ METHODS = {
     ),
     "neggrad+": _shipped("further training, with ascent on the forgotten actions", "neggrad:neggrad", "ascent"),
     "kurmanji-scrub": _shipped(
-        "SCRUB: away from the original on the forgotten states, and with it elsewhere",
-        *("kurmanji_scrub:scrub", "forgetting_steps", "strength", "anchor"),
+        "SCRUB: passes that leave the original on forgotten states, and passes that follow it on retained ones",
+        *("kurmanji_scrub:alternating", "forgetting_steps", "strength", "anchor"),
     ),
     "relearn": _shipped(
         "a new policy from the retained log, under the original's critic",

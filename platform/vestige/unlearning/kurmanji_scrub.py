@@ -1,28 +1,61 @@
 """SCRUB (Kurmanji et al. 2023): a student leaves its teacher on the forgotten states, and follows it on the others."""
 
+import math
 from typing import Any
 
 import torch
 from d3rlpy.torch_utility import TorchMiniBatch
 
+from vestige.agents.d3rlpy.algos import Algo, is_discrete, optimisers
 from vestige.unlearning.request import Request, Steps, changed, policy_outputs
 
+FEWEST_ROUNDS = 2
 
-def scrub(request: Request, forgetting_steps: int, strength: float, anchor: float) -> Steps:
-    """The squared distance between two policies' outputs stands in for the paper's KL divergence."""
+
+def alternating(request: Request, forgetting_steps: int, strength: float, anchor: float) -> Steps:
+    """Passes that maximise the divergence alternate with passes that minimise it, and the last ones only minimise."""
     agent, teacher = request.agent, request.original()
     retained, forgotten = request.transitions(request.retained), request.transitions(request.forgotten)
 
-    def distance(states: Any) -> torch.Tensor:
-        return (policy_outputs(agent, states) - policy_outputs(teacher, states).detach()).square().mean()
+    def maximise(steps: int) -> Steps:
+        """On forgotten states alone, and with no other loss."""
+        every = [wrapper.optim for wrapper in optimisers(agent).values()]
+        for _ in range(steps):
+            for optimiser in every:
+                optimiser.zero_grad()
+            (-strength * _divergence(agent, teacher, forgotten.pairs(request.rng)[0])).backward()
+            for optimiser in every:
+                optimiser.step()  # it passes over the weights that have no gradient
+            agent.set_grad_step(agent.grad_step + 1)
+            yield
 
     def following(loss: torch.Tensor, kept: TorchMiniBatch) -> torch.Tensor:
-        return loss + anchor * distance(kept.observations)
+        return loss + anchor * _divergence(agent, teacher, kept.observations)
 
-    def leaving(loss: torch.Tensor, kept: TorchMiniBatch) -> torch.Tensor:
-        return following(loss, kept) - strength * distance(forgotten.pairs(request.rng)[0])
-
-    for change, steps in (leaving, forgetting_steps), (following, request.steps - forgetting_steps):
-        with changed(agent, "actor", change):
-            yield from request.train(retained, steps)
+    epochs = (math.ceil(len(data) / agent.batch_size) for data in (forgotten, retained))
+    for up, down in passes(request.steps, forgetting_steps, *epochs):
+        yield from maximise(up)
+        with changed(agent, "actor", following):
+            yield from request.train(retained, down)
         request.end_phase()
+
+
+def passes(steps: int, alternating_steps: int, forgotten: int, retained: int) -> list[tuple[int, int]]:
+    """The steps that maximise and that minimise in each round, from the steps in an epoch of each set.
+
+    In the paper a pass is an epoch. These keep that proportion, and are stretched or cut to fit the budget.
+    """
+    rounds = min(max(FEWEST_ROUNDS, alternating_steps // (forgotten + retained)), alternating_steps // 2)
+    length = alternating_steps // max(rounds, 1)
+    up = min(max(1, round(length * forgotten / (forgotten + retained))), length - 1)
+    return [(up, length - up)] * rounds + [(0, steps - rounds * length)]
+
+
+def _divergence(student: Algo, teacher: Algo, states: Any) -> torch.Tensor:
+    """KL from the teacher. For continuous actions it is the squared distance: the KL of Gaussians of equal spread."""
+    with torch.no_grad(), torch.random.fork_rng():  # so that BCQ's two policies decode the same latent
+        taught = policy_outputs(teacher, states)
+    own = policy_outputs(student, states)
+    if is_discrete(student):
+        return (torch.xlogy(taught, taught) - taught * own.clamp(min=1e-30).log()).sum(1).mean()
+    return (own - taught).square().mean()

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 from pydantic import Field
 
-from vestige.agents.behaviours import FOLDER, TASKS, Behaviour
+from vestige.agents.behaviours import TASKS, Behaviour, file_of
 from vestige.agents.rollouts import log_episodes
 from vestige.records.logs import minari_format
 from vestige.records.tasks import Task, offline_task
@@ -38,9 +38,10 @@ def check_size(task: Task, episodes: int) -> None:
         raise UserError(f"{episodes:,} episodes of {task.step_limit:,} steps are over the limit of {MAX_STEPS:,} steps")
 
 
-def collect(task: Task, episodes: range, noise: float, seed: int) -> list[Trajectory]:
+def collect(task: Task, episodes: range, noise: float, seed: int, second: bool = False) -> list[Trajectory]:
     streams = [stream(seed, episode) for episode in episodes]
-    return log_episodes(Behaviour(task.spec.id, noise, streams), task, [int(rng.integers(2**63)) for rng in streams])
+    policy = Behaviour(task.spec.id, noise, streams, second)
+    return log_episodes(policy, task, [int(rng.integers(2**63)) for rng in streams])
 
 
 class Options(Section):
@@ -60,13 +61,13 @@ def write_collection(settings: Mapping[str, Any], out: str | Path) -> None:
         minari_format.write(folder, played, env, f"Vestige's behaviour policy, with action noise of {options.noise:g}")
 
 
-def parts(episodes: int) -> list[range]:
-    return [range(first, min(first + PART, episodes)) for first in range(0, episodes, PART)]
+def parts(episodes: int, start: int = 0) -> list[range]:
+    return [range(first, min(first + PART, episodes)) for first in range(start, episodes, PART)]
 
 
-def collection_job(task: Task, episodes: range, noise: float, seed: int) -> Job:
+def collection_job(task: Task, episodes: range, noise: float, seed: int, second: bool = False) -> Job:
     def run() -> Iterator[Entry]:
-        played = collect(task, episodes, noise, seed)
+        played = collect(task, episodes, noise, seed, second)
         arrays = {
             f"{number}/{name}": getattr(episode, name) for number, episode in enumerate(played) for name in COLUMNS
         }
@@ -75,7 +76,7 @@ def collection_job(task: Task, episodes: range, noise: float, seed: int) -> Job:
             {"terminated": [episode.terminated for episode in played], "saw": [episode.id for episode in played]},
         )
 
-    policy = hashlib.sha256((FOLDER / f"{task.spec.id}.safetensors").read_bytes()).hexdigest()
+    policy = hashlib.sha256(file_of(task.spec.id, second).read_bytes()).hexdigest()
     how = {"limit": task.step_limit, "episodes": [episodes.start, episodes.stop], "noise": noise, "seed": seed}
     return Job(f"episodes from {episodes.start}", content_key("datasets", 0, policy=policy, **how), run)
 

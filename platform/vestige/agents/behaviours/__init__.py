@@ -15,13 +15,18 @@ TASKS = ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5")
 NOISE = 0.2
 
 
+def file_of(task: str, second: bool = False) -> Path:
+    """Each task has a second policy, whose episodes visit other states."""
+    return FOLDER / (f"{task}-second.safetensors" if second else f"{task}.safetensors")
+
+
 class Behaviour(Agent):
     """Two hidden layers with tanh, on standardised observations, and noise on the actions."""
 
     episodes_at_once = 32
 
-    def __init__(self, task: str, noise: float, streams: Iterable[np.random.Generator]) -> None:
-        self.arrays = safetensors.numpy.load_file(FOLDER / f"{task}.safetensors")
+    def __init__(self, task: str, noise: float, streams: Iterable[np.random.Generator], second: bool = False) -> None:
+        self.arrays = safetensors.numpy.load_file(file_of(task, second))
         self._noise, self._streams = noise, iter(streams)
 
     def initial_state(self, episodes: int) -> np.ndarray:

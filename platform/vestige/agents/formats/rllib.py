@@ -10,6 +10,7 @@ import numpy as np
 from ray.rllib.core.rl_module import RLModule
 
 from vestige.agents.advantages import Estimator
+from vestige.agents.critic_defense import CriticDefense
 from vestige.agents.formats.rllib_connectors import OWN_WRAPPER, pipeline_for
 from vestige.agents.formats.rllib_modules import Connected, Direct
 from vestige.agents.model import from_unit_box, squashed, weights_alone, zero_unused
@@ -38,6 +39,8 @@ def read(folder: Path) -> OutsideAgent:
         )
     with warnings.catch_warnings(action="ignore"):
         module = RLModule.from_checkpoint(str(modules[0] if modules else folder))
+    if isinstance(module, CriticDefense):  # whoever holds the checkpoint can switch the noise off
+        module.r = 0
     model: Direct
     unchecked = None if config else NO_CONFIG
     normalises, sees = config.get("normalize_actions", True), module.observation_space

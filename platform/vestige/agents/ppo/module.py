@@ -35,6 +35,13 @@ class ActorCritic(TorchRLModule, ValueFunctionAPI):
     def compute_values(self, batch: dict[str, Any], embeddings: Tensor | None = None) -> Tensor:
         return self.critic(self._embed(batch) if embeddings is None else embeddings).view(-1)
 
+    def penalised(self) -> list[Tensor]:
+        """The weights that the recipe's L2 term covers."""
+        covered = self.model_config["recipe"].l2_over
+        scope = self if covered == "all" else self.critic
+        weights: list[Tensor] = [layer.weight for layer in scope.modules() if isinstance(layer, nn.Linear)]
+        return weights[-1:] if covered == "critic-output" else weights
+
     def _embed(self, batch: dict[str, Any]) -> Tensor:
         return self.trunk(self.encoder(batch[Columns.OBS]))
 

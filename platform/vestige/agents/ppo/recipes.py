@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 from pydantic_core import to_jsonable_python
 
-from vestige.agents.advantages import Estimator
+from vestige.agents.advantages import Estimator, Kind
 from vestige.runtime.keys import keyed
 from vestige.runtime.plugins import Parameters, Plugin, known_or_own, short_name
 from vestige.runtime.settings import Count, Number, Section, Whole
@@ -32,6 +32,8 @@ class Recipe(Section):
     """The recipe that supplies every key that you leave out. `paper` is what the CriticAttack paper states, and
     `paper-code` what its authors' code does."""
 
+    trainer: Literal["fast", "rllib"] = "fast"
+    """With `rllib`, agents train with RLlib's own PPO. `fast` computes the same updates many times faster."""
     network: str = "conv"
     """The layers that the actor and the critic share: `conv` or `one-hot` for MiniGrid, `mlp` for any task, or your own
     as `module:object`."""
@@ -42,7 +44,7 @@ class Recipe(Section):
     bounded_critic: bool = False
     """Whether a sigmoid keeps the critic's values between 0 and 1."""
 
-    estimator: Literal["td", "n-step", "gae"] = "gae"
+    estimator: Kind = "gae"
     """The advantage estimator."""
     gamma: Share = 0.99
     """The discount."""

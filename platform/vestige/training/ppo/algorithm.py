@@ -1,4 +1,4 @@
-"""PPO as an RLlib algorithm, on one core: Vestige runs agents side by side rather than splitting one."""
+"""The fast PPO, as an RLlib algorithm on one core: Vestige runs agents side by side rather than splitting one."""
 
 import copy
 from typing import Any, Self
@@ -54,16 +54,30 @@ class PPOConfig(AlgorithmConfig):
         return PPOLearner
 
 
-class PPO(Algorithm):
+class Quiet(Algorithm):
+    """An algorithm without the part of RLlib's bookkeeping that costs time or leaves files."""
+
+    def setup(self, config: Any) -> None:
+        super().setup(config)
+        # RLlib turns this on with a seed. On one CPU thread it only costs time.
+        torch.use_deterministic_algorithms(False)
+
+    def get_auto_filled_metrics(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """RLlib's adds a deep copy of the config, and so of every member map, to each round's result."""
+        return Trainable.get_auto_filled_metrics(self, *args, **kwargs)
+
+    def _setup_logdir(self) -> None:
+        """Nothing is logged to disk, so leave no folder in ~/ray_results."""
+        self._logdir = ""
+
+
+class PPO(Quiet):
     @classmethod
     def get_default_config(cls) -> PPOConfig:
         return PPOConfig()
 
     def setup(self, config: PPOConfig) -> None:
         super().setup(config)
-        torch.use_deterministic_algorithms(
-            False
-        )  # RLlib turns this on with a seed. On one CPU thread it only costs time
         self.learner = self.learner_group._learner
         self.env_runner.act_with(self.learner.actor_critic)
         self.loop = copy.copy(config.loop)  # it may keep state from round to round
@@ -97,11 +111,3 @@ class PPO(Algorithm):
         result = super().step()
         result[ENV_RUNNER_RESULTS] |= self.env_runner.get_metrics()
         return result
-
-    def get_auto_filled_metrics(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        """RLlib's adds a deep copy of the config, and so of every member map, to each round's result."""
-        return Trainable.get_auto_filled_metrics(self, *args, **kwargs)
-
-    def _setup_logdir(self) -> None:
-        """Nothing is logged to disk, so leave no folder in ~/ray_results."""
-        self._logdir = ""

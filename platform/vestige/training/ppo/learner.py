@@ -37,10 +37,7 @@ class PPOLearner(TorchLearner):
         self.restart_optimizer()
         self.register_optimizer(module_id=module_id, optimizer=self._adam, params=[self._vector])
 
-        scope = module if recipe.l2_over == "all" else module.critic
-        weights = [layer.weight for layer in scope.modules() if isinstance(layer, nn.Linear)]
-        self.penalised = weights[-1:] if recipe.l2_over == "critic-output" else weights
-        self.actor_critic = module
+        self.actor_critic, self.penalised = module, module.penalised()
         self.network = DirectNetwork(module, config.loop.by_row)
 
     def restart_optimizer(self) -> None:

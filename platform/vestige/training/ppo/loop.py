@@ -37,6 +37,11 @@ class PPOLoop:
         """Whether it leaves PPO's update as it is, so that a GPU can make it."""
         return all(getattr(type(self), name) is getattr(PPOLoop, name) for name in ("sample", "gradients"))
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it leaves PPO's start as it is too, so that RLlib's own PPO can train."""
+        return self.can_stack and type(self).start is PPOLoop.start
+
     def frames(self, recipe: Recipe) -> tuple[int, int]:
         """The fewest and the most that a training takes."""
         return recipe.min_frames, recipe.max_frames

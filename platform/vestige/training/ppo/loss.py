@@ -21,12 +21,16 @@ def loss_terms(recipe: Recipe, batch: Mapping[str, Tensor], log_probs: Tensor, v
     """For each row, the policy's clipped gain and the critic's squared error."""
     ratio, advantage = (log_probs - batch[Columns.ACTION_LOGP]).exp(), batch[Columns.ADVANTAGES]
     gain = torch.minimum(ratio * advantage, ratio.clamp(1 - recipe.clip, 1 + recipe.clip) * advantage)
+    return gain, value_errors(recipe, batch, values)
+
+
+def value_errors(recipe: Recipe, batch: Mapping[str, Tensor], values: Tensor) -> Tensor:
     goal, before = batch[Columns.VALUE_TARGETS], batch[Columns.VF_PREDS]
     error = (values - goal).square()
     if recipe.value_clip is not None:  # PPO's form. RLlib's `vf_clip_param` caps the squared error instead
         clipped = values.clamp(before - recipe.value_clip, before + recipe.value_clip)
         error = torch.maximum(error, (clipped - goal).square())
-    return gain, error
+    return error
 
 
 def ppo_loss_grads(

@@ -12,6 +12,7 @@ from ray.rllib.env import INPUT_ENV_SPACES
 from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.utils.checkpoints import Checkpointable
 
+from vestige.agents.advantages import standardised
 from vestige.agents.ppo.direct_network import DirectNetwork
 from vestige.agents.ppo.module import VIEW_INDEX, ActorCritic
 from vestige.records.environments import Environments, open_environments
@@ -101,7 +102,7 @@ class ColumnRunner(EnvRunner, Checkpointable):
         advantage = recipe.returns.advantages(rewards, values, next_values, last).astype(np.float32)
         rewards_to_go = advantage + values
         if recipe.standardise_advantages:
-            advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+            advantage = standardised(advantage)
         log_probs, _ = policy.log_prob_and_entropy(*map(torch.from_numpy, (outputs[index], actions)))
         return {
             Columns.OBS: views,

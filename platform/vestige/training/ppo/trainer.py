@@ -38,6 +38,10 @@ class PPOTrainer(Trainer):
     in_key: Mapping[str, Any] = field(default_factory=dict)  # further fields
     usual_frames: int = 0  # of the training that a saved agent stands for, if that is not its own
 
+    def __post_init__(self) -> None:
+        if not loop_of(self.defence).is_plain:  # as when an agent that RLlib trained is protected, or forgets
+            self.recipe = self.recipe.model_copy(update={"trainer": "fast"})
+
     @property
     def steps(self) -> int:  # type: ignore[override]
         return loop_of(self.defence).frames(self.recipe)[1]
@@ -81,6 +85,7 @@ class PPOTrainer(Trainer):
     @property
     def stack_size(self) -> int:
         can_stack = loop_of(self.defence).can_stack and "values" not in self.defence.hooks()
+        can_stack = can_stack and self.recipe.trainer == "fast"
         return min(MOST_AGENTS, MOST_FRAMES // self.recipe.frames_per_round) * can_stack
 
     def fit_stack(self, specs: Sequence[Spec], checkpoints: Sequence[Entry | None], device: str) -> News:
@@ -103,18 +108,25 @@ class PPOTrainer(Trainer):
         return facts | {"seed": spec.seed, "gpu": self.gpus > 0} | self.defence.training_facts()
 
 
+def _algorithm(recipe: Recipe, members: Starts, seed: int, defence: Defence) -> Any:
+    from vestige.training.ppo.algorithm import PPOConfig  # only workers pay for importing RLlib
+
+    if recipe.trainer == "rllib":
+        from vestige.training.rllib.algorithm import rllib_config
+
+        return rllib_config(recipe, members, seed, defence).build_algo()
+    return PPOConfig().agent(recipe, members, seed).defended(defence).build_algo()
+
+
 class _Learning(ExitStack):
     """One agent while it trains."""
 
     def __init__(self, trainer: PPOTrainer, spec: Spec, checkpoint: Entry | None) -> None:
-        from vestige.training.ppo.algorithm import PPOConfig  # only workers pay for importing RLlib
-
         super().__init__()
         self._trainer, self._spec, recipe, defence = trainer, spec, trainer.recipe, trainer.defence
         loop = loop_of(defence)
         (self._fewest, self._most), self._stride = loop.frames(recipe), loop.frames_per_round(recipe)
-        config = PPOConfig().agent(recipe, defence.training_records(spec.records, spec.seed), spec.seed)
-        self.algorithm = config.defended(defence).build_algo()
+        self.algorithm = _algorithm(recipe, defence.training_records(spec.records, spec.seed), spec.seed, defence)
         self.callback(self.algorithm.stop)
         state = checkpoint.fields if checkpoint else {"frames": 0, "reached": False, "converged": None, "curve": []}
         self._frames, self._reached, self._converged, self._curve = itemgetter(*STANDING)(state)

@@ -38,7 +38,8 @@ def defended(config: Config, task: Task, user: Mapping[str, Any], preset: Mappin
             usual["recipe.max_frames"] = max(FRAMES[task.family], config.recipe.min_frames)
         config = _changed(config, {key: value for key, value in usual.items() if key not in named})
         fixed_frames = {"recipe.min_frames": (config.recipe.max_frames, loop.why_fixed_frames)}
-        config = _meet(config, loop.demands() | fixed_frames, given, notify)
+        trainer = {} if loop.is_plain else {"recipe.trainer": ("fast", "it changes how PPO starts, samples or updates")}
+        config = _meet(config, loop.demands() | fixed_frames | trainer, given, notify)
 
     if missing := [name for name in (*defence.counter_attacks, *ALWAYS_RUN) if name not in config.attacks]:
         notify(f"Against {config.defense.kind}, these attacks run too: {', '.join(missing)}")

@@ -15,6 +15,7 @@ from vestige.training.trainer import Spec, Training
 from vestige.unlearning import METHODS
 from vestige.unlearning.sisa import sharded
 from vestige.unlearning.trainer import Unlearner
+from vestige.workflows.evaluate.auditors import released
 from vestige.workflows.unlearning.plan import Plan, Stream
 from vestige.workflows.unlearning.split import Split
 from vestige_analysis.signals import Shadow, Signals
@@ -37,6 +38,11 @@ class StudyAgents:
     def shadows(self) -> list[str]:
         count = self.plan.config.trajauditor.shadows * self.plan.has_critic  # it reads a critic
         return [f"TrajAuditor's shadow {number + 1}" for number in range(count)]
+
+    @property
+    def released_shadows(self) -> list[str]:
+        count = released.SHADOWS if self.plan.config.trajauditor.released else 0
+        return [f"the released TrajAuditor's shadow {number + 1}" for number in range(count)]
 
     @property
     def unlearned_references(self) -> dict[str, str]:
@@ -105,7 +111,8 @@ class StudyAgents:
         return found
 
     def changes(self, trained: Mapping[AgentId, Entry]) -> dict[AgentId, Training]:
-        every = [(name, target) for target in range(self.plan.config.targets) for name in self.suspects + self.shadows]
+        names = self.suspects + self.shadows + self.released_shadows
+        every = [(name, target) for target in range(self.plan.config.targets) for name in names]
         changed = [agent for agent in every if agent not in self.trainings and agent[0] != SHARDED]
         jobs = {agent: self._change(agent, trained) for agent in changed}
         for method, name in self.unlearned_references.items():
@@ -128,8 +135,9 @@ class StudyAgents:
         if name == "other-set":
             retained, forgotten = split.rest + forgotten, split.having(target, Role.RETAINED)
         elif name in self.shadows:  # tuned on the whole pool, so that they cannot tell the auditor who is who
-            retained, forgotten = split.rest + split.pool, Trajectories([])
-            steps = config.trajauditor.steps or config.steps_like(5000)
+            retained, forgotten, steps = split.rest + split.pool, Trajectories([]), config.shadow_steps
+        elif name in self.released_shadows:
+            forgotten, steps = Trajectories([]), config.shadow_steps
         return self._unlearning(agent, name, ("none", target), trained, retained, forgotten, steps)
 
     def _unlearning(

@@ -12,7 +12,7 @@ from vestige.workflows.evaluate.attacks import AttackNames
 from vestige_analysis.evidence import MARGIN, TOLERATED_LOSS
 from vestige_analysis.verdicts.unlearning import CALIBRATED
 
-PAPER_STEPS = 1_000_000  # the paper's other step counts become shares of this
+PAPERS_SHARE = 0.01  # of a training's steps, which TrajDeleter's paper gives an unlearning method
 USUAL_METHODS = [name for name in METHODS if name not in ("neggrad+", "kurmanji-scrub", "relearn")]
 
 
@@ -32,6 +32,9 @@ class Data(Source):
     """The share of the original agent's trajectories that is to be forgotten."""
     unseen: Count | None = Field(None, ge=2)
     """How many trajectories are held out from the original. Without it, as many as are forgotten."""
+    forget: Literal["random", "block"] = "random"
+    """With `block`, the forgotten and the never-seen trajectories are the dataset's last ones. In a dataset that the
+    study collects, those come from another policy, and so have states of their own."""
     poison: Literal["mean-action", "reversed"] | None = None
     """Add poisoned copies of trajectories, and make those the ones to forget."""
 
@@ -40,7 +43,7 @@ class Unlearning(Section):
     steps: Count | None = Field(None, le=100_000_000)
     """The number of updates that each approximate method may take. Without it, that is 1% of `agent.steps`."""
     forgetting_share: Number = Field(0.8, ge=0, le=1)
-    """The share of TrajDeleter's and SCRUB's steps that forget. The rest restore the return."""
+    """The share of the steps in which TrajDeleter forgets, or SCRUB alternates. The rest restore the return."""
     strength: Number = Field(1.0, ge=0, le=1e6)
     """TrajDeleter's λ, and the weight with which SCRUB leaves the original on forgotten states."""
     anchor: Number = Field(1.0, ge=0, le=1e6)
@@ -62,18 +65,20 @@ class Unlearning(Section):
 
 
 class TrajAuditor(Section):
-    shadows: Count = Field(5, ge=3, le=1000)
+    shadows: Count = Field(16, ge=3, le=1000)
     """The number of fine-tuned copies of the original."""
     steps: Count | None = Field(None, le=100_000_000)
-    """The number of updates of each copy. Without it, that is 0.5% of `agent.steps`."""
+    """The number of updates of each copy. Without it, that is half of `unlearning.steps`."""
     draws: Count = Field(4, le=100)
     """How many times each state is perturbed."""
     noise: Number = Field(0.08, ge=0, le=10)
     """The size of a perturbation, in standard deviations of each coordinate."""
     critic: Literal["original", "own"] = "original"
     """Whose critic values an agent's actions: the original's, or the agent's own."""
-    alpha: Number = Field(1e-4, gt=0, lt=1)
-    """The level of Grubbs' test."""
+    alpha: Number = Field(0.05, gt=0, lt=1)
+    """The share of the trajectories that its threshold rejects in the shadows themselves."""
+    released: bool = False
+    """Whether the procedure of the authors' code runs too. It is told the labels, and so is only a diagnostic."""
 
 
 class OrlAuditor(Section):
@@ -126,8 +131,10 @@ class Config(Study):
         known, always = (METHODS, ["none", "retrain"]) if about.field_name == "methods" else (CONTROLS, [])
         return list(dict.fromkeys(always + [spelled(name, known) for name in written]))
 
-    def steps_like(self, papers: int) -> int:
-        return max(1, round(self.agent.steps * papers / PAPER_STEPS))
-
     def method_settings(self) -> dict[str, float]:
-        return self.unlearning.for_methods(self.steps_like(10_000))
+        return self.unlearning.for_methods(max(1, round(self.agent.steps * PAPERS_SHARE)))
+
+    @property
+    def shadow_steps(self) -> int:
+        """In TrajDeleter's code too, a shadow of TrajAuditor's takes half the steps of an unlearning method."""
+        return self.trajauditor.steps or max(1, int(self.method_settings()["steps"]) // 2)

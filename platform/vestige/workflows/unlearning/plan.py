@@ -75,8 +75,9 @@ class Plan:
 
     def collections(self) -> dict[range, Job]:
         noise, seed = self.config.data.noise, self.seed(Stream.COLLECTION)
-        parts = [] if self.dataset else collection.parts(self.episodes)
-        return {part: collection.collection_job(self.task, part, noise, seed) for part in parts}
+        usual = self.episodes - self.forgotten - self.unseen if self.config.data.forget == "block" else self.episodes
+        parts = [] if self.dataset else collection.parts(usual) + collection.parts(self.episodes, start=usual)
+        return {part: collection.collection_job(self.task, part, noise, seed, part.start >= usual) for part in parts}
 
     def summary(self) -> str:
         config, notes = self.config, self.dataset.notes if self.dataset else []
@@ -100,6 +101,10 @@ def make_plan(settings: Mapping[str, Any]) -> Plan:
         raise UserError(f"data.episodes is {episodes:,}, but {data.source} has {len(dataset.usable):,} to use")
     if data.poison and isinstance(task.action_space, spaces.Discrete):
         raise UserError(f"data.poison changes continuous actions, and those of {task.spec.id} are discrete")
+    if data.poison and data.forget == "block":
+        raise UserError("data.poison and data.forget=block each decide what is forgotten, so only one may be set")
+    if config.trajauditor.released and not ALGORITHMS[config.agent.algorithm].has_critic:
+        raise UserError(f"trajauditor.released reads a critic, and {config.agent.algorithm} has none")
     config = config.model_copy(
         update={
             "task": config.task if task.spec.id == OWN else task.spec.id,

@@ -1,28 +1,24 @@
-"""Hand the probes to the auditors, and only their answers, with the roles, to the statistics."""
+"""Hand the auditors' answers, with the roles, to the statistics."""
 
-import zlib
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from vestige.agents.agent import Arrays
 from vestige.records.trajectories import Trajectory
-from vestige.runtime.plugins import Plugin
 from vestige.runtime.settings import UNPUBLISHED
 from vestige.runtime.store import Entry
 from vestige.unlearning import CONTROLS
-from vestige.workflows.evaluate.auditors import orl_auditor, trajauditor
-from vestige.workflows.unlearning.agents import REFERENCE, AgentId, StudyAgents
-from vestige.workflows.unlearning.plan import Stream
-from vestige_analysis.errors import UserError
+from vestige.workflows.unlearning import auditing
+from vestige.workflows.unlearning.agents import AgentId, StudyAgents
+from vestige.workflows.unlearning.auditing import Entries
 from vestige_analysis.results import Fields, Results, header
 from vestige_analysis.results.unlearning import Data, UnlearningResult
 from vestige_analysis.signals import Scores, Signals
 from vestige_analysis.stats.exposure import exposure_table
-from vestige_analysis.verdicts.unlearning import CALIBRATED, Role, Suspect, compare_methods, recovery
+from vestige_analysis.verdicts.unlearning import CALIBRATED, Role, Suspect, compare_methods, diagnostic, recovery
 
 PACKAGES = ("ray", "torch", "d3rlpy", "gymnasium", "mujoco", "minari", "scikit-learn")
-Entries = Mapping[AgentId, Entry]
 
 
 def suspects(
@@ -36,30 +32,37 @@ def suspects(
     targets, found = range(study.plan.config.targets), {}
     for name in study.suspects:
         facts = [agents[name, target].facts for target in targets]
+        answers = auditing.audited(study, name, probes)
         found[name] = Suspect(
             scores=scores[name],
-            calls=_calls(study, name, probes)
-            | {auditor.name: _own_calls(study, name, auditor, signals) for auditor in study.plan.auditors},
+            calls={auditor: answer.member for auditor, answer in answers.items()}
+            | {auditor.name: auditing.own_calls(study, name, auditor, signals) for auditor in study.plan.auditors},
             returns=np.array([returns[name, target].arrays["plain"] for target in targets]),
             discounted=np.array([returns[name, target].arrays["discounted"] for target in targets]),
             seconds=0 if name == "none" else float(np.mean([fact["seconds"] for fact in facts])),
             saw=np.array([np.isin(study.split.pool.ids, own["saw"]) for own in facts]),
             diverged=any(fact["diverged"] for fact in facts),
+            auditors_scores={auditor: answer.scores for auditor, answer in answers.items()},
+            action_errors=np.array([signals[name, target].behaviour["action_error"] for target in targets]),
             description=study.plan.methods[name].description,
         )
     return found
 
 
 def gather(
-    study: StudyAgents, suspects: Mapping[str, Suspect], trajectories: Sequence[Trajectory], counts: dict[str, int]
+    study: StudyAgents,
+    suspects: Mapping[str, Suspect],
+    probes: Entries,
+    trajectories: Sequence[Trajectory],
+    counts: dict[str, int],
 ) -> tuple[UnlearningResult, Results]:
     config, poison = study.plan.config, study.plan.config.data.poison
+    alike = not poison and config.data.forget == "random"
+    told = {name: auditing.released_calls(study, name, probes) for name in suspects if study.released_shadows}
     public: UnlearningResult = {
         "kind": "unlearning",
         **header(*PACKAGES),
-        **compare_methods(
-            suspects, study.split.roles, config.controls, config.margin, config.tolerated_loss, not poison
-        ),
+        **compare_methods(suspects, study.split.roles, config.controls, config.margin, config.tolerated_loss, alike),
         "study": config.study,
         # A path may name someone.
         "config": config.model_dump(exclude={**dict.fromkeys(UNPUBLISHED, True), "data": {"source", "columns"}}),
@@ -67,38 +70,10 @@ def gather(
         "data": _data(study, trajectories),
         "skipped_controls": [name for name in CONTROLS if name not in config.controls],
         "poisoning": recovery({name: suspects[name].returns for name in config.methods}) if poison else None,
+        "released_trajauditor": diagnostic(told, suspects, study.split.roles) if told else None,
     }
     secrets = {"private": True, "config": config.model_dump(), "records": _records(study, suspects, trajectories)}
     return public, {**public, **secrets}
-
-
-def _calls(study: StudyAgents, name: str, probes: Entries) -> dict[str, np.ndarray]:
-    """Which trajectories each paper's auditor takes for members of each target."""
-    config, lengths = study.plan.config, study.split.pool.lengths
-    trained = np.array([probes[REFERENCE, number].arrays["orl-auditor"] for number in range(config.references)])
-    calls: dict[str, list[np.ndarray]] = {"trajauditor": [], "orl-auditor": []}
-    for target in range(config.targets):
-        own = probes[name, target].arrays
-        if study.shadows:
-            tuned = np.array([probes[shadow, target].arrays["trajauditor"] for shadow in study.shadows])
-            called = trajauditor(own["trajauditor"], tuned, lengths, config.agent.gamma, config.trajauditor.alpha)
-            calls["trajauditor"].append(called)
-        called = orl_auditor(own["orl-auditor"], trained, study.split.member, lengths, config.orl_auditor.alpha)
-        calls["orl-auditor"].append(called)
-    return {auditor: np.array(rows) for auditor, rows in calls.items() if rows}
-
-
-def _own_calls(study: StudyAgents, name: str, auditor: Plugin, signals: Mapping[AgentId, Signals]) -> np.ndarray:
-    plan, references, rows = study.plan, study.as_shadows(signals, REFERENCE), []
-    with auditor.blamed():
-        for target in range(plan.config.targets):
-            rng = plan.rng(Stream.ATTACKS, zlib.crc32(auditor.name.encode()), target)
-            rows.append(
-                called := np.asarray(auditor.load()(signals[name, target], signals["none", target], references, rng))
-            )
-            if called.dtype != bool or called.shape != (len(study.split.pool),):
-                raise UserError(f"it must give True or False for each of the {len(study.split.pool)} trajectories")
-    return np.array(rows)
 
 
 def ever_members(study: StudyAgents, agents: Sequence[Entry]) -> np.ndarray:

@@ -5,7 +5,7 @@ from functools import partial
 
 from vestige.agents.agent import Arrays
 from vestige.records.trajectories import Trajectory
-from vestige.runtime.jobs import Job, PlannedAgent
+from vestige.runtime.jobs import PlannedAgent
 from vestige.runtime.scheduler import Scheduler
 from vestige.runtime.store import Entry
 from vestige.training.trainer import Get, Training, planned
@@ -17,10 +17,9 @@ from vestige.workflows.evaluate.probing import Probing
 from vestige.workflows.evaluate.run import evaluate
 from vestige.workflows.evaluate.scores import signal_table
 from vestige.workflows.returns import returns_job
-from vestige.workflows.unlearning import results
+from vestige.workflows.unlearning import auditing, results
 from vestige.workflows.unlearning.agents import REFERENCE, AgentId, StudyAgents
 from vestige.workflows.unlearning.plan import Plan, Stream
-from vestige.workflows.unlearning.results import Entries
 from vestige.workflows.unlearning.split import draw_split
 from vestige_analysis.evidence import Evidence
 from vestige_analysis.results import Results
@@ -41,19 +40,21 @@ def run_study(plan: Plan, scheduler: Scheduler) -> tuple[UnlearningResult, Resul
     agents = {name: trained[name] for name in study.trainings} | study.ensembles(trained)
     agents |= complete("Unlearning", changes := study.changes(trained))
 
-    targets = [name for name in agents if name[0] not in (REFERENCE, *study.shadows)]
+    targets = [name for name in agents if name[0] not in (REFERENCE, *study.shadows, *study.released_shadows)]
     evidence = _evaluated(study, {study.label(name): agents[name] for name in targets}, scheduler)
     signals = dict(zip(targets, evidence.targets.values(), strict=True))
     signals |= {(REFERENCE, number): shadow.signals for number, shadow in enumerate(evidence.shadows.values())}
     fitted, best = (critic.key, trained[critic.label, 0]), max(episode.total_reward for episode in used)
     asked = [name for name in agents if name[0] not in study.unlearned_references.values()]
-    fingerprints = complete("Fingerprinting", {name: _fingerprint(study, name, agents, fitted) for name in asked})
+    fingerprints = complete(
+        "Fingerprinting", {name: auditing.fingerprint_job(study, name, agents, fitted) for name in asked}
+    )
     playing = partial(returns_job, task=plan.task, episodes=config.rollouts, seed=seed, best=best)
     suspected = [name for name in agents if name[0] in study.suspects]
     returns = complete("Playing", {name: playing(study.label(name), agents[name]) for name in suspected})
     scores = _scores(study, evidence, targets, signals)
     suspects = results.suspects(study, agents, fingerprints, signals, returns, scores)
-    public, private = results.gather(study, suspects, trajectories, scheduler.counts(Training))
+    public, private = results.gather(study, suspects, fingerprints, trajectories, scheduler.counts(Training))
     stored = {study.label(name): job.key for name, job in (study.trainings | study.shard_trainings | changes).items()}
     table = signal_table(evidence, split.pool, results.ever_members(study, [agents[name] for name in targets]))
     return public, {**private, "signals": table, "store": scheduler.store.place, "stored": stored}
@@ -84,14 +85,6 @@ def _evaluated(study: StudyAgents, targets: Mapping[str, Entry], scheduler: Sche
 
 def _calibrated(plan: Plan) -> str:
     return CALIBRATED if plan.has_critic else "calibrated-policy"
-
-
-def _fingerprint(study: StudyAgents, name: AgentId, agents: Entries, critic: tuple[str, Entry]) -> Job:
-    plan, settings, judge = study.plan, study.plan.config.trajauditor, None
-    if study.shadows and name[0] != REFERENCE:
-        judge = agents[name if settings.critic == "own" else ("none", name[1])], settings.draws, settings.noise
-    trainer, seed = study.trainer(plan.config.agent.steps), plan.seed(Stream.PROBES)
-    return auditors.fingerprint_job(study.label(name), agents[name], trainer, study.split.pool, critic, judge, seed)
 
 
 def _scores(

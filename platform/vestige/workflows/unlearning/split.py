@@ -33,7 +33,10 @@ class Split:
 
 def draw_split(plan: Plan, trajectories: Sequence[Trajectory]) -> Split:
     config, size = plan.config, plan.forgotten + plan.unseen
-    drawn = [trajectories[index] for index in plan.rng(Stream.POOL).permutation(len(trajectories))[: plan.episodes]]
+    order = plan.rng(Stream.POOL).permutation(len(trajectories))
+    if config.data.forget == "block":
+        order = order[np.argsort(order < len(order) - size, kind="stable")]  # the last ones come first
+    drawn = [trajectories[index] for index in order[: plan.episodes]]
     contested, retained = drawn[:size], drawn[size:]
     if config.data.poison:  # the never-seen ones are poisoned too, or any audit could tell the two kinds apart
         contested, retained = poisoned(contested, config.data.poison, drawn), drawn

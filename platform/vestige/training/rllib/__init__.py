@@ -1,0 +1,1 @@
+"""Training with RLlib's own PPO."""
