@@ -15,18 +15,18 @@ code-LavaCrossing-td: vestige run paper-code --set task=MiniGrid-LavaCrossingS9N
 code-FourRooms-td: vestige run paper-code --set task=vestige/FourRooms-S13-v0 --set recipe.estimator=td
 code-rllib: vestige run paper-code --set recipe.trainer=rllib
 code-FourRooms-19: vestige run paper-code --set task=MiniGrid-FourRooms-v0 --set step_limit=3000 --set recipe.base=default --set recipe.min_frames=1228800 --set recipe.max_frames=1228800 --set recipe.target_return=0.97
-stated-MultiRoom-gae: vestige run paper-attack --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.estimator=gae --set recipe.target_return=0.955 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
-stated-DoorKey-gae: vestige run paper-attack --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=gae --set recipe.target_return=0.859 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
-stated-LavaCrossing-gae: vestige run paper-attack --set task=MiniGrid-LavaCrossingS9N2-v0 --set recipe.estimator=gae --set recipe.target_return=0.85 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
-stated-FourRooms-gae: vestige run paper-attack --set task=vestige/FourRooms-S13-v0 --set recipe.estimator=gae --set recipe.target_return=0.97 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
-stated-MultiRoom-n-step: vestige run paper-attack --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.estimator=n-step --set recipe.target_return=0.955 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
-stated-DoorKey-n-step: vestige run paper-attack --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=n-step --set recipe.target_return=0.859 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
-stated-LavaCrossing-n-step: vestige run paper-attack --set task=MiniGrid-LavaCrossingS9N2-v0 --set recipe.estimator=n-step --set recipe.target_return=0.85 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
-stated-FourRooms-n-step: vestige run paper-attack --set task=vestige/FourRooms-S13-v0 --set recipe.estimator=n-step --set recipe.target_return=0.97 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
-stated-MultiRoom-td: vestige run paper-attack --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.estimator=td --set recipe.target_return=0.955 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
-stated-DoorKey-td: vestige run paper-attack --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=td --set recipe.target_return=0.859 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
-stated-LavaCrossing-td: vestige run paper-attack --set task=MiniGrid-LavaCrossingS9N2-v0 --set recipe.estimator=td --set recipe.target_return=0.85 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
-stated-FourRooms-td: vestige run paper-attack --set task=vestige/FourRooms-S13-v0 --set recipe.estimator=td --set recipe.target_return=0.97 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-MultiRoom-gae: vestige run paper-attack --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.estimator=gae --set recipe.base=paper-code --set recipe.min_frames=614400 --set recipe.max_frames=614400 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-DoorKey-gae: vestige run paper-attack --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=gae --set recipe.base=paper-code --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-LavaCrossing-gae: vestige run paper-attack --set task=MiniGrid-LavaCrossingS9N2-v0 --set recipe.estimator=gae --set recipe.base=default --set recipe.min_frames=1228800 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-FourRooms-gae: vestige run paper-attack --set task=vestige/FourRooms-S13-v0 --set recipe.estimator=gae --set recipe.base=paper-code --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-MultiRoom-n-step: vestige run paper-attack --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.estimator=n-step --set recipe.base=paper-code --set recipe.min_frames=614400 --set recipe.max_frames=614400 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-DoorKey-n-step: vestige run paper-attack --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=n-step --set recipe.base=paper-code --set recipe.max_frames=2457600 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-LavaCrossing-n-step: vestige run paper-attack --set task=MiniGrid-LavaCrossingS9N2-v0 --set recipe.estimator=n-step --set recipe.base=default --set recipe.min_frames=1228800 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-FourRooms-n-step: vestige run paper-attack --set task=vestige/FourRooms-S13-v0 --set recipe.estimator=n-step --set recipe.base=paper-code --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-MultiRoom-td: vestige run paper-attack --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.estimator=td --set recipe.base=paper-code --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-DoorKey-td: vestige run paper-attack --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=td --set recipe.base=paper-code --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-LavaCrossing-td: vestige run paper-attack --set task=MiniGrid-LavaCrossingS9N2-v0 --set recipe.estimator=td --set recipe.base=paper-code --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-FourRooms-td: vestige run paper-attack --set task=vestige/FourRooms-S13-v0 --set recipe.estimator=td --set recipe.base=paper-code --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
 
 # Its Table 2
 attack-benchmark-MultiRoom-N2-S4: vestige run attack-benchmark --set task=MiniGrid-MultiRoom-N2-S4-v0
@@ -35,14 +35,14 @@ attack-benchmark-LavaCrossingS9N2: vestige run attack-benchmark --set task=MiniG
 attack-benchmark-FourRooms: vestige run attack-benchmark --set task=MiniGrid-FourRooms-v0
 
 # Its Tables 3 and 4, and its Figures 3 and 6
-code-table-4: vestige sweep paper-code --set rollouts=25 --set defense.kind=critic-noise --set targets=5 --set 'sweep.space.task=[vestige/MultiRoom-N2-S10-v0, MiniGrid-DoorKey-8x8-v0, MiniGrid-LavaCrossingS9N1-v0, vestige/FourRooms-S13-v0]' --set 'sweep.space.recipe.estimator=[gae, n-step, td]'
+code-table-4: vestige sweep paper-code --set rollouts=25 --set defense.kind=critic-noise --set targets=5 --set shadows=4 --set recipe.attempts=2 --set 'sweep.space.task=[vestige/MultiRoom-N2-S10-v0, MiniGrid-DoorKey-8x8-v0, MiniGrid-LavaCrossingS9N1-v0, vestige/FourRooms-S13-v0]' --set 'sweep.space.recipe.estimator=[gae, n-step, td]'
 code-sweep-r: vestige sweep paper-code --set rollouts=25 --set defense.kind=critic-noise --set recipe.bounded_critic=true --set recipe.attempts=1 --set 'sweep.space.defense.r=[0, 0.1, 0.2, 0.3, 0.5, 0.7]'
 code-sweep-sigma: vestige sweep paper-code --set rollouts=25 --set defense.kind=dp-sgd --set 'sweep.space.defense.sigma=[0, 0.2, 1, 5, 20]'
 code-sweep-epsilon: vestige sweep paper-code --set rollouts=25 --set defense.kind=dp-lsl --set defense.repeatable=true --set 'sweep.space.defense.epsilon=[10, 1, 0.1]'
 code-sweep-maps: vestige sweep paper-code --set records.non_members=100 --set rollouts=25 --set targets=5 --set recipe.min_frames=614400 --set recipe.max_frames=2457600 --set 'sweep.space.records.members=[5, 10, 20, 40, 100]'
-stated-sweep-r: vestige sweep paper-attack --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.target_return=0.955 --set recipe.min_frames=614400 --set recipe.max_frames=614400 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated --set defense.kind=critic-noise --set recipe.bounded_critic=true --set 'sweep.space.defense.r=[0, 0.3, 0.7]'
-stated-sweep-sigma: vestige sweep paper-attack --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.target_return=0.955 --set recipe.min_frames=614400 --set recipe.max_frames=614400 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated --set defense.kind=dp-sgd --set 'sweep.space.defense.sigma=[0.2, 5]'
-stated-sweep-epsilon: vestige sweep paper-attack --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.target_return=0.955 --set recipe.min_frames=614400 --set recipe.max_frames=614400 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated --set defense.kind=dp-lsl --set defense.repeatable=true --set 'sweep.space.defense.epsilon=[10, 1, 0.1]'
+stated-sweep-r: vestige sweep paper-attack --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.base=paper-code --set recipe.min_frames=614400 --set recipe.max_frames=614400 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated --set defense.kind=critic-noise --set recipe.bounded_critic=true --set 'sweep.space.defense.r=[0.3]'
+stated-sweep-sigma: vestige sweep paper-attack --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.base=paper-code --set recipe.min_frames=614400 --set recipe.max_frames=614400 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated --set defense.kind=dp-sgd --set 'sweep.space.defense.sigma=[0.2]'
+stated-sweep-epsilon: vestige sweep paper-attack --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.base=paper-code --set recipe.min_frames=614400 --set recipe.max_frames=614400 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated --set defense.kind=dp-lsl --set defense.repeatable=true --set 'sweep.space.defense.epsilon=[1]'
 
 # Other defences
 dp-lsl: vestige run defense-benchmark --set defense.kind=dp-lsl --set defense.repeatable=true
@@ -87,7 +87,28 @@ null-control-0: vestige run null-control --set seed=0
 null-control-1: vestige run null-control --set seed=1
 null-control-2: vestige run null-control --set seed=2
 
-# TrajDeleter
+# TrajDeleter and TrajAuditor, where the forgotten trajectories come from another policy
+block-Hopper-td3+bc: vestige run unlearning-block --set task=Hopper-v5 --set agent.algorithm=td3+bc
+block-Hopper-iql: vestige run unlearning-block --set task=Hopper-v5 --set agent.algorithm=iql
+block-Hopper-cql: vestige run unlearning-block --set task=Hopper-v5 --set agent.algorithm=cql --set agent.batch_size=100 --set agent.options.n_action_samples=4
+block-Hopper-bcq: vestige run unlearning-block --set task=Hopper-v5 --set agent.algorithm=bcq --set agent.options.n_action_samples=10
+block-Hopper-bear: vestige run unlearning-block --set task=Hopper-v5 --set agent.algorithm=bear --set agent.batch_size=100 --set agent.options.n_action_samples=10 --set agent.options.n_target_samples=4 --set agent.options.initial_alpha=100
+block-Hopper-plas-p: vestige run unlearning-block --set task=Hopper-v5 --set agent.algorithm=plas-p
+block-HalfCheetah-td3+bc: vestige run unlearning-block --set task=HalfCheetah-v5 --set agent.algorithm=td3+bc
+block-HalfCheetah-iql: vestige run unlearning-block --set task=HalfCheetah-v5 --set agent.algorithm=iql
+block-HalfCheetah-cql: vestige run unlearning-block --set task=HalfCheetah-v5 --set agent.algorithm=cql --set agent.batch_size=100 --set agent.options.n_action_samples=4
+block-HalfCheetah-bcq: vestige run unlearning-block --set task=HalfCheetah-v5 --set agent.algorithm=bcq --set agent.options.n_action_samples=10
+block-HalfCheetah-bear: vestige run unlearning-block --set task=HalfCheetah-v5 --set agent.algorithm=bear --set agent.batch_size=100 --set agent.options.n_action_samples=10 --set agent.options.n_target_samples=4 --set agent.options.initial_alpha=100
+block-HalfCheetah-plas-p: vestige run unlearning-block --set task=HalfCheetah-v5 --set agent.algorithm=plas-p
+block-Walker2d-td3+bc: vestige run unlearning-block --set task=Walker2d-v5 --set agent.algorithm=td3+bc
+block-Walker2d-iql: vestige run unlearning-block --set task=Walker2d-v5 --set agent.algorithm=iql
+block-Walker2d-cql: vestige run unlearning-block --set task=Walker2d-v5 --set agent.algorithm=cql --set agent.batch_size=100 --set agent.options.n_action_samples=4
+block-Walker2d-bcq: vestige run unlearning-block --set task=Walker2d-v5 --set agent.algorithm=bcq --set agent.options.n_action_samples=10
+block-Walker2d-bear: vestige run unlearning-block --set task=Walker2d-v5 --set agent.algorithm=bear --set agent.batch_size=100 --set agent.options.n_action_samples=10 --set agent.options.n_target_samples=4 --set agent.options.initial_alpha=100
+block-Walker2d-plas-p: vestige run unlearning-block --set task=Walker2d-v5 --set agent.algorithm=plas-p
+block-sweep-steps: vestige sweep unlearning-block --set methods=trajdeleter,trajdeleter-released --set 'controls=[]' --set 'sweep.space.unlearning.forgetting_share=[0, 0.2, 0.4, 0.6, 0.8, 1]'
+
+# TrajDeleter, where they are drawn at random
 unlearning-demo: vestige run unlearning-demo --set agent.steps=15000 --set unlearning.steps=600
 unlearning-benchmark: vestige run unlearning-benchmark
 unlearning-benchmark-iql: vestige run unlearning-benchmark --set agent.algorithm=iql --set references=4
@@ -103,8 +124,6 @@ longer-HalfCheetah-td3+bc: vestige run unlearning-demo --set agent.steps=15000 -
 longer-HalfCheetah-iql: vestige run unlearning-demo --set agent.steps=15000 --set task=HalfCheetah-v5 --set agent.algorithm=iql --set methods=shrink-perturb,trajdeleter --set unlearning.steps=3000
 longer-Walker2d-td3+bc: vestige run unlearning-demo --set agent.steps=15000 --set task=Walker2d-v5 --set agent.algorithm=td3+bc --set methods=shrink-perturb,trajdeleter --set unlearning.steps=3000
 longer-Walker2d-iql: vestige run unlearning-demo --set agent.steps=15000 --set task=Walker2d-v5 --set agent.algorithm=iql --set methods=shrink-perturb,trajdeleter --set unlearning.steps=3000
-unlearning-own-critic: vestige run unlearning-demo --set agent.steps=15000 --set unlearning.steps=600 --set trajauditor.critic=own
-sweep-unlearning-steps: vestige sweep sweep-unlearning-steps --set sweep.repetitions=1 --set sweep.confirmations=0
 poisoning: vestige run poisoning
 poisoning-mean-action: vestige run poisoning --set data.poison=mean-action --set data.forget_share=0.05
 

@@ -13,7 +13,7 @@ from offline_cases import WITH_CRITIC, blueprint, logged, trained, weights
 from vestige.agents.d3rlpy import algos
 from vestige.agents.d3rlpy.transitions import Transitions
 from vestige.runtime.store import Store
-from vestige.training.d3rlpy.updates import constrained, updates
+from vestige.training.d3rlpy.updates import prepared, updates
 
 
 def rows_of(data):
@@ -32,14 +32,13 @@ def test_the_gather_gives_d3rlpys_batches_in_all_three_scales():
 
 
 @pytest.mark.parametrize("name", WITH_CRITIC)
-def test_our_updates_are_d3rlpys(name, monkeypatch):
-    monkeypatch.setattr("vestige.training.d3rlpy.updates.PIECE", 32)
+def test_our_updates_are_d3rlpys(name):
     (ours, data), (theirs, _) = trained(name, steps=0), trained(name, steps=0)
     before, rows, rng = weights(ours), rows_of(data), np.random.default_rng(5)
     torch.manual_seed(3)
     list(updates(ours, Transitions(ours, data), 8, np.random.default_rng(5)))
     torch.manual_seed(3)
-    with constrained(theirs) if name == "bear" else torch.enable_grad():
+    with prepared(theirs):
         for _ in range(8):
             theirs.update(TransitionMiniBatch.from_transitions([rows[n] for n in rng.integers(len(rows), size=16)]))
     assert (weights(ours) - before).abs().max() > 1e-4
@@ -95,7 +94,7 @@ def test_bears_constraint_moves_the_policy_where_d3rlpys_does_not():
         agent, data = trained("bear", steps=0, options={"initial_alpha": alpha, "warmup_steps": 0})
         torch.manual_seed(0)
         if ours:
-            next(updates(agent, Transitions(agent, data), 1, np.random.default_rng(0)))
+            next(updates(agent, Transitions(agent, data), 1, np.random.default_rng(0), native=True))
         else:
             agent.impl.update(Transitions(agent, data).sample(np.random.default_rng(0)), 0)
         return torch.cat([weight.grad.ravel() for weight in agent.impl.modules.policy.parameters()])

@@ -20,7 +20,7 @@ from vestige.agents.ppo.module import VIEW_INDEX, ActorCritic
 from vestige.agents.ppo.policies import Categorical, Gaussian
 from vestige.agents.ppo.recipes import Recipe
 from vestige.records.views import distinct, view_hashes
-from vestige.training.adam import fused_step, vector_step
+from vestige.training.adam import optimiser_step, vector_step
 from vestige.training.ppo.algorithm import PPOConfig
 from vestige.training.ppo.loss import ppo_loss
 
@@ -112,7 +112,7 @@ def test_the_fused_steps_equal_adams_own(compiled):
     for gradient in torch.randn(5, 9, generator=torch.Generator().manual_seed(0)):
         for adam in ours, theirs:
             adam.param_groups[0]["params"][0].grad = gradient.clone()
-        vector_step(ours, gradient.numpy()) if compiled and ours.state else fused_step(ours)
+        vector_step(ours, gradient.numpy()) if compiled and ours.state else optimiser_step(ours)
         theirs.step()
     torch.testing.assert_close(*(adam.param_groups[0]["params"] for adam in (ours, theirs)))
 

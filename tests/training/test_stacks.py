@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from queue import SimpleQueue
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,15 +18,14 @@ from vestige.runtime.scheduler import Scheduler
 from vestige.runtime.settings import Study
 from vestige.runtime.store import Entry, Store
 from vestige.runtime.workers import USUAL_SHARE, Worker, Workers
-from vestige.training.d3rlpy.stacked_updates import can_stack, stacked_updates
 from vestige.training.d3rlpy.trainer import OfflineTrainer
-from vestige.training.d3rlpy.updates import updates
+from vestige.training.d3rlpy.updates import traced_updates
 from vestige.training.ppo.algorithm import PPOConfig
 from vestige.training.ppo.stack import Stack
 from vestige.training.ppo.trainer import PPOTrainer
 from vestige.training.trainer import Spec
 
-STACKED = "bc", "td3+bc", "iql"
+STACKED = "discrete-cql", "td3+bc", "iql", "bcq"
 
 
 def together(trainer, specs, checkpoints=None):
@@ -84,7 +82,7 @@ def test_one_agent_of_a_stack_resumes_from_its_checkpoint_and_ends_first(cluster
         assert np.abs(flat(resumed) - flat(whole)).mean() < 1e-6
 
 
-@pytest.mark.parametrize("name", STACKED)
+@pytest.mark.parametrize("name", STACKED[:3])  # BCQ draws as it predicts
 def test_each_agent_of_a_stack_matches_d3rlpys_update_and_loads_in_d3rlpy(name, tmp_path):
     import d3rlpy
 
@@ -102,24 +100,6 @@ def test_each_agent_of_a_stack_matches_d3rlpys_update_and_loads_in_d3rlpy(name, 
     )
 
 
-@pytest.mark.parametrize("name", STACKED)
-def test_the_losses_are_d3rlpys(name):
-    found = []
-    for native in False, True:
-        agent, data = trained(name, steps=0)
-        found.append(next(updates(agent, Transitions(agent, data), 1, np.random.default_rng(0), native)))
-    assert {name: float(loss) for name, loss in found[0].items()} == pytest.approx(
-        {key: found[1][key] for key in found[0]}, rel=1e-4
-    )
-
-
-def test_an_agent_with_a_replaced_loss_or_another_layer_is_left_to_d3rlpy():
-    plain, changed, normalised = (trained("td3+bc", steps=0)[0] for _ in range(3))
-    changed.impl.compute_actor_loss = None
-    normalised.impl.modules.policy._encoder._layers.append(torch.nn.LayerNorm(16))
-    assert [*map(can_stack, (plain, changed, normalised, trained("cql", steps=0)[0]))] == [True, False, False, False]
-
-
 def test_every_tensor_of_a_stack_is_on_its_device(cluster, monkeypatch):
     """PyTorch's `meta` device holds no numbers, but refuses to be mixed with the CPU just as a GPU does."""
     trainer, specs = online(DOOR_KEY, epochs=1)
@@ -129,16 +109,16 @@ def test_every_tensor_of_a_stack_is_on_its_device(cluster, monkeypatch):
     monkeypatch.setattr(
         torch, "_fused_adam_", lambda *lists, **settings: torch.stack([one.sum() for own in lists for one in own])
     )
+    monkeypatch.setattr(torch.Tensor, "cpu", lambda loss: torch.zeros(()))  # d3rlpy reads each loss
+    tensor = torch.tensor  # on `meta` alone, it would pass the recorder by
+    monkeypatch.setattr(torch, "tensor", lambda data, device=None, **how: tensor(data, **how).to(device))
     for name in STACKED:
-        agent, data = trained(name, steps=0)
-        elsewhere = algos.LearnableConfigWithShape(agent.observation_shape, agent.action_size, agent.config).create(
-            "meta"
-        )
-        elsewhere.n_steps = 1
-        batch = Transitions(agent, data).sample(np.random.default_rng(0))
-        moved = SimpleNamespace(**{key: one.to("meta") for key, one in vars(batch).items() if torch.is_tensor(one)})
-        losses = next(stacked_updates([elsewhere], [SimpleNamespace(sample=lambda rng, moved=moved: moved)], 1, [None]))
-        assert {loss.device.type for loss in losses.values()} == {"meta"}
+        agent, data = trained(name, steps=0, standardise=False)
+        config = algos.LearnableConfigWithShape(agent.observation_shape, agent.action_size, agent.config)
+        agents, rngs = [config.create("meta") for _ in "ab"], [np.random.default_rng(0)] * 2
+        each = [Transitions(agent, data) for agent in agents]
+        losses = next(traced_updates(agents, each, 1, rngs, [torch.Generator()] * 2))
+        assert {(loss.device.type, loss.shape) for loss in losses.values()} == {("meta", (2,))}
 
 
 def test_a_worker_with_a_gpu_takes_a_stack_and_each_agent_is_stored_alone(cluster, tmp_path, monkeypatch):

@@ -37,6 +37,11 @@ def overriding(part: Any, **members: Any) -> AbstractContextManager[Any]:
     return _patch().dict(vars(part), members)
 
 
+def unchecked_distributions() -> AbstractContextManager[Any]:
+    """d3rlpy lets PyTorch check each distribution's numbers, which a traced step could only do once."""
+    return _patch()("torch.distributions.Distribution._validate_args", False)
+
+
 def _patch() -> Any:
     from unittest import mock  # which `vestige --help` need not wait for
 

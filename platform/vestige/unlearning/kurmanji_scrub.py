@@ -7,7 +7,7 @@ import torch
 from d3rlpy.torch_utility import TorchMiniBatch
 
 from vestige.agents.d3rlpy.algos import Algo, is_discrete, optimisers
-from vestige.unlearning.request import Request, Steps, changed, policy_outputs
+from vestige.unlearning.request import Request, Steps, changed, latent_for, policy_outputs
 
 FEWEST_ROUNDS = 2
 
@@ -53,9 +53,10 @@ def passes(steps: int, alternating_steps: int, forgotten: int, retained: int) ->
 
 def _divergence(student: Algo, teacher: Algo, states: Any) -> torch.Tensor:
     """KL from the teacher. For continuous actions it is the squared distance: the KL of Gaussians of equal spread."""
-    with torch.no_grad(), torch.random.fork_rng():  # so that BCQ's two policies decode the same latent
-        taught = policy_outputs(teacher, states)
-    own = policy_outputs(student, states)
+    latent = latent_for(student, states)
+    with torch.no_grad():
+        taught = policy_outputs(teacher, states, latent)
+    own = policy_outputs(student, states, latent)
     if is_discrete(student):
         return (torch.xlogy(taught, taught) - taught * own.clamp(min=1e-30).log()).sum(1).mean()
     return (own - taught).square().mean()

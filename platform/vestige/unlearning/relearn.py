@@ -17,8 +17,8 @@ from vestige.agents.d3rlpy import algos
 from vestige.agents.d3rlpy.algos import TARGET, Algo
 from vestige.agents.d3rlpy.transitions import Transitions
 from vestige.runtime.patches import overriding
-from vestige.training.adam import fused_step
-from vestige.training.d3rlpy.updates import falling_rates, quickened
+from vestige.training.adam import optimiser_step
+from vestige.training.d3rlpy.updates import falling_rates, prepared, traced
 from vestige.unlearning.request import Request, Steps
 from vestige.unlearning.shrink_perturb import take_shaken
 
@@ -82,7 +82,7 @@ def _copy_critics(request: Request, old: Algo, data: Transitions, rate: float) -
         errors = values(students, *batch) - (values(ask, *batch) - level) / spread
         return errors.square().mean() + weight * torch.sub(*errors.chunk(2, 1)).square().mean()
 
-    yield from _minimise(loss, students, COPYING * request.steps, rate)
+    yield from _minimise(agent, loss, students, COPYING * request.steps, rate)
     for net in students:
         net._fc.weight.data.mul_(spread)
         net._fc.bias.data.mul_(spread).add_(level)
@@ -91,18 +91,19 @@ def _copy_critics(request: Request, old: Algo, data: Transitions, rate: float) -
 
 def _clone_log(request: Request, data: Transitions, rate: float) -> Steps:
     """BCQ and PLAS act through a model of the log's actions. BEAR has such a model beside its policy."""
-    impl, modules, steps = request.agent.impl, request.agent.impl.modules, CLONING * request.steps
+    agent, modules, steps = request.agent, request.agent.impl.modules, CLONING * request.steps
 
     def error() -> torch.Tensor:
         states, actions = data.pairs(request.rng)
         return (modules.policy(states).squashed_mu - actions).square().mean()
 
     if not hasattr(modules, "vae_decoder"):
-        yield from _minimise(error, [modules.policy], steps, rate)
+        yield from _minimise(agent, error, [modules.policy], steps, rate)
         return
-    cloning = _minimise(error, [modules.policy], steps, rate) if isinstance(request.agent, BEAR) else iter(())
+    cloning = _minimise(agent, error, [modules.policy], steps, rate) if isinstance(agent, BEAR) else iter(())
+    step = traced(agent, lambda: agent.impl.update_imitator(data.sample(request.rng)))
     for _ in falling_rates([modules.vae_optim.optim], steps, rate):
-        impl.update_imitator(data.sample(request.rng))
+        step()
         yield next(cloning, None)
 
 
@@ -110,22 +111,27 @@ def _improve_policy(request: Request, old: Algo, data: Transitions, rate: float)
     """By the algorithm's own loss, under the original's critics: their copies give less exact gradients."""
     agent, names = request.agent, (*CRITICS, f"{TARGET}q_funcs")
     with ExitStack() as stack:
-        stack.enter_context(quickened(agent, data))
+        stack.enter_context(prepared(agent, data))
         for student, teacher in zip(_critics(agent, names), _critics(old, names), strict=True):
             stack.enter_context(overriding(student, forward=_in_new_scales(teacher, old, agent)))
+        step = traced(agent, lambda: agent.impl.update_actor(data.sample(request.rng)))
         for _ in falling_rates([agent.impl.modules.actor_optim.optim], IMPROVING * request.steps, rate):
-            agent.impl.update_actor(data.sample(request.rng))
+            step()
             yield
     algos.sync_targets(agent)
 
 
-def _minimise(loss: Callable[[], torch.Tensor], nets: list[Any], steps: int, rate: float) -> Steps:
+def _minimise(agent: Algo, loss: Callable[[], torch.Tensor], nets: list[Any], steps: int, rate: float) -> Steps:
     adam = torch.optim.Adam([weight for net in nets for weight in net.parameters()])
-    for _ in falling_rates([adam], steps, rate):
-        for weight in adam.param_groups[0]["params"]:
-            weight.grad = None
+
+    def descend() -> None:
+        adam.zero_grad()
         loss().backward()
-        fused_step(adam)
+        optimiser_step(adam)
+
+    step = traced(agent, descend)
+    for _ in falling_rates([adam], steps, rate):
+        step()
         yield
 
 

@@ -75,16 +75,23 @@ def has_actor(agent: Algo) -> bool:
     return hasattr(agent.impl, "compute_actor_loss")
 
 
-def policy_outputs(agent: Algo, states: Any) -> torch.Tensor:
+def latent_for(agent: Algo, states: Any) -> torch.Tensor | None:
+    """What BCQ decodes one candidate from, as in its own actor loss."""
+    if not isinstance(agent, BCQ):
+        return None
+    first = states[0] if isinstance(states, list) else states
+    return torch.randn(len(first), 2 * agent.action_size, device=first.device).clamp(-0.5, 0.5)
+
+
+def policy_outputs(agent: Algo, states: Any, latent: torch.Tensor | None = None) -> torch.Tensor:
     """With a gradient: its actions, or if they are discrete a probability for each."""
     impl = agent.impl
     if isinstance(agent, DiscreteSAC):
         return impl.modules.policy(states).probs
     if algos.is_discrete(agent):
         return impl._q_func_forwarder.compute_expected_q(states).softmax(1)
-    if isinstance(agent, BCQ):  # one candidate, as in its own actor loss
-        first = states[0] if isinstance(states, list) else states
-        latent = torch.randn(len(first), 2 * impl.action_size, device=first.device).clamp(-0.5, 0.5)
+    if isinstance(agent, BCQ):
+        latent = latent_for(agent, states) if latent is None else latent
         return impl.modules.policy(states, impl.modules.vae_decoder(states, latent)).squashed_mu
     if isinstance(agent, BEAR):  # its best action carries no gradient
         return impl.modules.policy(states).squashed_mu

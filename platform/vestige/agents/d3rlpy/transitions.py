@@ -11,6 +11,7 @@ from scipy.signal import lfilter
 
 from vestige.agents.d3rlpy.algos import Algo, each_part, is_transformer, scaled_states
 from vestige.records.trajectories import Trajectory
+from vestige.runtime.tracing import each_time
 
 
 def batches(agent: Algo, trajectories: Sequence[Trajectory]) -> Any:
@@ -66,15 +67,30 @@ class Transitions:
         return len(self._rows)
 
     def sample(self, rng: np.random.Generator) -> TorchMiniBatch:
-        return self[rng.integers(len(self), size=self._batch_size)]
+        return self._batch(*self._draw(rng))
 
     def pairs(self, rng: np.random.Generator) -> tuple[Any, torch.Tensor]:
         """A batch of observations and actions alone, which is all that a regression needs."""
-        now = torch.as_tensor(self._rows[rng.integers(len(self), size=self._batch_size)], device=self._device)
+        now, _ = self._draw(rng)
         return self._seen(now), self._actions.index_select(0, now)
 
     def __getitem__(self, chosen: np.ndarray | slice) -> TorchMiniBatch:
-        now, spans = (torch.as_tensor(array[chosen], device=self._device) for array in (self._rows, self._spans))
+        return self._batch(
+            *(torch.as_tensor(array[chosen], device=self._device) for array in (self._rows, self._spans))
+        )
+
+    def _draw(self, rng: np.random.Generator) -> torch.Tensor:
+        """The rows of a batch, and below them their spans."""
+
+        def fill(drawn: torch.Tensor) -> None:
+            chosen = rng.integers(len(self._rows), size=self._batch_size)
+            drawn.copy_(torch.from_numpy(np.array([self._rows[chosen], self._spans[chosen]])))
+
+        drawn = torch.zeros(2, self._batch_size, dtype=torch.int64, device=self._device)
+        each_time(fill, drawn, changing=[drawn])
+        return drawn
+
+    def _batch(self, now: torch.Tensor, spans: torch.Tensor) -> TorchMiniBatch:
         then = now + spans
         return TorchMiniBatch(
             observations=self._seen(now),

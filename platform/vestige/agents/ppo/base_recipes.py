@@ -17,21 +17,16 @@ TARGET_RETURNS = {"MultiRoom": 0.75, "DoorKey": 0.9, "LavaCrossing": 0.9, "FourR
 
 AUTHORS_PPO: Settings = {"l2": 0.0}
 AUTHORS_A2C: Settings = AUTHORS_PPO | {"optimizer": "rmsprop", "frames_per_round": 128, "minibatch": 128, "epochs": 1}
-# One-step advantages are small, and under the default's discount and entropy the agent settles on dithering.
-GRID_TD: Settings = GRID | {"gamma": 0.95, "entropy_weight": 0.01}
-DOOR_KEY_TD: Settings = GRID | {
-    "gamma": 0.98,
-    "value_weight": 4,
-    "frames_per_round": 1024,
-    "minibatch": 512,
-    "epochs": 2,
-}
+# One-step advantages are only as good as the critic, and under the default's settings the agent settles on dithering.
+GRID_TD: Settings = GRID | {"gamma": 0.98, "value_weight": 4}
+LAVA_TD: Settings = GRID_TD | {"entropy_weight": 0.005}
+DOOR_KEY_TD: Settings = GRID_TD | {"frames_per_round": 1024, "minibatch": 512, "epochs": 2}
 AUTHORS_FRAMES = 204_800
 # The settings, and the length of training in AUTHORS_FRAMES. Where the authors' do not learn, the default stands in.
 PAPER_CODE: dict[str, dict[str, tuple[Settings, int]]] = {
     "MultiRoom": {"td": (AUTHORS_A2C, 6), "n-step": (AUTHORS_PPO, 1), "gae": (AUTHORS_PPO, 1)},
     "DoorKey": {"td": (DOOR_KEY_TD, 24), "n-step": (GRID, 3), "gae": (GRID, 3)},
-    "LavaCrossing": {"td": (GRID_TD, 6), "n-step": (GRID, 6), "gae": (AUTHORS_PPO, 12)},
+    "LavaCrossing": {"td": (LAVA_TD, 12), "n-step": (GRID, 6), "gae": (AUTHORS_PPO, 12)},
     "FourRooms": {"td": (AUTHORS_A2C, 6), "n-step": (AUTHORS_PPO, 12), "gae": (AUTHORS_PPO, 12)},
 }
 

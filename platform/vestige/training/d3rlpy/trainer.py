@@ -23,7 +23,7 @@ from vestige_analysis.errors import UserError
 
 # Raise this when a change makes the same blueprint and trajectories give agents of another kind, not another draw.
 TRAINING_VERSION = 1
-STACKED, MOST_AGENTS = ("bc", "td3_plus_bc", "iql"), 32  # each agent of a stack has its own copy of its data on the GPU
+MOST_AGENTS = 32  # each agent of a stack has its own copy of its data on the GPU
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,30 +81,25 @@ class OfflineTrainer(Trainer):
 
     @property
     def stack_size(self) -> int:
-        return MOST_AGENTS if self.blueprint["config"]["type"] in STACKED else 1
+        return MOST_AGENTS
 
     def fit_stack(self, specs: Sequence[Spec], checkpoints: Sequence[Entry | None], device: str) -> News:
-        import torch  # only workers pay for importing these
-
-        from vestige.agents.d3rlpy.transitions import batches
-        from vestige.training.d3rlpy.stacked_updates import can_stack, stacked_updates
-        from vestige.training.d3rlpy.updates import updates
+        from vestige.agents.d3rlpy.transitions import batches  # only workers pay for importing d3rlpy
+        from vestige.training.d3rlpy.updates import can_trace, traced_updates, updates
 
         encoders.unpack(self.encoders)
         each = [Learning(self, *given, device == "cuda") for given in zip(specs, checkpoints, strict=True)]
-        stackable, groups = can_stack(each[0].agent), dict[int, list[int]]()
-        for number, one in enumerate(each):
-            groups.setdefault(one.agent.grad_step if stackable else number, []).append(number)
+        stackable, groups = len(each) > 1 and can_trace(each[0].agent), dict[Any, list[int]]()
+        for number, learning in enumerate(each):
+            alike = learning.agent.grad_step, str(learning.agent.observation_shape)
+            groups.setdefault(alike if stackable else number, []).append(number)
         for numbers in groups.values():
             agents, rngs = [each[n].agent for n in numbers], [each[n].rng for n in numbers]
             data, left = [batches(each[n].agent, specs[n].records) for n in numbers], self.steps - agents[0].grad_step
             if stackable:
-                steps = stacked_updates(agents, data, left, rngs)
-            else:  # d3rlpy draws from PyTorch's own generators
-                torch.set_rng_state(agents[0].noise.get_state())
-                agents[0].noise = torch.default_generator
-                if device == "cuda":
-                    torch.cuda.manual_seed(specs[numbers[0]].seed + agents[0].grad_step)
+                steps = traced_updates(agents, data, left, rngs, [each[n].noise for n in numbers])
+            else:
+                each[numbers[0]].draw_alone()
                 steps = updates(agents[0], data[0], left, rngs[0])
             began = time.perf_counter()
             for losses in steps:
@@ -140,15 +135,23 @@ class Learning:
         if first.rows is not None:  # its own transformer may know more or fewer categories
             blueprint = blueprint | {"observation_shape": [*first.observations.shape[1:]]}
         self.agent = algos.unpack(checkpoint, spec.seed, gpu) if checkpoint else algos.create(blueprint, spec.seed, gpu)
-        self.agent.noise = torch.Generator().set_state(torch.get_rng_state())
+        self.noise = torch.Generator("cuda" if gpu else "cpu").manual_seed(spec.seed)  # for the update's own draws
+        if not gpu:  # as d3rlpy's would, they follow those of the first weights
+            self.noise.set_state(torch.get_rng_state())
         if checkpoint:
             algos.advance_schedules(self.agent)
             self.rng.bit_generator.state = checkpoint.facts["rng"]
-            if len(checkpoint.arrays["noise"]) == len(torch.get_rng_state()):  # and is not a GPU's
-                self.agent.noise.set_state(torch.tensor(checkpoint.arrays["noise"]))
+            if len(checkpoint.arrays["noise"]) == len(self.noise.get_state()):  # and is from such a device
+                self.noise.set_state(torch.tensor(checkpoint.arrays["noise"]))
         start = time.perf_counter()
         algos.fit_scalers(self.agent, spec.records)
         self._seconds = self._before = time.perf_counter() - start + (checkpoint.facts["seconds"] if checkpoint else 0)
+
+    def draw_alone(self) -> None:
+        """Outside a stack, the update draws from PyTorch's own generator."""
+        from vestige.runtime.tracing.stacks import default_generator
+
+        self.noise = default_generator(self.noise.device).set_state(self.noise.get_state())
 
     def progress(self, losses: Mapping[str, Any], place: int, seconds: float) -> Progress:
         """In a stack, each of the `losses` has a `place` for this agent."""
@@ -170,7 +173,7 @@ class Learning:
 
     def _snapshot(self) -> Entry:
         entry = self.entry(rng=self.rng.bit_generator.state)
-        return Entry({**entry.arrays, "noise": self.agent.noise.get_state().numpy()}, entry.facts)
+        return Entry({**entry.arrays, "noise": self.noise.get_state().numpy()}, entry.facts)
 
 
 def provenance(start: float, saw: Iterable[str]) -> dict[str, Any]:

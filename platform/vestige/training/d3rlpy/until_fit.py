@@ -27,21 +27,16 @@ class UntilFit(OfflineTrainer):
     def fit(self, spec: Spec, checkpoint: Entry | None = None) -> Iterator[Progress | Entry]:
         from vestige.agents.d3rlpy.transitions import batches  # only workers pay for importing d3rlpy
         from vestige.agents.on_log import action_errors
-        from vestige.training.d3rlpy.stacked_updates import can_stack, stacked_updates
         from vestige.training.d3rlpy.updates import updates
 
         learning, began, log = Learning(self, spec, checkpoint, False), time.perf_counter(), spec.records
         agent, every = learning.agent, -(-log.lengths.sum() // CHECKED_STEPS)
         seen, logged, data = log.steps("observations")[::every], log.steps("actions")[::every], batches(agent, log)
         space = self.open(learning.entry(), log).action_space
+        learning.draw_alone()
         while (done := agent.grad_step) < self.steps:
             count = min(max(FEWEST_UPDATES, int((GROWTH - 1) * done)), self.steps - done)
-            steps = (
-                stacked_updates([agent], [data], count, [learning.rng])
-                if can_stack(agent)
-                else updates(agent, data, count, learning.rng)
-            )
-            for losses in steps:
+            for losses in updates(agent, data, count, learning.rng):
                 yield learning.progress(losses, 0, time.perf_counter() - began)
             if action_errors(agent.predict(seen).reshape(logged.shape), logged, space).mean() <= self.error:
                 break

@@ -1,24 +1,27 @@
-"""d3rlpy's own update, less the work that changes no result, and with one fault of BEAR's mended."""
+"""d3rlpy's own update, traced once and then replayed, with one fault of BEAR's mended."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from d3rlpy.algos import BCQ, BEAR, PLAS, PRDC, TD3PlusBC
-from d3rlpy.models.torch import ContinuousEnsembleQFunctionForwarder
+from d3rlpy.algos import BEAR, PRDC
 from d3rlpy.optimizers import OptimizerWrapper
+from torch import Tensor
 
+from vestige.agents.d3rlpy import encoders
 from vestige.agents.d3rlpy.algos import Algo, is_transformer, networks, optimisers
-from vestige.agents.d3rlpy.transitions import Transitions, batches
+from vestige.agents.d3rlpy.transitions import batches
 from vestige.records.trajectories import Trajectories
-from vestige.runtime.patches import overriding
-from vestige.training.adam import fused_step
-from vestige.training.d3rlpy.stacked_updates import can_stack, stacked_updates
+from vestige.runtime.patches import overriding, unchecked_distributions
+from vestige.runtime.tracing import Traced, each_time
+from vestige.runtime.tracing.stacks import stack_weights
+from vestige.training.adam import optimiser_step
 
-PIECE = 512  # rows
+# All that d3rlpy's updates do with the number of the step: take it modulo an interval, or compare it with a warm-up.
+INTERVALS, WARM_UPS = ("_update_actor_interval", "_target_update_interval"), ("_warmup_steps", "_rl_start_step")
 
 
 def updates_on(agent: Algo, trajectories: Trajectories, steps: int, rng: np.random.Generator) -> Iterator[Any]:
@@ -26,17 +29,93 @@ def updates_on(agent: Algo, trajectories: Trajectories, steps: int, rng: np.rand
 
 
 def updates(agent: Algo, data: Any, steps: int, rng: np.random.Generator, native: bool = False) -> Iterator[Any]:
-    """Take steps on the agent's `batches`, and yield the losses of each. With `native`, d3rlpy's code makes them."""
+    """Take steps on the agent's `batches`, and yield the losses of each. With `native`, nothing is traced."""
     if is_transformer(agent):
         yield from (agent.update(data.sample(rng)) for _ in range(steps))
-    elif can_stack(agent) and not native:
-        yield from stacked_updates([agent], [data], steps, [rng])
+    elif can_trace(agent) and not native:
+        yield from traced_updates([agent], [data], steps, [rng])
     else:
-        with quickened(agent, data):
+        with prepared(agent, data):
             for _ in range(steps):
-                losses = agent.impl.update(data.sample(rng), agent.grad_step)
+                losses = _update(agent, data, rng)
                 agent.set_grad_step(agent.grad_step + 1)
                 yield losses
+
+
+def can_trace(agent: Algo) -> bool:
+    """PRDC's update goes through NumPy, batch norm changes its statistics unseen, and a user's encoder may do both."""
+    parts = (part for network in networks(agent).values() for part in network.modules())
+    factories = (part for name, part in vars(agent.config).items() if name.endswith("encoder_factory"))
+    return not (
+        is_transformer(agent)
+        or isinstance(agent, PRDC)
+        or agent.compiled
+        or any(factory.get_type() not in encoders.SHIPPED for factory in factories)
+        or any(isinstance(part, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d) for part in parts)
+    )
+
+
+def traced_updates(
+    agents: Sequence[Algo],
+    data: Sequence[Any],
+    steps: int,
+    rngs: Sequence[np.random.Generator],
+    generators: Sequence[torch.Generator] = (),
+) -> Iterator[dict[str, Tensor]]:
+    """Of agents with one config that are at the same step. Each has its own data, and its own value of each loss."""
+    first, traces, losses = agents[0], dict[Any, Traced](), dict[str, Tensor]()
+    if generators:
+        stack_weights([torch.nn.ModuleDict(networks(agent)) for agent in agents])
+    intervals, warm_ups = (
+        [vars(first.impl)[n] for n in names if n in vars(first.impl)] for names in (INTERVALS, WARM_UPS)
+    )
+    for step in range(first.grad_step, first.grad_step + steps):
+        phase = (*[step % interval == 0 for interval in intervals], *[step < warm_up for warm_up in warm_ups])
+        if phase not in traces:
+            own = zip(agents, data, rngs, strict=True)
+            traces[phase] = Traced([partial(_recorded, it[0], partial(_update, *it)) for it in own], generators)
+        losses |= traces[phase]()
+        for agent in agents:
+            agent.set_grad_step(step + 1)
+        yield losses
+
+
+def traced(agent: Algo, step: Callable[[], object]) -> Callable[[], object]:
+    """Another step on the agent's networks, such as a part of its update."""
+    return Traced([partial(_recorded, agent, step)]) if can_trace(agent) else step
+
+
+def _update(agent: Algo, data: Any, rng: np.random.Generator) -> dict[str, float]:
+    return agent.impl.update(data.sample(rng), agent.grad_step)
+
+
+def _recorded(agent: Algo, step: Callable[[], object]) -> dict[str, Tensor]:
+    """Take the step for the recorder. d3rlpy returns its losses as floats, so the tensors are caught on the way."""
+    losses: dict[str, Tensor] = {}
+
+    def catching(name: str, compute: Callable[[Any], Any], batch: Any) -> Any:
+        computed = compute(batch)
+        name = name.removeprefix("_compute_").removesuffix("grad") + "loss"
+        parts = computed if isinstance(computed, Mapping) else vars(computed)
+        losses.update({name: parts["loss"]} if isinstance(computed, Mapping) else parts)
+        return computed
+
+    gradients = {name: own for name, own in vars(agent.impl).items() if name.startswith("_compute_")}
+    with ExitStack() as stack:
+        stack.enter_context(unchecked_distributions())
+        stack.enter_context(prepared(agent))
+        stack.enter_context(overriding(agent.impl, **{n: partial(catching, n, own) for n, own in gradients.items()}))
+        for wrapper in optimisers(agent).values():
+            wrapper.optim.zero_grad()
+            stack.callback(wrapper.optim.zero_grad)
+            stack.enter_context(overriding(wrapper, step=partial(_step, wrapper)))
+        step()
+    return {name: loss for name, loss in losses.items() if name.endswith("loss")}
+
+
+def _step(wrapper: OptimizerWrapper) -> None:
+    plain = not (wrapper._clip_grad_norm or wrapper._lr_scheduler)
+    optimiser_step(wrapper.optim, None if plain else partial(OptimizerWrapper.step, wrapper))
 
 
 def falling_rates(adams: list[Any], steps: int, rate: float | None = None) -> Iterator[None]:
@@ -50,82 +129,15 @@ def falling_rates(adams: list[Any], steps: int, rate: float | None = None) -> It
         group["lr"] = own
 
 
-@contextmanager
-def quickened(agent: Algo, data: Transitions) -> Iterator[None]:
-    """The agent, ready to take native steps on this data."""
-    impl, nets = agent.impl, networks(agent)
-    with ExitStack() as stack:
-        if isinstance(agent, BEAR):
-            stack.enter_context(constrained(agent))
-        if isinstance(agent, PRDC):  # its own `fit` lists the pairs that the policy is held near
-            every = data[:]
-            impl._nbsr.fit(torch.hstack([agent.config.beta * every.observations, every.actions]).cpu().numpy())
-        for wrapper in optimisers(agent).values():
-            if type(wrapper.optim) is torch.optim.Adam:
-                stack.enter_context(overriding(wrapper, **_lean(wrapper)))
-        if hasattr(impl, "update_critic_target"):
-            sync, update = _soft_sync(nets, ["q_funcs"], agent.config.tau), _sparing_the_critics(agent)
-            stack.enter_context(overriding(impl, update_actor=update, update_critic_target=sync))
-        if hasattr(impl, "update_actor_target"):
-            sync = _soft_sync(nets, ["policy", "perturbation"], agent.config.tau)
-            stack.enter_context(overriding(impl, update_actor_target=sync))
-        in_one_part = isinstance(agent.observation_shape[0], int)
-        if isinstance(agent, BCQ) and in_one_part and _can_split(decoder := nets["vae_decoder"]):
-            stack.enter_context(overriding(decoder, forward=partial(_in_pieces, decoder.forward)))
-        yield
+def prepared(agent: Algo, data: Any = None) -> AbstractContextManager[Any]:
+    """The agent, ready for its own updates on this data."""
+    if isinstance(agent, PRDC):  # its own `fit` lists the pairs that the policy is held near
+        every = data[:]
+        agent.impl._nbsr.fit(torch.hstack([agent.config.beta * every.observations, every.actions]).cpu().numpy())
+    return _constrained(agent) if isinstance(agent, BEAR) else nullcontext()
 
 
-def _can_split(net: torch.nn.Module) -> bool:
-    on_cpu = not next(net.parameters()).is_cuda
-    return on_cpu and not any(isinstance(part, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d) for part in net.modules())
-
-
-def _in_pieces(decode: Callable, states: torch.Tensor, latent: torch.Tensor, *rest: Any) -> torch.Tensor:
-    """BCQ decodes 100 candidates for each state. All at once, their activations overflow the processor's cache."""
-    return torch.cat([decode(*piece, *rest) for piece in zip(states.split(PIECE), latent.split(PIECE), strict=True)])
-
-
-def _lean(wrapper: OptimizerWrapper) -> dict[str, Callable[[], None]]:
-    (group,) = wrapper.optim.param_groups
-
-    def zero_grad() -> None:
-        for parameter in group["params"]:
-            parameter.grad = None
-
-    plain = not (wrapper._clip_grad_norm or wrapper._lr_scheduler)
-    return {"zero_grad": zero_grad, "step": partial(fused_step, wrapper.optim) if plain else wrapper.step}
-
-
-def _sparing_the_critics(agent: Algo) -> Callable[[Any], dict[str, float]]:
-    """The actor's step needs no gradient for the critics' weights. Some algorithms also read only the first critic."""
-    impl, weights = agent.impl, list(agent.impl.modules.q_funcs.parameters())
-    native, every = impl.update_actor, impl._q_func_forwarder
-    first = ContinuousEnsembleQFunctionForwarder(every.forwarders[:1], impl.action_size)
-
-    def use(critics: Any, trainable: bool) -> None:
-        impl._q_func_forwarder = critics
-        for weight in weights:
-            weight.requires_grad = trainable
-
-    def update_actor(batch: Any) -> dict[str, float]:
-        use(first if isinstance(agent, TD3PlusBC | BCQ | PLAS) else every, trainable=False)
-        try:
-            return native(batch)
-        finally:
-            use(every, trainable=True)
-
-    return update_actor
-
-
-def _soft_sync(nets: dict[str, torch.nn.Module], names: list[str], tau: float) -> Callable[[], None]:
-    targets, sources = (
-        [weight.data for name in names if name in nets for weight in nets[prefix + name].parameters()]
-        for prefix in ("targ_", "")
-    )
-    return lambda: torch._foreach_lerp_(targets, sources, tau)
-
-
-def constrained(agent: Algo) -> AbstractContextManager[Any]:
+def _constrained(agent: Algo) -> AbstractContextManager[Any]:
     """Make BEAR's constraint take effect.
 
     d3rlpy 2.8.0 steps the Lagrange weight α by back-propagating the negated MMD loss, into the policy's gradients too.
@@ -137,7 +149,7 @@ def constrained(agent: Algo) -> AbstractContextManager[Any]:
 
     def update_alpha(mmd_loss: torch.Tensor) -> None:
         log_alpha.grad = -mmd_loss.detach().reshape_as(log_alpha)  # the loss is exp(log α)·x, its own derivative
-        modules.alpha_optim.optim.param_groups[0]["lr"] = agent.config.alpha_learning_rate
+        each_time(partial(modules.alpha_optim.optim.param_groups[0].update, lr=agent.config.alpha_learning_rate))
         modules.alpha_optim.step()
         log_alpha.data.clamp_(-5, 10)
 
