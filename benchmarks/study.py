@@ -24,7 +24,8 @@ def measured(*arguments, pause=2):
     driver = psutil.Popen([sys.executable, "-m", "vestige", *arguments], stdout=sys.stderr)
     while driver.poll() is None:
         peak = max(peak, gigabytes(driver))
-        time.sleep(pause)
+        with suppress(psutil.TimeoutExpired):
+            driver.wait(pause)
     if driver.returncode:
         sys.exit(driver.returncode)
     return {"seconds": round(time.perf_counter() - start, 1), "peak_gigabytes": round(peak, 1)}

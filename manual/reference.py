@@ -10,6 +10,7 @@ import typer
 import yaml
 
 import vestige
+import vestige.rllib
 import vestige_analysis
 from manual import DOCS
 from vestige.agents.ppo.base_recipes import recipe_defaults
@@ -99,7 +100,7 @@ def _recipe() -> Iterator[list[str]]:
 
 
 def interface() -> Iterator[str]:
-    for package in vestige, vestige_analysis:
+    for package in vestige, vestige.rllib, vestige_analysis:
         yield from (f"## {package.__name__}", inspect.getdoc(package).split("\n\n")[0])
         for name in sorted(package.__all__, key=str.lower):
             yield from (f"### {name}", *_documented(name, thing := getattr(package, name)))

@@ -17,14 +17,14 @@ from vestige_analysis.results import Results
 
 
 def drawings() -> Iterator[tuple[str, bytes]]:
-    for name in "sweep-noise", "sweep-dp-sigma", "sweep-maps", "sweep-unlearning-steps":
+    for name in "code-sweep-r", "code-sweep-sigma", "sweep-maps":
         if run := results(name):
             yield name, drawn(partial(sweep_figures.panels, key=run["swept"][0]), run, "svg")
     if run := results("unlearning-benchmark"):
         yield "unlearning", drawn(forgetting_against_return, run, "svg")
     yield "learning", drawn(learning, json.loads(file_of("training").read_text()) | {"kind": "benchmark"}, "svg")
-    if (plain := results("sweep-noise")) and (noisy := results("sweep-dp-sigma")):
-        examples = {f"σ = {one['parameters']['defense.sigma']}": one["example"] for one in noisy["trials"]}
+    if (plain := results("code-sweep-r")) and (noisy := results("code-sweep-sigma")):
+        examples = {f"σ = {one['parameters']['defense.sigma']}": one["example"] for one in noisy["trials"][1:4]}
         yield "traces", drawn(lambda run: traces({"no defence": run["trials"][0]["example"]} | examples), plain, "svg")
 
 

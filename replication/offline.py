@@ -2,9 +2,8 @@
 
 from functools import partial
 
-from replication import papers
-from replication.cells import NOT_RUN, Table, Tables, across, along, auc, percent, ranged
-from replication.runs import Results, results
+from replication.cells import Table, Tables, across, auc, ranged
+from replication.runs import Results
 
 METHODS = (
     *("none", "retrain", "fine-tune", "random-reward"),
@@ -27,11 +26,6 @@ def outcome(run: Results, method: str) -> str:
     return f"{mark}{auc(row)}{mark}, {row['return']:,.0f}"
 
 
-def _rates(row: Results) -> str:
-    remain, forgotten = (row["called_members"]["trajauditor"][column] for column in ("remain", "unlearning"))
-    return f"{100 * remain['rate']:.0f} / {percent(forgotten['rate'], forgotten['interval'])}"
-
-
 def methods(runs: dict[tuple[str, str], str]) -> Table:
     yield ["method", *(f"{task}, {ALGORITHMS[algorithm]}" for task, algorithm in runs)]
     for method in METHODS:
@@ -44,38 +38,6 @@ def longer() -> Table:
     yield ["with 3,000 steps", *(f"{task}, {ALGORITHMS[algorithm]}" for task, algorithm in OTHERS)]
     for method in "trajdeleter", "shrink-perturb":
         yield [f"`{method}`", *across(runs, outcome, method)]
-
-
-def auditors() -> Table:
-    def cells(run: Results) -> list[str]:
-        scores = (f"{run['auditors'][auditor]['f1']:.2f}" for auditor in ("trajauditor", "orl-auditor"))
-        return [*(_rates(run["methods"][method]) for method in papers.SLIDE_METHODS), *scores]
-
-    yield ["task", "agent", *(f"`{method}`" for method in papers.SLIDE_METHODS), "its F1", "ORL-Auditor's F1"]
-    for task, published in papers.SLIDES.items():
-        yield [task, "*the slides*", *("*{} / {}*".format(*pair) for pair in published)]
-        for (own, algorithm), name in (HOPPER | OTHERS).items():
-            if own == task:
-                yield [task, ALGORITHMS[algorithm], *along(name, cells)]
-
-
-def critics() -> Table:
-    def cell(run: Results, agent: str) -> str:
-        return _rates((run["methods"] | run["controls"])[agent])
-
-    yield ["agent", "valued by the original's critic", "by its own"]
-    for agent in *METHODS[:6], "shifted-q", "other-set":
-        yield [f"`{agent}`", *across(("unlearning-demo", "unlearning-own-critic"), cell, agent)]
-
-
-def step_split() -> Table:
-    variants = "trajdeleter", "trajdeleter-released"
-    yield ["forgetting's share of the steps", *(f"`{method}`" for method in variants)]
-    if not (run := results("sweep-unlearning-steps")):
-        yield [NOT_RUN]
-        return
-    for trial in run["trials"]:
-        yield [*map("{:.0%}".format, trial["parameters"].values()), *(outcome(trial, method) for method in variants)]
 
 
 def poisoning() -> Table:
@@ -93,7 +55,7 @@ def poisoning() -> Table:
 
 
 TABLES: Tables = {
-    **{one.__name__: one for one in (longer, auditors, critics, step_split, poisoning)},
+    **{one.__name__: one for one in (longer, poisoning)},
     "hopper": partial(methods, HOPPER),
     "other_tasks": partial(methods, OTHERS),
 }

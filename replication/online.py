@@ -2,27 +2,11 @@
 
 from functools import partial
 from operator import itemgetter
-from statistics import median
 
-from replication import papers
-from replication.cells import NOT_RUN, Table, Tables, across, along, auc, beside, percent, ranged
-from replication.papers import ESTIMATORS, TASKS
+from replication.cells import NOT_RUN, Table, Tables, along, auc, percent, ranged
 from replication.runs import Results, results
 
 CRITIC_ATTACKS = ("critic-lr", "critic-dnn")
-OTHER_ATTACKS = (
-    *("white-box", "chosen-queries"),
-    *("pan", "yang", "calibrated", "calibrated-out"),
-    *("calibrated-policy", "rmia", "calibrated-behaviour", "return-only"),
-)
-# Each recipe's label, its estimator, and how the names of its runs start.
-RECIPES = (
-    ("TD", "td", "attack-td"),
-    ("TD, tuned", "td", "attack-td-tuned"),
-    ("N-step", "n-step", "attack-n-step"),
-    ("GAE", "gae", "attack-benchmark"),
-    ("GAE, the paper's recipe", "gae", "paper-attack"),
-)
 DEFENCES = {
     "dp-lsl": "DP-LSL, ε = 1",
     "dp-transition": "DP-SGD by transition, σ = C = 0.2",
@@ -47,48 +31,6 @@ def auc_and_rate(run: Results, attack: str) -> str:
 
 def returns(run: Results) -> str:
     return "{member_return:.2f}, {non_member_return:.2f}".format(**run["utility"])
-
-
-def _accuracies(prefix: str, estimator: str, attack: str) -> list[str]:
-    ours = across((f"{prefix}-{task}" for task in TASKS), accuracy, attack)
-    return list(map(beside, papers.ACCURACY.get((estimator, attack), [None] * len(TASKS)), ours))
-
-
-def table_1() -> Table:
-    yield ["estimator", "attack", *TASKS]
-    for label, estimator, prefix in RECIPES:
-        for attack in CRITIC_ATTACKS:
-            yield [label, f"`{attack}`", *_accuracies(prefix, estimator, attack)]
-
-
-def agents() -> Table:
-    def cells(run: Results) -> list[str]:
-        converged = [frames for frames in run["training"]["frames_to_converge"] if frames]
-        return [
-            f"{len(converged)} of {run['config']['targets']}",
-            f"{round(median(converged), -3):,.0f}" if converged else "",
-            returns(run),
-            "{member_correlation:.2f}, {non_member_correlation:.2f}".format(**run["critic"]),
-            attack_auc(run),
-            f"`{run['verdict']}`",
-        ]
-
-    yield ["estimator", "task", "targets that learned", "median frames", "return", "correlation", "top AUC", "verdict"]
-    for label, _, prefix in RECIPES:
-        for task in TASKS:
-            yield [label, task, *along(f"{prefix}-{task}", cells)]
-
-
-def table_2() -> Table:
-    yield ["attack", *TASKS]
-    for attack in OTHER_ATTACKS:
-        yield [f"`{attack}`", *_accuracies("attack-benchmark", "gae", attack)]
-
-
-def attack_aucs() -> Table:
-    yield ["attack", *TASKS]
-    for attack in *CRITIC_ATTACKS, *OTHER_ATTACKS:
-        yield [f"`{attack}`", *across((f"attack-benchmark-{task}" for task in TASKS), auc_and_rate, attack)]
 
 
 def pendulum() -> Table:
@@ -133,30 +75,6 @@ def controls() -> Table:
             yield [f"`{preset}`", seed, *along(f"{preset}-{seed}", cells)]
 
 
-def table_3() -> Table:
-    def cells(run: Results, published: tuple[float, ...]) -> list[str]:
-        ours = [*(accuracy(run, attack) for attack in CRITIC_ATTACKS), f"{run['utility']['member_return']:.2f}"]
-        return [*map(beside, published, ours), attack_auc(run)]
-
-    yield ["ε", "`critic-lr`", "`critic-dnn`", "return on members", "top AUC"]
-    for epsilon, published in papers.DP_LSL.items():
-        yield [str(epsilon), *along("dp-lsl" if epsilon == 1 else f"dp-lsl-{epsilon}", cells, published)]
-
-
-def table_4() -> Table:
-    def cells(run: Results, published: tuple[float, ...]) -> list[str]:
-        loss = run["defense"]["performance_loss"]
-        ours = [*(accuracy(run, attack) for attack in CRITIC_ATTACKS), percent(loss["mean"], loss["interval"])]
-        twin = accuracy(run["twin"], "critic-lr")
-        return [*map(beside, published, ours), twin, attack_auc(run), returns(run), f"`{run['verdict']}`"]
-
-    beside_the_papers = "`critic-lr`", "`critic-dnn`", "loss"
-    yield ["estimator", "task", *beside_the_papers, "the twin's `critic-lr`", "top AUC", "return", "verdict"]
-    for (estimator, task), published in papers.CRITIC_DEFENSE.items():
-        suffix = f"-{estimator}" if estimator != "gae" else f"-{task}" * (task != "LavaCrossingS9N2")
-        yield [ESTIMATORS[estimator], task, *along(f"critic-noise{suffix}", cells, published)]
-
-
 def sweep(name: str, key: str) -> Table:
     yield [key, "loss of return", "`critic-lr`", "`critic-dnn`", "top AUC", "by"]
     if not (run := results(name)):
@@ -199,13 +117,6 @@ def dp_map() -> Table:
 
 
 TABLES: Tables = {
-    **{
-        one.__name__: one
-        for one in (table_1, table_2, table_3, table_4, agents, attack_aucs, controls, defences, dp_map)
-    },
-    **{one.__name__: one for one in (pendulum, reconstruction, canaries)},
-    "sweep_noise": partial(sweep, "sweep-noise", "R"),
-    "sweep_sigma": partial(sweep, "sweep-dp-sigma", "σ"),
-    "sweep_clip": partial(sweep, "sweep-dp-clip", "C"),
+    **{table.__name__: table for table in (controls, defences, dp_map, pendulum, reconstruction, canaries)},
     "sweep_maps": partial(sweep, "sweep-maps", "maps"),
 }

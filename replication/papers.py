@@ -1,6 +1,6 @@
 """What the two papers report, in per cent. A row of CriticAttack's follows the order of TASKS."""
 
-TASKS = ("MultiRoom-N2-S4", "DoorKey-8x8", "LavaCrossingS9N2", "FourRooms")
+TASKS = ("MultiRoom", "DoorKey", "LavaCrossing", "FourRooms")
 ESTIMATORS = {"td": "TD", "n-step": "N-step", "gae": "GAE"}
 
 # CriticAttack's Tables 1 and 2: accuracies.
@@ -18,15 +18,11 @@ ACCURACY = {
 DP_LSL = {10: (90.2, 91.1, 0.973), 1: (90.5, 90.6, 0.967), 0.1: (89.8, 91.3, 0.955)}
 # Its Table 4: those two accuracies, and the loss of return.
 CRITIC_DEFENSE = {
-    ("gae", "MultiRoom-N2-S4"): (53.7, 64.4, 8.4),
-    ("gae", "DoorKey-8x8"): (51.5, 60.8, 7.2),
-    ("gae", "LavaCrossingS9N2"): (55.9, 65.7, 9.7),
-    ("gae", "FourRooms"): (52.6, 62.5, 8.1),
-    ("td", "MultiRoom-N2-S4"): (55.6, 62.4, 8.9),
-    ("n-step", "LavaCrossingS9N2"): (58.1, 64.1, 11.9),
+    "td": ((55.6, 62.4, 8.9), (52.1, 64.6, 6.7), (53.8, 58.1, 11.2), (56.3, 65.2, 7.5)),
+    "n-step": ((56.3, 63.6, 9.9), (50.8, 59.7, 7.5), (58.1, 64.1, 11.9), (54.2, 58.4, 8.8)),
+    "gae": ((53.7, 64.4, 8.4), (51.5, 60.8, 7.2), (55.9, 65.7, 9.7), (52.6, 62.5, 8.1)),
 }
-# TrajDeleter's slides: Remain and Unlearning for each of SLIDE_METHODS, as means over six algorithms.
-SLIDE_METHODS = ("retrain", "fine-tune", "random-reward", "trajdeleter")
+# TrajDeleter's slides: Remain and Unlearning after retraining, fine-tuning, random rewards and TrajDeleter.
 SLIDES = {
     "Hopper": ((78.8, 1.6), (79.7, 74.4), (80.3, 61.4), (79.1, 6.8)),
     "HalfCheetah": ((75.3, 0.0), (78.1, 52.8), (77.8, 36.6), (76.6, 0.3)),

@@ -3,7 +3,7 @@
 import json
 import re
 
-from replication import deletion, leaderboard, offline, online, outside, protection, speed
+from replication import critic_attack, deletion, leaderboard, offline, online, outside, protection, speed, trajdeleter
 from replication.cells import markdown
 from replication.figures import drawings
 from replication.private_rl import tables as private_rl
@@ -12,7 +12,14 @@ from replication.runs import DOCS
 
 PAGE = DOCS / "results.md"
 MARKED = re.compile(r"<!-- table: (\w+) -->.*?<!-- end -->", re.DOTALL)
-TABLES = real_logs.TABLES | private_rl.TABLES | leaderboard.TABLES | online.TABLES
+TABLES = (
+    real_logs.TABLES
+    | private_rl.TABLES
+    | leaderboard.TABLES
+    | online.TABLES
+    | critic_attack.TABLES
+    | trajdeleter.TABLES
+)
 TABLES |= protection.TABLES | offline.TABLES | deletion.TABLES | outside.TABLES | speed.TABLES
 
 

@@ -4,6 +4,7 @@ Episodes of a later month or another site may differ in what was seen, in how pe
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
@@ -27,15 +28,18 @@ def residuals(inputs: np.ndarray, outputs: np.ndarray, unit: np.ndarray, member:
     inputs, outputs = (scale(part.astype(float)) for part in (thinned(inputs), outputs))
     inside, errors = np.bincount(unit, member) > 0, np.zeros(outputs.shape)
     fold = (np.argsort(np.lexsort((rng.random(len(inside)), inside))) % FOLDS)[unit]
-    for number in np.unique(fold):
-        known, own = rng.permutation(np.flatnonzero(member & (fold != number)))[:MOST_STEPS], fold == number
-        if not len(known):
-            continue
+    training = {n: rng.permutation(np.flatnonzero(member & (fold != n)))[:MOST_STEPS] for n in np.unique(fold)}
+
+    def fill(number: int) -> None:
+        known, own = training[number], fold == number
         line = Ridge().fit(inputs[known], outputs[known])
         rest = outputs - line.predict(inputs).reshape(outputs.shape)
         trees = ExtraTreesRegressor(20, min_samples_leaf=10, max_features=0.5, random_state=0)
         trees.fit(inputs[known], rest[known].squeeze())
         errors[own] = rest[own] - trees.predict(inputs[own]).reshape(rest[own].shape)
+
+    with ThreadPoolExecutor() as threads:  # trees are grown without Python's lock
+        list(threads.map(fill, [number for number, known in training.items() if len(known)]))
     return errors
 
 

@@ -69,6 +69,7 @@ class Trainer(ABC):
     steps: int  # the most frames or updates that one agent takes, or 0 if that is unknown
     defence = Defence()
     keeps_agents = True  # in the store. Otherwise a shadow is probed where it trained, and only its signals are kept
+    opens_on_workers = False  # `open` needs nothing that only the driver has
 
     @abstractmethod
     def key(self, spec: Spec) -> str: ...

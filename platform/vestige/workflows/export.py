@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from vestige.agents.d3rlpy import algos, encoders, transformer
 from vestige.agents.d3rlpy.saved import open_saved
 from vestige.agents.outside_ensemble import open_saved_agent
-from vestige.agents.ppo.module import ActorCritic
 from vestige.agents.ppo.policies import Categorical
 from vestige.agents.saved import Saved, is_outside, locate
 from vestige.records.observations import parts_of
@@ -61,7 +60,7 @@ class D3rlpyPolicy(nn.Module):
 class PpoPolicy(nn.Module):
     """The likeliest action, and for discrete ones the probability of each. The critic is left out."""
 
-    def __init__(self, module: ActorCritic) -> None:
+    def __init__(self, module: Any) -> None:
         super().__init__()
         self.network, self.kind = nn.Sequential(module.encoder, module.trunk, module.actor), module.policy
         self.inputs, self.space = {"observation": module.observation_space.shape}, module.action_space

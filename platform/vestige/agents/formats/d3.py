@@ -9,7 +9,6 @@ from typing import Any, cast
 import numpy as np
 import torch
 from gymnasium import spaces
-from scipy.special import softmax
 
 from vestige.agents.advantages import Estimator
 from vestige.agents.d3rlpy import algos
@@ -19,6 +18,7 @@ from vestige.agents.d3rlpy.scalers import FITTED, scalers_in
 from vestige.agents.d3rlpy.transformer import Transformer
 from vestige.agents.frames import as_shape
 from vestige.agents.model import Hints, Model, Outputs
+from vestige.agents.onednn import LinearByOneDNN
 from vestige.agents.outside import OutsideAgent
 from vestige.records.logs.dataset import Dataset
 from vestige.records.observations import in_shape, parts_of
@@ -39,6 +39,10 @@ class QLearner(Model):
         self._padding = (0, 0), (0, never_taken)
 
     def __call__(self, seen: Any, state: Any) -> Outputs:
+        with LinearByOneDNN():
+            return self._outputs(seen)
+
+    def _outputs(self, seen: Any) -> Outputs:
         shape = self._first.observation_shape
         seen = (as_shape(seen, shape) if isinstance(shape[0], int) else seen).astype(np.float32)
         if len(self.agents) == 1 and self._first.config.get_type() == "discrete_bc":  # one pass gives both
@@ -147,4 +151,4 @@ def _chances(agent: algos.Algo, seen: np.ndarray) -> np.ndarray | None:
     (modules := agent.impl.modules).set_eval()
     if (network := getattr(modules, "imitator", getattr(modules, "policy", None))) is None:
         return None
-    return softmax(algos.finite(network(algos.scaled_states(agent, seen)).logits.numpy()), 1)
+    return network(algos.scaled_states(agent, seen)).logits.nan_to_num(0, 0, 0).softmax(1).numpy()

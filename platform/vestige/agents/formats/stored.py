@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from gymnasium import spaces
@@ -10,18 +10,20 @@ from minigrid.wrappers import ImgObsWrapper
 
 from vestige.agents.model import Model, Outputs
 from vestige.agents.outside import OutsideAgent
-from vestige.agents.ppo.module import ActorCritic, BothHeads
 from vestige.agents.ppo.policies import Categorical
 from vestige.agents.ppo.recipes import NETWORKS, WEIGHTS, Recipe
 from vestige.records.tasks import Task, online_task, with_array_observations
 from vestige.runtime.store import Entry, Store
 from vestige_analysis.errors import UserError
 
+if TYPE_CHECKING:  # the audit of a log must not wait for RLlib
+    from vestige.agents.ppo.module import ActorCritic
+
 FORMAT, KEPT = "Vestige", ("task", "step_limit", "recipe", "defense")
 
 
 class Stored(Model):
-    def __init__(self, module: ActorCritic, with_critic: bool = True) -> None:
+    def __init__(self, module: "ActorCritic", with_critic: bool = True) -> None:
         self.module, self.with_critic = module, with_critic
 
     def network(self) -> torch.nn.Module:
@@ -30,6 +32,8 @@ class Stored(Model):
         return torch.nn.ModuleDict({name: part for name, part in self.module.named_children() if name != "critic"})
 
     def __call__(self, seen: Any, state: Any) -> Outputs:
+        from vestige.agents.ppo.module import BothHeads
+
         kind, (outputs, values) = self.module.policy, BothHeads(self.module)(torch.tensor(seen))
         value = {"value": values} if self.with_critic else {}
         if not isinstance(kind, Categorical):
@@ -71,7 +75,9 @@ def read_entry(folder: Path) -> Entry:
     return entry
 
 
-def module_of(entry: Entry, task: Task, recipe: Recipe | None = None) -> ActorCritic:
+def module_of(entry: Entry, task: Task, recipe: Recipe | None = None) -> "ActorCritic":
+    from vestige.agents.ppo.module import ActorCritic
+
     module = ActorCritic.create(task, recipe or Recipe.of_identity(entry.facts["recipe"]))
     module.set_state({name.removeprefix(WEIGHTS): array for name, array in weights_of(entry).items()})
     return module

@@ -30,6 +30,7 @@ STRIDE = 0.6  # of the usual rate, since nothing is known of its layers' scales
 
 class PrivateNetworkTrainer(Trainer):
     defence: Accounted
+    opens_on_workers = True
 
     def __init__(self, architecture: Architecture, defence: Accounted) -> None:
         self.architecture, self.defence, self.steps = architecture, defence, defence.schedule.steps

@@ -34,6 +34,7 @@ class OfflineTrainer(Trainer):
     steps: int
     gpu: bool = False
     encoders: tuple[bytes, ...] = field(init=False)
+    opens_on_workers = True
     defence: Defence = field(default_factory=Defence)
     gamma: float | None = None  # for the signals of an agent's critic, in place of its own
 
@@ -51,6 +52,7 @@ class OfflineTrainer(Trainer):
     def open(self, agent: Entry, records: Trajectories, seed: int = 0) -> Agent:
         from vestige.agents.formats import d3  # only workers pay for importing d3rlpy
 
+        encoders.unpack(self.encoders)
         return d3.of_entry(agent, records, self.gamma, seed)
 
     def save(self, agent: Entry, folder: Path, stem: str, mark: Mapping[str, Any]) -> Path:

@@ -37,7 +37,7 @@ class Probing:
     rollouts: int = 1  # on each record that is played
     signals: Sequence[Plugin] = ()  # the user's own
     gamma: float = 0.99  # of a log's rewards-to-go
-    stored: bool = False  # workers probe and attack, and the store keeps what they find. Otherwise the driver does
+    stored: bool = False  # workers probe and attack, and the store keeps what they find
     nearby: bool = True  # on a log, whether agents are also asked beside the logged states
     hidden: Sequence[Hidden] = ()  # the columns of a log for attribute inference
     attacks_shadows: bool = False  # each shadow is attacked too, with the others, to show what no trace is like
@@ -118,8 +118,26 @@ def probe_job(label: str, agent: Entry, trainer: Trainer, records: Any, probe: P
         how = ppo_facts(agent, trainer, records, probe.repeated) | {"records": records.identity}
     else:
         how = {"log_signals_of": agent.facts["sha256"], "pool": records.identity, "seed": seed}
-    traces = {name: sorted({*own, *agent.facts.get(name, ())}) for name, own in records.traces.items()}
-    return Job(label, content_key("probes", PROBE_VERSION, **how, **probe.in_key), run, facts=traces)
+    return Job(label, content_key("probes", PROBE_VERSION, **how, **probe.in_key), run, facts=_traces(agent, records))
+
+
+def job_of_all(
+    training: Job, agent: Entry, trainer: Trainer, log: Any, probes: Sequence[Probe], probing: Probing
+) -> Job:
+    """`probe_here` on a worker, for the agent that this training made."""
+
+    def run() -> Iterator[Entry]:
+        yield Entry(probe_here(trainer.open(agent, log), log, probes, probing.seed), {})
+
+    how = {"agent": [training.key, agent.facts.get("sha256")], "pool": log.identity, "seed": probing.seed}
+    how |= {"probes": [probe.in_key for probe in probes], "nearby": probing.nearby, "gamma": probing.gamma}
+    how["guesses"] = [hashlib.sha256(column.guess.tobytes()).hexdigest() for column in probing.hidden]
+    return Job(training.label, content_key("probes", PROBE_VERSION, **how), run, facts=_traces(agent, log))
+
+
+def _traces(agent: Entry, records: Any) -> dict[str, list[str]]:
+    """A probe derives from the records that it asks about, and from those that the agent saw."""
+    return {name: sorted({*own, *agent.facts.get(name, ())}) for name, own in records.traces.items()}
 
 
 def weights_in(agent: Entry) -> Arrays:

@@ -17,6 +17,7 @@ from vestige.workflows.evaluate.attacks import NamedAttack
 from vestige.workflows.evaluate.probing import (
     Probe,
     Probing,
+    job_of_all,
     probe_here,
     probe_job,
     probes_for,
@@ -63,13 +64,20 @@ def evaluate(
         for label, agent in targets.items()
         if isinstance(agent, Agent)
     }
-    agents = _trained(everyone, _jobs(everyone, records, trainer, probes, probing), scheduler)
+    trainings = _jobs(everyone, records, trainer, probes, probing)
+    agents = _trained(everyone, trainings, scheduler)
     if probing.stored:
         assert trainer
         by_way = _probed_on_workers(agents, records, trainer, probes, probing, scheduler)
     else:
-        for label, agent in agents.items():
-            asked[label] = _probed_here(agent, records, trainer, probes, probing)
+        if trainer and trainer.opens_on_workers and probes.keys() == {"once", "hidden"}:  # long work, and a small entry
+            jobs = {
+                label: job_of_all(training, agents[label], trainer, records, [*probes.values()], probing)
+                for label, training in trainings.items()
+            }
+            asked |= {label: dict(entry.arrays) for label, entry in scheduler.complete_each("Probing", jobs).items()}
+        for label in agents.keys() - asked.keys():
+            asked[label] = _probed_here(agents[label], records, trainer, probes, probing)
         signals = _with_the_log([signals_in(asked[label]) for label in everyone], records, probing)
         by_way = dict.fromkeys(("once", "repeated", "thorough"), _Probed(signals, []))
     member = [
