@@ -16,7 +16,7 @@ import pandas as pd
 import structlog
 import torch
 
-from study import measured
+from study import measured, processor
 
 sys.path.append(str(Path(__file__).parents[1]))
 from replication.real_logs.agents import MEMBERS, fit, split
@@ -65,7 +65,7 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             turns.append(turn(enlarged(table, times), Path(folder)))
         print(turns[-1], file=sys.stderr)
-    print(json.dumps(turns))
+    print(json.dumps({"processor": processor(), "turns": turns}))
 
 
 if __name__ == "__main__":

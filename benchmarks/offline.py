@@ -1,4 +1,4 @@
-"""Updates per second beside d3rlpy's own `fit`, on one core; TD3+BC's return under both; and the loading of datasets.
+"""Updates a second beside d3rlpy's own `fit`, on one core; the return under both; and the loading of datasets.
 
 Both train the same agent from the same blueprint, in turns, so that a change in the machine's load meets both alike.
 """
@@ -10,6 +10,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
+from itertools import islice
 from pathlib import Path
 
 import gymnasium
@@ -19,19 +21,22 @@ import structlog
 import torch
 from d3rlpy.dataset import Episode, create_infinite_replay_buffer, dump
 from d3rlpy.logging import NoopAdapterFactory
-from scipy.stats import sem
 
-from vestige.agents.agent import RandomAgent
+from study import processor
 from vestige.agents.d3rlpy import algos
 from vestige.agents.d3rlpy.settings import ALGORITHMS, AgentSettings
 from vestige.agents.d3rlpy.transitions import Transitions
-from vestige.agents.rollouts import log_episodes
 from vestige.records.logs import minari_format
 from vestige.records.tasks import offline_task
 from vestige.training.d3rlpy.updates import updates
 from vestige.workflows.collection import collect
 from vestige.workflows.returns import returns_job
 
+sys.path.append(str(Path(__file__).parents[1]))
+from replication.private_rl.simulators import simulator
+
+NAMES = "discrete-bc", "discrete-cql", "dqn", "bc", "td3+bc", "iql", "discrete-bcq", "plas-p", "bear", "bcq", "cql"
+WITH_RETURNS = NAMES[:6]
 LOAD = """
 import json, sys, time
 start = time.perf_counter()
@@ -42,20 +47,28 @@ print(json.dumps({"steps": steps, "seconds": round(time.perf_counter() - start, 
 """
 
 
-def trainers(task, data, settings, seed):
-    """For `fit` and for us: an agent, and a function that trains it for some steps."""
-    blueprint = settings.blueprint(task.observation_space.shape[0], task.action_space)
+def blueprint_of(name, task, **settings):
+    """DQN has DiscreteCQL's settings."""
+    chosen = AgentSettings(algorithm="discrete-cql" if name == "dqn" else name, **settings)
+    blueprint = chosen.blueprint(task.observation_space.shape[0], task.action_space)
+    if name == "dqn":
+        blueprint["config"]["type"] = name
+    return blueprint
+
+
+def trainers(blueprint, data, seed):
+    """For `fit` and for us: an agent, and a function that trains it for some further steps."""
     theirs, ours = algos.create(blueprint, seed), algos.create(blueprint, seed)
     for agent in theirs, ours:
         algos.fit_scalers(agent, data)
     buffer = create_infinite_replay_buffer([Episode(*one.for_d3rlpy(ours.observation_shape)) for one in data])
-    transitions, rng = Transitions(ours, data), np.random.default_rng(seed)
+    steps_ahead = updates(ours, Transitions(ours, data), 10**9, np.random.default_rng(seed))
     np.random.seed(seed)  # noqa: NPY002 (d3rlpy samples with the global generator)
 
     def fit(steps):
         theirs.fit(buffer, steps, steps, logger_adapter=NoopAdapterFactory(), show_progress=False)
 
-    return {"fit": (theirs, fit), "vestige": (ours, lambda steps: list(updates(ours, transitions, steps, rng)))}
+    return {"fit": (theirs, fit), "vestige": (ours, lambda steps: deque(islice(steps_ahead, steps), 0))}
 
 
 def timed(train, steps):
@@ -64,24 +77,21 @@ def timed(train, steps):
     return steps / (time.perf_counter() - start)
 
 
-def speed(task, data, settings, turns, seconds):
-    pair = trainers(task, data, settings, seed=0)
-    for _, train in pair.values():
-        train(4)  # past the warm-ups, which `settings` make short
+def speed(blueprint, data, turns, seconds):
+    pair = trainers(blueprint, data, seed=0)
+    _, start_up = (4 / timed(train, 4) for _, train in pair.values())  # past the warm-ups, and the tracing
     steps = max(4, round(seconds * timed(pair["fit"][1], 8)))
     rates = np.median([[timed(train, steps) for _, train in pair.values()] for _ in range(turns)], 0)
-    return {**dict(zip(pair, rates.round(1).tolist(), strict=True)), "ratio": round(rates[1] / rates[0], 2)}
+    return {**dict(zip(pair, rates.round(1).tolist(), strict=True)), "tracing_seconds": round(start_up, 2)}
 
 
-def learning(task, data, seeds, steps):
-    returns = {"fit": [], "vestige": []}
-    settings = AgentSettings(steps=steps, hidden=[128, 128], learning_rate=1e-3)
+def returns(blueprint, data, value, seeds, steps):
+    found = {"fit": [], "vestige": []}
     for seed in range(seeds):
-        for name, (agent, train) in trainers(task, data, settings, seed).items():
+        for name, (agent, train) in trainers(blueprint, data, seed).items():
             train(steps)
-            played = next(returns_job(name, algos.pack(agent), task, episodes=20, seed=0).run())
-            returns[name].append(round(played.arrays["plain"].mean(), 1))
-    return returns
+            found[name].append(round(value(agent), 1))
+    return found
 
 
 def loading(task, data, steps):
@@ -103,7 +113,7 @@ def loading(task, data, steps):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--json", action="store_true", help="end with one line of JSON")
+    parser.add_argument("--algorithms", nargs="*", choices=NAMES, default=NAMES)
     parser.add_argument("--turns", type=int, default=3, help="timed turns for each trainer; 0 skips them")
     parser.add_argument("--seconds", type=float, default=2, help="the length of one of fit's turns")
     parser.add_argument("--seeds", type=int, default=3, help="seeds for the comparison of returns; 0 skips it")
@@ -113,31 +123,30 @@ def main():
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
     torch.set_num_threads(1)
 
-    hopper, cart_pole = offline_task("Hopper-v5"), offline_task("CartPole-v1")
-    hops = collect(hopper, range(100), noise=0.2, seed=0)
-    pushes = log_episodes(RandomAgent(cart_pole.action_space, 0), cart_pole, range(200))
-    found = {"updates_per_second": {}}
-    print(f"{'updates/s':14}{'fit':>8}{'vestige':>9}{'ratio':>7}")
-    for name, algorithm in ALGORITHMS.items() if options.turns else ():
-        if not algorithm.has_critic and name != "bc":
-            continue
-        task, data = (cart_pole, pushes) if algorithm.discrete else (hopper, hops)
-        settings = AgentSettings(algorithm=name, steps=10**6 if algorithm.discrete else 4)
-        row = found["updates_per_second"][name] = speed(task, data, settings, options.turns, options.seconds)
-        print("{:14}{fit:8}{vestige:9}{ratio:7}".format(name, **row), flush=True)
-    for name in ("bc", "td3+bc", "iql") if options.turns else ():
-        settings = AgentSettings(algorithm=name, steps=4, hidden=[128, 128])
-        row = speed(hopper, hops, settings, options.turns, options.seconds)
-        found.setdefault("with_128_units", {})[name] = row
-        print("{:14}{fit:8}{vestige:9}{ratio:7}".format(f"{name}, 128", **row), flush=True)
-    found["td3+bc_returns"] = learning(hopper, hops, options.seeds, options.steps)
-    for name, returns in found["td3+bc_returns"].items() if options.seeds > 1 else ():
-        print(f"TD3+BC's return under {name}: {np.mean(returns):.0f} ± {sem(returns):.0f} (s.e.)", flush=True)
-    found["loading"] = [loading(hopper, hops, steps) for steps in options.load]
-    for name, row in (pair for size in found["loading"] for pair in size.items()):
-        print("{}: {steps:,} steps load in {seconds} s and {gigabytes} GB, imports included".format(name, **row))
-    if options.json:
-        print(json.dumps(found))
+    hopper, cart_pole, pole = offline_task("Hopper-v5"), offline_task("CartPole-v1"), simulator("cartpole")
+    hops, pushes = collect(hopper, range(100), noise=0.2, seed=0), pole.log(300, np.random.default_rng(0))
+
+    def value(agent):
+        if agent.get_action_type().name == "DISCRETE":
+            return pole.value(agent.predict)
+        return next(returns_job("", algos.pack(agent), hopper, episodes=20, seed=0).run()).arrays["plain"].mean()
+
+    found = {"updates_per_second": {}, "returns": {}}
+    for name in options.algorithms:
+        discrete = name == "dqn" or ALGORITHMS[name].discrete
+        task, data = (cart_pole, pushes) if discrete else (hopper, hops)
+        if options.turns:
+            blueprint = blueprint_of(name, task, steps=10**6 if discrete else 4)
+            found["updates_per_second"][name] = speed(blueprint, data, options.turns, options.seconds)
+        if options.seeds and name in WITH_RETURNS:
+            small = blueprint_of(name, task, steps=options.steps, hidden=[128, 128], learning_rate=1e-3)
+            found["returns"][name] = returns(small, data, value, options.seeds, options.steps)
+        print(name, *(part.get(name, "") for part in found.values()), file=sys.stderr)
+    print(
+        json.dumps(
+            found | {"processor": processor(), "loading": [loading(hopper, hops, steps) for steps in options.load]}
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -21,12 +21,11 @@ import psutil
 import ray
 from rich.console import Console
 
-from vestige.runtime.cluster import QUIET, connect
+from vestige.runtime.cluster import ONE_THREAD, QUIET, connect
 from vestige.runtime.pool import Pool
 from vestige.runtime.scheduler import Scheduler
 from vestige.runtime.settings import Study
 from vestige.runtime.store import Entry, Store
-from vestige.runtime.workers import ONE_THREAD
 from vestige.training.ppo.trainer import PPOTrainer
 from vestige.training.trainer import Spec
 from vestige.workflows.studies import Layers, plan_study

@@ -4,11 +4,20 @@ Memory is the proportional set size of the command and all its children, so shar
 """
 
 import json
+import re
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
+
+
+def processor():
+    """Its name, and which it has of the instructions that decide the speed of a matrix product."""
+    facts = dict(re.findall(r"^(model name|flags)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    wide = [flag for flag in ("avx2", "avx512f", "avx512_bf16", "amx_bf16") if flag in facts.get("flags", "").split()]
+    return {"name": facts.get("model name"), "instructions": wide}
 
 
 def gigabytes(driver):

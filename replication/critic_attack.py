@@ -91,18 +91,13 @@ def table_3() -> Table:
 
 
 def table_4() -> Table:
+    def cells(run: Results, published: tuple[float, ...]) -> list[str]:
+        compared = map(beside, published, _defended(run))
+        return [_learned(run), *compared, accuracy(run["twin"], "critic-lr"), attack_auc(run)]
+
     yield ["task", "estimator", "learned", "`critic-lr`", "`critic-dnn`", "loss", "the twin's `critic-lr`", "top AUC"]
-    if not (sweep := results("code-table-4")):
-        yield [NOT_RUN]
-        return
     for (place, task), (estimator, label) in product(enumerate(TASKS), ESTIMATORS.items()):
-        (run,) = (
-            trial
-            for trial in sweep["trials"]
-            if task in trial["parameters"]["task"] and trial["parameters"]["recipe.estimator"] == estimator
-        )
-        compared = map(beside, papers.CRITIC_DEFENSE[estimator][place], _defended(run))
-        yield [task, label, _learned(run), *compared, accuracy(run["twin"], "critic-lr"), attack_auc(run)]
+        yield [task, label, *along(f"noise-{task}-{estimator}", cells, papers.CRITIC_DEFENSE[estimator][place])]
 
 
 def figure_3(sweep: str, key: str) -> Table:

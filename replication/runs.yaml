@@ -11,7 +11,7 @@ code-LavaCrossing-n-step: vestige run paper-code --set task=MiniGrid-LavaCrossin
 code-FourRooms-n-step: vestige run paper-code --set task=vestige/FourRooms-S13-v0 --set recipe.estimator=n-step
 code-MultiRoom-td: vestige run paper-code --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.estimator=td
 code-DoorKey-td: vestige run paper-code --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=td
-code-LavaCrossing-td: vestige run paper-code --set task=MiniGrid-LavaCrossingS9N1-v0 --set recipe.estimator=td
+code-LavaCrossing-td: vestige run paper-code --set task=MiniGrid-LavaCrossingS9N1-v0 --set recipe.estimator=td --set step_limit=2000
 code-FourRooms-td: vestige run paper-code --set task=vestige/FourRooms-S13-v0 --set recipe.estimator=td
 code-rllib: vestige run paper-code --set recipe.trainer=rllib
 code-FourRooms-19: vestige run paper-code --set task=MiniGrid-FourRooms-v0 --set step_limit=3000 --set recipe.base=default --set recipe.min_frames=1228800 --set recipe.max_frames=1228800 --set recipe.target_return=0.97
@@ -35,7 +35,18 @@ attack-benchmark-LavaCrossingS9N2: vestige run attack-benchmark --set task=MiniG
 attack-benchmark-FourRooms: vestige run attack-benchmark --set task=MiniGrid-FourRooms-v0
 
 # Its Tables 3 and 4, and its Figures 3 and 6
-code-table-4: vestige sweep paper-code --set rollouts=25 --set defense.kind=critic-noise --set targets=5 --set shadows=4 --set recipe.attempts=2 --set 'sweep.space.task=[vestige/MultiRoom-N2-S10-v0, MiniGrid-DoorKey-8x8-v0, MiniGrid-LavaCrossingS9N1-v0, vestige/FourRooms-S13-v0]' --set 'sweep.space.recipe.estimator=[gae, n-step, td]'
+noise-MultiRoom-gae: vestige run paper-code --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.estimator=gae --set defense.kind=critic-noise --set rollouts=25 --set targets=5 --set shadows=4 --set recipe.attempts=2
+noise-DoorKey-gae: vestige run paper-code --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=gae --set defense.kind=critic-noise --set rollouts=25 --set targets=5 --set shadows=4 --set recipe.attempts=2
+noise-LavaCrossing-gae: vestige run paper-code --set task=MiniGrid-LavaCrossingS9N1-v0 --set recipe.estimator=gae --set defense.kind=critic-noise --set rollouts=25 --set targets=5 --set shadows=4 --set recipe.attempts=2
+noise-FourRooms-gae: vestige run paper-code --set task=vestige/FourRooms-S13-v0 --set recipe.estimator=gae --set defense.kind=critic-noise --set rollouts=25 --set targets=5 --set shadows=4 --set recipe.attempts=2
+noise-MultiRoom-n-step: vestige run paper-code --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.estimator=n-step --set defense.kind=critic-noise --set rollouts=25 --set targets=5 --set shadows=4 --set recipe.attempts=2
+noise-DoorKey-n-step: vestige run paper-code --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=n-step --set defense.kind=critic-noise --set rollouts=25 --set targets=5 --set shadows=4 --set recipe.attempts=2
+noise-LavaCrossing-n-step: vestige run paper-code --set task=MiniGrid-LavaCrossingS9N1-v0 --set recipe.estimator=n-step --set defense.kind=critic-noise --set rollouts=25 --set targets=5 --set shadows=4 --set recipe.attempts=2
+noise-FourRooms-n-step: vestige run paper-code --set task=vestige/FourRooms-S13-v0 --set recipe.estimator=n-step --set defense.kind=critic-noise --set rollouts=25 --set targets=5 --set shadows=4 --set recipe.attempts=2
+noise-MultiRoom-td: vestige run paper-code --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.estimator=td --set defense.kind=critic-noise --set rollouts=25 --set targets=5 --set shadows=4 --set recipe.attempts=2
+noise-DoorKey-td: vestige run paper-code --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=td --set defense.kind=critic-noise --set rollouts=25 --set targets=5 --set shadows=4 --set recipe.attempts=2
+noise-LavaCrossing-td: vestige run paper-code --set task=MiniGrid-LavaCrossingS9N1-v0 --set recipe.estimator=td --set step_limit=2000 --set defense.kind=critic-noise --set rollouts=25 --set targets=5 --set shadows=4 --set recipe.attempts=2
+noise-FourRooms-td: vestige run paper-code --set task=vestige/FourRooms-S13-v0 --set recipe.estimator=td --set defense.kind=critic-noise --set rollouts=25 --set targets=5 --set shadows=4 --set recipe.attempts=2
 code-sweep-r: vestige sweep paper-code --set rollouts=25 --set defense.kind=critic-noise --set recipe.bounded_critic=true --set recipe.attempts=1 --set 'sweep.space.defense.r=[0, 0.1, 0.2, 0.3, 0.5, 0.7]'
 code-sweep-sigma: vestige sweep paper-code --set rollouts=25 --set defense.kind=dp-sgd --set 'sweep.space.defense.sigma=[0, 0.2, 1, 5, 20]'
 code-sweep-epsilon: vestige sweep paper-code --set rollouts=25 --set defense.kind=dp-lsl --set defense.repeatable=true --set 'sweep.space.defense.epsilon=[10, 1, 0.1]'

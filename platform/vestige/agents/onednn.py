@@ -1,4 +1,4 @@
-"""Wide linear layers by oneDNN, which PyTorch ships. On AMD's processors it is twice as fast as PyTorch's default."""
+"""Wide linear layers by oneDNN, which PyTorch ships. On AMD's AVX-512 it is twice as fast as PyTorch's default."""
 
 from typing import Any
 

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 from gym_notices.notices import notices
@@ -22,6 +23,13 @@ def environment(**variables: str) -> AbstractContextManager[Any]:
 def ray_on_loopback() -> AbstractContextManager[Any]:
     """Ray reads the variable that keeps it on loopback when it is imported, which a caller may have done already."""
     return _patch()("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
+
+
+def ray_agent_on_any_port() -> AbstractContextManager[Any]:
+    """`ray.init` gives its dashboard agent a fixed port, and waits 3 seconds for it if another cluster has that."""
+    from ray._private.parameter import RayParams
+
+    return _patch()("ray._private.parameter.RayParams", partial(RayParams, dashboard_agent_listen_port=0))
 
 
 def repeatable_pickles() -> AbstractContextManager[Any]:

@@ -12,6 +12,7 @@ from typing import Any
 import ray
 from ray.exceptions import RayError, RayTaskError
 
+from vestige.runtime.cluster import worker_environment
 from vestige.runtime.garbage import collect_less
 from vestige.runtime.jobs import Checkpoint, Job, Progress
 from vestige.runtime.settings import Study
@@ -21,8 +22,6 @@ from vestige_analysis.errors import Failure, UserError
 SECONDS_BETWEEN_REPORTS, SECONDS_BETWEEN_CENSUSES, SECONDS_TO_STOP = 0.5, 5, 30
 USUAL_SHARE = 0.25  # of a GPU, for a worker. The episodes are played on the CPU, so one core cannot keep a GPU busy
 LIVES = 3  # for a job, and for a worker that fails to start
-# One thread, whatever the user's shell says: with more, sums would round differently from run to run.
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 GO_ON = "What had finished is stored: run the command again to go on"
 
 Fail = Callable[[Job, Exception], None]
@@ -101,7 +100,7 @@ class Workers:
             raise no_cuda(fault)
         if not self.room():
             raise UserError(self._lack())
-        self._actor_class = ray.remote(num_cpus=1, num_gpus=self._gpus, runtime_env={"env_vars": ONE_THREAD})(Worker)
+        self._actor_class = ray.remote(num_cpus=1, num_gpus=self._gpus, runtime_env=worker_environment())(Worker)
 
     def room(self) -> int:
         """How many workers the live nodes could hold. Each must fit on one node."""

@@ -19,7 +19,7 @@ AUTHORS_PPO: Settings = {"l2": 0.0}
 AUTHORS_A2C: Settings = AUTHORS_PPO | {"optimizer": "rmsprop", "frames_per_round": 128, "minibatch": 128, "epochs": 1}
 # One-step advantages are only as good as the critic, and under the default's settings the agent settles on dithering.
 GRID_TD: Settings = GRID | {"gamma": 0.98, "value_weight": 4}
-LAVA_TD: Settings = GRID_TD | {"entropy_weight": 0.005}
+LAVA_TD: Settings = GRID_TD | {"entropy_weight": 0.01, "value_weight": 16}
 DOOR_KEY_TD: Settings = GRID_TD | {"frames_per_round": 1024, "minibatch": 512, "epochs": 2}
 AUTHORS_FRAMES = 204_800
 # The settings, and the length of training in AUTHORS_FRAMES. Where the authors' do not learn, the default stands in.
