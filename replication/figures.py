@@ -1,4 +1,4 @@
-"""The figures of docs/results.md. Those of a sweep are its report's."""
+"""The figures of docs/results/. Those of a sweep are its report's."""
 
 import json
 from collections.abc import Iterator
@@ -17,10 +17,10 @@ from vestige_analysis.results import Results
 
 
 def drawings() -> Iterator[tuple[str, bytes]]:
-    for name in "code-sweep-r", "code-sweep-sigma", "sweep-maps":
+    for name in "code-sweep-r", "code-sweep-sigma":
         if run := results(name):
             yield name, drawn(partial(sweep_figures.panels, key=run["swept"][0]), run, "svg")
-    if run := results("unlearning-benchmark"):
+    if run := results("leaderboard-methods"):
         yield "unlearning", drawn(forgetting_against_return, run, "svg")
     yield "learning", drawn(learning, json.loads(file_of("training").read_text()) | {"kind": "benchmark"}, "svg")
     if (plain := results("code-sweep-r")) and (noisy := results("code-sweep-sigma")):

@@ -37,4 +37,4 @@ def method_board() -> Table:
         yield [f"`{row['name']}`", *cost, auc(top), f"`{row['strongest']}`", f"`{row['verdict']}`"]
 
 
-TABLES: Tables = {one.__name__: one for one in (defence_board, method_board)}
+TABLES: Tables = {table.__name__: table for table in (defence_board, method_board)}

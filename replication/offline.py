@@ -1,43 +1,33 @@
 """The tables of unlearning."""
 
-from functools import partial
+import json
+from statistics import mean
 
-from replication.cells import Table, Tables, across, auc, ranged
-from replication.runs import Results
+from replication.cells import Table, Tables, across, along, auc, ranged
+from replication.runs import Results, file_of
 
-METHODS = (
-    *("none", "retrain", "fine-tune", "random-reward"),
-    *("trajdeleter", "trajdeleter-released", "shrink-perturb", "sharded"),
-)
 ALGORITHMS = {"td3+bc": "TD3+BC", "iql": "IQL", "cql": "CQL", "bcq": "BCQ", "bear": "BEAR", "plas-p": "PLAS-P"}
-HOPPER = {("Hopper", "td3+bc"): "unlearning-benchmark", ("Hopper", "iql"): "unlearning-benchmark-iql"} | {
-    ("Hopper", algorithm): f"unlearning-Hopper-{algorithm}" for algorithm in list(ALGORITHMS)[2:]
-}
-OTHERS = {
-    (task, algorithm): f"unlearning-{task}-{algorithm}"
-    for task in ("HalfCheetah", "Walker2d")
-    for algorithm in ("td3+bc", "iql")
-}
 MARKS = {"exact": "**", "not-detectable": "**", "inconclusive": "*", "still-detectable": ""}
+SETTINGS = [("Hopper", algorithm) for algorithm in ALGORITHMS]
+SETTINGS += [(task, algorithm) for task in ("HalfCheetah", "Walker2d") for algorithm in ("td3+bc", "iql")]
+METHODS = "none", "retrain", "trajdeleter", "kurmanji-scrub", "neggrad+", "shrink-perturb", "relearn", "sharded"
+AGAINST_POISON = "none", "retrain", "fine-tune", "random-reward", "trajdeleter", "trajdeleter-released"
+FAKES = {"fine-tune": "fine-tuned only", "tiny_noise": "tiny noise", "rescaled": "outputs rescaled"}
+FAKES["others_removed"] = "other people removed"
 
 
-def outcome(run: Results, method: str) -> str:
-    row, mark = run["methods"][method], MARKS[run["methods"][method]["verdict"]]
-    return f"{mark}{auc(row)}{mark}, {row['return']:,.0f}"
+def methods() -> Table:
+    def cell(row: Results) -> str:
+        return f"{MARKS[row['verdict']]}{row['auc']:.2f}{MARKS[row['verdict']]}, {row['return']:,.0f}"
 
+    def cells(run: Results) -> list[str]:
+        rows = run["methods"]
+        return [*(cell(rows[method]) for method in METHODS), f"{rows['retrain']['with_original']['auc']:.2f}"]
 
-def methods(runs: dict[tuple[str, str], str]) -> Table:
-    yield ["method", *(f"{task}, {ALGORITHMS[algorithm]}" for task, algorithm in runs)]
-    for method in METHODS:
-        yield [f"`{method}`", *across(runs.values(), outcome, method)]
-    yield ["the data's return", *across(runs.values(), lambda run: f"{run['data']['return']:,.0f}")]
-
-
-def longer() -> Table:
-    runs = [f"longer-{task}-{algorithm}" for task, algorithm in OTHERS]
-    yield ["with 3,000 steps", *(f"{task}, {ALGORITHMS[algorithm]}" for task, algorithm in OTHERS)]
-    for method in "trajdeleter", "shrink-perturb":
-        yield [f"`{method}`", *across(runs, outcome, method)]
+    yield ["", *(f"`{method}`" for method in METHODS), "with both agents"]
+    for task, algorithm in SETTINGS:
+        name = "leaderboard-methods" if (task, algorithm) == SETTINGS[0] else f"relearn-{task}-{algorithm}"
+        yield [f"{task}, {ALGORITHMS[algorithm]}", *along(name, cells)]
 
 
 def poisoning() -> Table:
@@ -49,13 +39,26 @@ def poisoning() -> Table:
 
     runs = "poisoning-mean-action", "poisoning"
     yield ["return after", "the paper's poison, in 5%", "reversed actions, in 30%"]
-    for method in METHODS:
+    for method in AGAINST_POISON:
         yield [f"`{method}`", *across(runs, cell, method)]
     yield ["the harm", *across(runs, harm)]
 
 
-TABLES: Tables = {
-    **{one.__name__: one for one in (longer, poisoning)},
-    "hopper": partial(methods, HOPPER),
-    "other_tasks": partial(methods, OTHERS),
-}
+def one_person() -> Table:
+    verdicts = "not-detectable", "inconclusive", "still-detectable"
+    yield ["deletion", "stand-ins' AUC after it", "mean place among strangers", *(f"`{name}`" for name in verdicts)]
+    for method, row in json.loads(file_of("one-person").read_text())["methods"].items():
+        counts = (str(row["verdicts"].get(verdict, 0)) for verdict in verdicts)
+        yield [FAKES.get(method, method), auc(row["trial"]["after"]), f"{mean(row['after']):.0%}", *counts]
+
+
+def forget_maps() -> Table:
+    yield ["seed", "AUC before", "after `relearn`", "verdict", "return, of retraining's", "frames, of retraining's"]
+    for seed, both in enumerate(json.loads(file_of("own-maps").read_text())["forget"]):
+        fast, exact = both["relearn"], both["retrain"]
+        aucs = (auc(fast["audit"][who]["views"][fast["audit"]["view"]]) for who in ("original", "unlearned"))
+        kept = " of ".join(f"{record['returns']['unlearned']:.2f}" for record in (fast, exact))
+        yield [str(seed), *aucs, f"`{fast['verdict']}`", kept, f"{fast['frames'] / exact['frames']:.0%}"]
+
+
+TABLES: Tables = {table.__name__: table for table in (methods, poisoning, one_person, forget_maps)}

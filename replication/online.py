@@ -7,13 +7,8 @@ from replication.cells import NOT_RUN, Table, Tables, along, auc, percent, range
 from replication.runs import Results, results
 
 CRITIC_ATTACKS = ("critic-lr", "critic-dnn")
-DEFENCES = {
-    "dp-lsl": "DP-LSL, ε = 1",
-    "dp-transition": "DP-SGD by transition, σ = C = 0.2",
-    "distill": "distillation, 20 targets",
-    "more-maps": "120 maps",
-    "regularised": "32 units, L2 and more entropy",
-}
+REMIX = {"LavaCrossingS9N2": "leaderboard-remix", "DoorKey-8x8": "remix-DoorKey-8x8", "FourRooms": "remix-FourRooms"}
+REMIX["LavaCrossingS9N2, 12 maps planted"] = "remix-canaries"
 
 
 def accuracy(run: Results, attack: str) -> str:
@@ -33,15 +28,6 @@ def returns(run: Results) -> str:
     return "{member_return:.2f}, {non_member_return:.2f}".format(**run["utility"])
 
 
-def pendulum() -> Table:
-    def cells(run: Results) -> list[str]:
-        attacks = (auc_and_rate(run, attack) for attack in ("white-box", "calibrated", "critic-lr"))
-        return [*attacks, returns(run).replace("-", "−"), f"`{run['verdict']}`"]
-
-    yield ["`white-box`", "`calibrated`", "`critic-lr`", "return", "verdict"]
-    yield along("pendulum", cells)
-
-
 def reconstruction() -> Table:
     def cells(run: Results) -> list[str]:
         found = run["reconstruction"]
@@ -50,29 +36,8 @@ def reconstruction() -> Table:
         return [*sides, gain, str(found["never_learned"]), f"`{found['verdict']}`"]
 
     yield ["task", "maps", "from the targets", "from the controls", "gain", "agents that never learned", "verdict"]
-    for task in "LavaCrossingS9N2", "DoorKey-8x8":
-        for maps in 1, 5, 40:
-            yield [task, str(maps), *along(f"reconstruction-{task}-{maps}", cells)]
-
-
-def canaries() -> Table:
-    def cells(run: Results) -> list[str]:
-        bounds = (f"{run['canaries']['epsilon'][name][0]:.2f}" for name in ("any_training", "gaussian"))
-        return [attack_auc(run["canaries"]), *bounds]
-
-    yield ["AUC on the canaries", "lower bound on ε", "if the privacy curve is Gaussian"]
-    yield along("canaries", cells)
-
-
-def controls() -> Table:
-    def cells(run: Results) -> list[str]:
-        aucs = (attack_auc(run, attack) for attack in ("calibrated", "critic-lr"))
-        return [f"`{run['verdict']}`", *aucs, f"{run['epsilon_lower_bound']['epsilon']:.2f}"]
-
-    yield ["preset", "seed", "verdict", "`calibrated`", "`critic-lr`", "lower bound on ε"]
-    for preset, seeds in ("demo", "034"), ("null-control", "012"):
-        for seed in seeds:
-            yield [f"`{preset}`", seed, *along(f"{preset}-{seed}", cells)]
+    for task, maps in *(("LavaCrossingS9N2", maps) for maps in (1, 5, 40)), ("DoorKey-8x8", 5):
+        yield [task, str(maps), *along(f"reconstruction-{task}-{maps}", cells)]
 
 
 def sweep(name: str, key: str) -> Table:
@@ -90,14 +55,14 @@ def sweep(name: str, key: str) -> Table:
         ]
 
 
-def defences() -> Table:
+def remix() -> Table:
     def cells(run: Results) -> list[str]:
-        return [returns(run), attack_auc(run), f"`{run['verdict']}`"]
+        twin, planted = run["twin"], attack_auc(run["canaries"]) if "canaries" in run else ""
+        return [returns(run), returns(twin), attack_auc(run), attack_auc(twin), planted, f"`{run['verdict']}`"]
 
-    yield ["defence", "return", "top AUC", "verdict"]
-    yield ["none", *along("dp-lsl", lambda run: cells(run["twin"]))]
-    for name, label in DEFENCES.items():
-        yield [label, *along(name, cells)]
+    yield ["task", "return", "the twin's", "top AUC", "the twin's", "on planted maps", "verdict"]
+    for task, name in REMIX.items():
+        yield [task, *along(name, cells)]
 
 
 def dp_map() -> Table:
@@ -112,11 +77,11 @@ def dp_map() -> Table:
         ]
 
     yield ["maps", "noise multiplier", "return (worst, best target)", "top AUC", "the twin's return", "its top AUC"]
-    for maps in 40, 125, 250, 500, 1000:
+    for maps in 250, 500, 1000:
         yield [f"{maps:,}", *along(f"dp-map-{maps}", cells)]
 
 
 TABLES: Tables = {
-    **{table.__name__: table for table in (controls, defences, dp_map, pendulum, reconstruction, canaries)},
+    **{table.__name__: table for table in (remix, dp_map, reconstruction)},
     "sweep_maps": partial(sweep, "sweep-maps", "maps"),
 }

@@ -1,26 +1,19 @@
-"""Rewrite the tables and figures of docs/results.md, and the leaderboard, from the files in replication/results/."""
+"""Rewrite the tables and figures of docs/results/, and the leaderboard, from the files in replication/results/."""
 
 import json
 import re
 
-from replication import critic_attack, deletion, leaderboard, offline, online, outside, protection, speed, trajdeleter
+from replication import critic_attack, leaderboard, offline, online, speed, trajdeleter
 from replication.cells import markdown
 from replication.figures import drawings
 from replication.private_rl import tables as private_rl
 from replication.real_logs import tables as real_logs
 from replication.runs import DOCS
 
-PAGE = DOCS / "results.md"
+PAGES = sorted((DOCS / "results").glob("*.md"))
 MARKED = re.compile(r"<!-- table: (\w+) -->.*?<!-- end -->", re.DOTALL)
-TABLES = (
-    real_logs.TABLES
-    | private_rl.TABLES
-    | leaderboard.TABLES
-    | online.TABLES
-    | critic_attack.TABLES
-    | trajdeleter.TABLES
-)
-TABLES |= protection.TABLES | offline.TABLES | deletion.TABLES | outside.TABLES | speed.TABLES
+PARTS = real_logs, private_rl, leaderboard, critic_attack, online, trajdeleter, offline, speed
+TABLES = {name: table for part in PARTS for name, table in part.TABLES.items()}
 
 
 def rebuilt(page: str) -> str:
@@ -29,6 +22,7 @@ def rebuilt(page: str) -> str:
 
 if __name__ == "__main__":
     leaderboard.FILE.write_text(json.dumps(leaderboard.rows()) + "\n")
-    PAGE.write_text(rebuilt(PAGE.read_text()))
+    for page in PAGES:
+        page.write_text(rebuilt(page.read_text()))
     for name, picture in drawings():
         (DOCS / "figures" / f"{name}.svg").write_bytes(picture)

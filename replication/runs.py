@@ -25,7 +25,6 @@ def missing() -> list[str]:
 
 @cache
 def results(name: str) -> Results | None:
-    """Older files name no `kind`, and list shrink-perturb under its former name alone."""
     if name in missing():
         return None
     return upgraded(json.loads(file_of(name).read_text()))

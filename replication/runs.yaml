@@ -1,4 +1,4 @@
-# The command behind each file in results/. Those of benchmarks/ stand in docs/results.md.
+# The command behind each file in results/. Those of benchmarks/ stand in docs/results/.
 
 # CriticAttack's Table 1, in the setting of its authors' code and in the one that it states
 code-MultiRoom-gae: vestige run paper-code --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.estimator=gae
@@ -55,48 +55,15 @@ stated-sweep-r: vestige sweep paper-attack --set task=vestige/MultiRoom-N2-S10-v
 stated-sweep-sigma: vestige sweep paper-attack --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.base=paper-code --set recipe.min_frames=614400 --set recipe.max_frames=614400 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated --set defense.kind=dp-sgd --set 'sweep.space.defense.sigma=[0.2]'
 stated-sweep-epsilon: vestige sweep paper-attack --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.base=paper-code --set recipe.min_frames=614400 --set recipe.max_frames=614400 --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated --set defense.kind=dp-lsl --set defense.repeatable=true --set 'sweep.space.defense.epsilon=[1]'
 
-# Other defences
-dp-lsl: vestige run defense-benchmark --set defense.kind=dp-lsl --set defense.repeatable=true
-dp-transition: vestige run defense-benchmark --set defense.kind=dp-sgd
-distill: vestige run defense-benchmark --set defense.kind=distill --set targets=20 --set rollouts=10
-more-maps: vestige run defense-benchmark --set defense.kind=none --set records.members=120 --set records.non_members=120 --set rollouts=10 --set recipe.min_frames=983040 --set recipe.max_frames=983040 --set recipe.attempts=1
-regularised: vestige run defense-benchmark --set defense.kind=none --set recipe.width=32 --set recipe.l2=0.0001 --set recipe.l2_over=all --set recipe.entropy_weight=0.01 --set recipe.min_frames=983040 --set recipe.max_frames=983040 --set recipe.attempts=1
-dp-map-40: vestige run dp-map --set records.members=40 --set records.non_members=40 --set shadows=1
-dp-map-125: vestige run dp-map --set records.members=125 --set records.non_members=125 --set shadows=1
+# DP-SGD by map
 dp-map-250: vestige run dp-map --set records.members=250 --set records.non_members=250 --set shadows=1
 dp-map-500: vestige run dp-map --set records.members=500 --set records.non_members=500 --set shadows=1
 dp-map-1000: vestige run dp-map
 
-# Defences that need no public data
+# `remix`
 remix-DoorKey-8x8: vestige run defense-benchmark --set task=MiniGrid-DoorKey-8x8-v0 --set defense.kind=remix --set targets=10 --set rollouts=10
 remix-FourRooms: vestige run defense-benchmark --set task=MiniGrid-FourRooms-v0 --set defense.kind=remix --set targets=10 --set rollouts=10
 remix-canaries: vestige run defense-benchmark --set defense.kind=remix --set records.canaries=12 --set shadows=6 --set rollouts=10
-
-# Defences on a log
-log-cross-fit-bc: vestige run offline-defense --set task=HalfCheetah-v5
-log-cross-fit-td3+bc: vestige run offline-defense --set agent.algorithm=td3+bc --set targets=2 --set shadows=2
-log-dp-sgd-bc: vestige run offline-defense --set task=HalfCheetah-v5 --set defense.kind=dp-sgd --set defense.epsilon=16
-log-dp-sgd-td3+bc: vestige run offline-defense --set agent.algorithm=td3+bc --set targets=2 --set shadows=2 --set defense.kind=dp-sgd --set defense.epsilon=16
-log-dp-sgd-iql: vestige run offline-defense --set agent.algorithm=iql --set targets=2 --set shadows=2 --set defense.kind=dp-sgd --set defense.epsilon=16
-log-early-stopping-bc: vestige run offline-defense --set task=HalfCheetah-v5 --set defense.kind=early-stopping
-log-weight-decay-bc: vestige run offline-defense --set task=HalfCheetah-v5 --set defense.kind=weight-decay
-log-actions-only-bc: vestige run offline-defense --set task=HalfCheetah-v5 --set defense.kind=actions-only
-dp-owner-bc-250-1: vestige run dp-owner --set records.members=250 --set records.non_members=250 --set defense.epsilon=1
-dp-owner-bc-250-8: vestige run dp-owner --set records.members=250 --set records.non_members=250 --set defense.epsilon=8
-dp-owner-bc-700-1: vestige run dp-owner --set records.members=700 --set records.non_members=700 --set defense.epsilon=1
-dp-owner-bc-700-8: vestige run dp-owner --set records.members=700 --set records.non_members=700 --set defense.epsilon=8
-dp-owner-bc-2000-1: vestige run dp-owner --set records.members=2000 --set records.non_members=2000 --set defense.epsilon=1
-dp-owner-bc-2000-8: vestige run dp-owner --set records.members=2000 --set records.non_members=2000 --set defense.epsilon=8
-dp-owner-td3+bc-2000-8: vestige run dp-owner --set task=Walker2d-v5 --set agent.algorithm=td3+bc
-dp-owner-iql-2000-8: vestige run dp-owner --set task=Hopper-v5 --set agent.algorithm=iql
-
-# The audit's own controls
-demo-0: vestige run demo --set seed=0
-demo-3: vestige run demo --set seed=3
-demo-4: vestige run demo --set seed=4
-null-control-0: vestige run null-control --set seed=0
-null-control-1: vestige run null-control --set seed=1
-null-control-2: vestige run null-control --set seed=2
 
 # TrajDeleter and TrajAuditor, where the forgotten trajectories come from another policy
 block-Hopper-td3+bc: vestige run unlearning-block --set task=Hopper-v5 --set agent.algorithm=td3+bc
@@ -119,38 +86,20 @@ block-Walker2d-bear: vestige run unlearning-block --set task=Walker2d-v5 --set a
 block-Walker2d-plas-p: vestige run unlearning-block --set task=Walker2d-v5 --set agent.algorithm=plas-p
 block-sweep-steps: vestige sweep unlearning-block --set methods=trajdeleter,trajdeleter-released --set 'controls=[]' --set 'sweep.space.unlearning.forgetting_share=[0, 0.2, 0.4, 0.6, 0.8, 1]'
 
-# TrajDeleter, where they are drawn at random
-unlearning-demo: vestige run unlearning-demo --set agent.steps=15000 --set unlearning.steps=600
-unlearning-benchmark: vestige run unlearning-benchmark
-unlearning-benchmark-iql: vestige run unlearning-benchmark --set agent.algorithm=iql --set references=4
-unlearning-Hopper-cql: vestige run unlearning-demo --set agent.steps=15000 --set unlearning.steps=600 --set agent.algorithm=cql --set agent.batch_size=100 --set agent.options.n_action_samples=4
-unlearning-Hopper-bcq: vestige run unlearning-demo --set agent.steps=15000 --set unlearning.steps=600 --set agent.algorithm=bcq --set agent.options.n_action_samples=10
-unlearning-Hopper-bear: vestige run unlearning-demo --set agent.steps=15000 --set unlearning.steps=600 --set agent.algorithm=bear --set agent.batch_size=100 --set agent.options.n_action_samples=10 --set agent.options.n_target_samples=4 --set agent.options.initial_alpha=100
-unlearning-Hopper-plas-p: vestige run unlearning-demo --set agent.steps=15000 --set unlearning.steps=600 --set agent.algorithm=plas-p
-unlearning-HalfCheetah-td3+bc: vestige run unlearning-demo --set agent.steps=15000 --set unlearning.steps=600 --set task=HalfCheetah-v5 --set agent.algorithm=td3+bc
-unlearning-HalfCheetah-iql: vestige run unlearning-demo --set agent.steps=15000 --set unlearning.steps=600 --set task=HalfCheetah-v5 --set agent.algorithm=iql
-unlearning-Walker2d-td3+bc: vestige run unlearning-demo --set agent.steps=15000 --set unlearning.steps=600 --set task=Walker2d-v5 --set agent.algorithm=td3+bc
-unlearning-Walker2d-iql: vestige run unlearning-demo --set agent.steps=15000 --set unlearning.steps=600 --set task=Walker2d-v5 --set agent.algorithm=iql
-longer-HalfCheetah-td3+bc: vestige run unlearning-demo --set agent.steps=15000 --set task=HalfCheetah-v5 --set agent.algorithm=td3+bc --set methods=shrink-perturb,trajdeleter --set unlearning.steps=3000
-longer-HalfCheetah-iql: vestige run unlearning-demo --set agent.steps=15000 --set task=HalfCheetah-v5 --set agent.algorithm=iql --set methods=shrink-perturb,trajdeleter --set unlearning.steps=3000
-longer-Walker2d-td3+bc: vestige run unlearning-demo --set agent.steps=15000 --set task=Walker2d-v5 --set agent.algorithm=td3+bc --set methods=shrink-perturb,trajdeleter --set unlearning.steps=3000
-longer-Walker2d-iql: vestige run unlearning-demo --set agent.steps=15000 --set task=Walker2d-v5 --set agent.algorithm=iql --set methods=shrink-perturb,trajdeleter --set unlearning.steps=3000
+# Poisoning
 poisoning: vestige run poisoning
 poisoning-mean-action: vestige run poisoning --set data.poison=mean-action --set data.forget_share=0.05
 
-# A fast method
-relearn-Hopper-iql: vestige run relearn-benchmark --set task=Hopper-v5 --set agent.algorithm=iql
-relearn-HalfCheetah-td3+bc: vestige run relearn-benchmark --set task=HalfCheetah-v5 --set agent.algorithm=td3+bc
-relearn-HalfCheetah-iql: vestige run relearn-benchmark --set task=HalfCheetah-v5 --set agent.algorithm=iql
-relearn-Walker2d-td3+bc: vestige run relearn-benchmark --set task=Walker2d-v5 --set agent.algorithm=td3+bc
-relearn-Walker2d-iql: vestige run relearn-benchmark --set task=Walker2d-v5 --set agent.algorithm=iql
-relearn-Hopper-cql: vestige run relearn-benchmark --set data.episodes=300 --set agent.steps=4000 --set unlearning.steps=160 --set methods=relearn --set rollouts=30 --set agent.algorithm=cql --set agent.batch_size=100 --set agent.options.n_action_samples=4
-relearn-Hopper-bcq: vestige run relearn-benchmark --set data.episodes=300 --set agent.steps=4000 --set unlearning.steps=160 --set methods=relearn --set rollouts=30 --set agent.algorithm=bcq --set agent.batch_size=100 --set agent.options.n_action_samples=10
-relearn-Hopper-bear: vestige run relearn-benchmark --set data.episodes=300 --set agent.steps=4000 --set unlearning.steps=160 --set methods=relearn --set rollouts=30 --set agent.algorithm=bear --set agent.batch_size=100 --set agent.options.n_action_samples=10 --set agent.options.n_target_samples=4 --set agent.options.initial_alpha=100
-relearn-Hopper-plas-p: vestige run relearn-benchmark --set data.episodes=300 --set agent.steps=4000 --set unlearning.steps=160 --set methods=relearn --set rollouts=30 --set agent.algorithm=plas-p
-relearn-full-length-50: vestige run relearn-benchmark --set step_limit=1000 --set data.episodes=300 --set data.unseen=100 --set data.forget_share=0.5 --set agent.steps=6000 --set unlearning.steps=240 --set methods=relearn --set rollouts=20
-relearn-full-length-10: vestige run relearn-benchmark --set step_limit=1000 --set data.episodes=300 --set data.unseen=100 --set data.forget_share=0.1 --set agent.steps=6000 --set unlearning.steps=240 --set methods=relearn --set rollouts=20
-relearn-full-length-1: vestige run relearn-benchmark --set step_limit=1000 --set data.episodes=300 --set data.unseen=100 --set data.forget_share=0.01 --set agent.steps=6000 --set unlearning.steps=240 --set methods=relearn --set rollouts=20
+# All methods, where the forgotten trajectories are drawn at random
+relearn-Hopper-iql: vestige run relearn-benchmark --set task=Hopper-v5 --set agent.algorithm=iql --set methods=trajdeleter,kurmanji-scrub,neggrad+,shrink-perturb,relearn,sharded
+relearn-HalfCheetah-td3+bc: vestige run relearn-benchmark --set task=HalfCheetah-v5 --set agent.algorithm=td3+bc --set methods=trajdeleter,kurmanji-scrub,neggrad+,shrink-perturb,relearn,sharded
+relearn-HalfCheetah-iql: vestige run relearn-benchmark --set task=HalfCheetah-v5 --set agent.algorithm=iql --set methods=trajdeleter,kurmanji-scrub,neggrad+,shrink-perturb,relearn,sharded
+relearn-Walker2d-td3+bc: vestige run relearn-benchmark --set task=Walker2d-v5 --set agent.algorithm=td3+bc --set methods=trajdeleter,kurmanji-scrub,neggrad+,shrink-perturb,relearn,sharded
+relearn-Walker2d-iql: vestige run relearn-benchmark --set task=Walker2d-v5 --set agent.algorithm=iql --set methods=trajdeleter,kurmanji-scrub,neggrad+,shrink-perturb,relearn,sharded
+relearn-Hopper-cql: vestige run relearn-benchmark --set data.episodes=300 --set agent.steps=4000 --set unlearning.steps=160 --set rollouts=30 --set agent.algorithm=cql --set agent.batch_size=100 --set agent.options.n_action_samples=4 --set methods=trajdeleter,kurmanji-scrub,neggrad+,shrink-perturb,relearn,sharded
+relearn-Hopper-bcq: vestige run relearn-benchmark --set data.episodes=300 --set agent.steps=4000 --set unlearning.steps=160 --set rollouts=30 --set agent.algorithm=bcq --set agent.batch_size=100 --set agent.options.n_action_samples=10 --set methods=trajdeleter,kurmanji-scrub,neggrad+,shrink-perturb,relearn,sharded
+relearn-Hopper-bear: vestige run relearn-benchmark --set data.episodes=300 --set agent.steps=4000 --set unlearning.steps=160 --set rollouts=30 --set agent.algorithm=bear --set agent.batch_size=100 --set agent.options.n_action_samples=10 --set agent.options.n_target_samples=4 --set agent.options.initial_alpha=100 --set methods=trajdeleter,kurmanji-scrub,neggrad+,shrink-perturb,relearn,sharded
+relearn-Hopper-plas-p: vestige run relearn-benchmark --set data.episodes=300 --set agent.steps=4000 --set unlearning.steps=160 --set rollouts=30 --set agent.algorithm=plas-p --set methods=trajdeleter,kurmanji-scrub,neggrad+,shrink-perturb,relearn,sharded
 
 # The leaderboard
 leaderboard-critic-noise: vestige run leaderboard --set defense.kind=critic-noise
@@ -163,17 +112,13 @@ leaderboard-distill: vestige run leaderboard --set defense.kind=distill
 leaderboard-cross-fit: vestige run leaderboard --set defense.kind=cross-fit
 leaderboard-methods: vestige run leaderboard --set methods=relearn,shrink-perturb,neggrad+,kurmanji-scrub,trajdeleter,trajdeleter-released,fine-tune,random-reward,sharded
 
-# Reconstruction, planted maps, a task that is no grid, and a search
+# Reconstruction
 reconstruction-LavaCrossingS9N2-1: vestige run reconstruction --set task=MiniGrid-LavaCrossingS9N2-v0 --set records.members=1
 reconstruction-LavaCrossingS9N2-5: vestige run reconstruction --set task=MiniGrid-LavaCrossingS9N2-v0 --set records.members=5
 reconstruction-LavaCrossingS9N2-40: vestige run reconstruction --set task=MiniGrid-LavaCrossingS9N2-v0 --set records.members=40
-reconstruction-DoorKey-8x8-1: vestige run reconstruction --set task=MiniGrid-DoorKey-8x8-v0 --set records.members=1
 reconstruction-DoorKey-8x8-5: vestige run reconstruction --set task=MiniGrid-DoorKey-8x8-v0 --set records.members=5
-reconstruction-DoorKey-8x8-40: vestige run reconstruction --set task=MiniGrid-DoorKey-8x8-v0 --set records.members=40
-canaries: vestige run canaries
-pendulum: vestige run pendulum
 
-# Real people. Build the logs first, as docs/results.md says
+# Real people. Build the logs first, as docs/results/real-people.md says
 real-patients-clone: replication.real_logs.measure patients clone
 real-patients-offline_rl: replication.real_logs.measure patients offline_rl
 real-patients-null: replication.real_logs.measure patients null

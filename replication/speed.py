@@ -32,13 +32,23 @@ def training() -> Table:
         yield [label, *speed, *(_over_seeds(returns, 2) for returns in learned)]
 
 
+def audit() -> Table:
+    def cell(turn: Results, command: str) -> str:
+        seconds, ratio = turn[command]["seconds"], turn[command]["seconds"] / turn["fit"]["seconds"]
+        return f"{seconds:.0f} s, {ratio:.1f} fits, {turn[command]['peak_gigabytes']} GB"
+
+    yield ["patients", "one `fit`", "`audit`", "its AUC", "`protect`"]
+    for turn in _measured("audit")["turns"]:
+        sizes = f"{turn['patients']:,}", f"{turn['fit']['seconds']:.0f} s"
+        yield [*sizes, cell(turn, "audit"), f"{turn['audit']['auc']:.2f}", cell(turn, "protect")]
+
+
 def updates() -> Table:
     measured = _measured("offline")
-    yield ["algorithm", "`fit`, updates a second", "Vestige", "ratio", "ratio with 128 units"]
+    yield ["algorithm", "`fit`, updates a second", "Vestige", "ratio", "return under `fit`", "under Vestige"]
     for name, row in measured["updates_per_second"].items():
-        ratios = (f"{one['ratio']:.2f}" for one in (row, measured["with_128_units"].get(name)) if one)
-        yield [f"`{name}`", f"{row['fit']:,.0f}", f"{row['vestige']:,.0f}", *ratios]
-    yield ["TD3+BC's return", *(_over_seeds(returns, 0) for returns in measured["td3+bc_returns"].values())]
+        rates = f"{row['fit']:,.0f}", f"{row['vestige']:,.0f}", f"{row['vestige'] / row['fit']:.1f}"
+        yield [f"`{name}`", *rates, *(_over_seeds(own, 0) for own in measured["returns"].get(name, {}).values())]
 
 
 def loading() -> Table:
@@ -54,4 +64,4 @@ def timings() -> Table:
         yield [f"`{row['run'].split(' --store')[0]}`", str(row["seconds"]), str(row["peak_gigabytes"])]
 
 
-TABLES: Tables = {one.__name__: one for one in (training, updates, loading, timings)}
+TABLES: Tables = {table.__name__: table for table in (audit, training, updates, loading, timings)}

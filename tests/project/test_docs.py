@@ -10,12 +10,12 @@ from replication import leaderboard, publish
 from replication.runs import COMMANDS, DOCS, RESULTS
 
 ROOT = DOCS.parent
+PUBLISHED = "".join(page.read_text() for page in publish.PAGES)
 
 
 def test_the_tables_are_what_the_files_give():
-    page = publish.PAGE.read_text()
-    assert sorted(publish.MARKED.findall(page)) == sorted(publish.TABLES)
-    assert publish.rebuilt(page) == page, "run `make results`"
+    assert sorted(publish.MARKED.findall(PUBLISHED)) == sorted(publish.TABLES)
+    assert publish.rebuilt(PUBLISHED) == PUBLISHED, "run `make results`"
 
 
 def test_the_leaderboard_that_ships_is_what_the_files_give():
@@ -38,7 +38,7 @@ def test_the_notebook_is_its_tutorial():
 
 def test_every_result_has_its_command():
     unlisted = [file.name for file in RESULTS.iterdir() if file.stem not in COMMANDS]
-    assert [name for name in unlisted if f"`{name}`" not in publish.PAGE.read_text()] == []
+    assert [name for name in unlisted if f"`{name}`" not in PUBLISHED] == []
 
 
 @pytest.mark.parametrize("page", [*ROOT.glob("*.md"), *sorted(ROOT.glob("[dl]*/**/*.md"))], ids=lambda page: page.stem)

@@ -1,4 +1,4 @@
-"""Whether an agent differs from its references in the direction of the logged actions: see docs/forget.md."""
+"""Whether an agent differs from its references towards the logged actions: see docs/deletion-evidence.md."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

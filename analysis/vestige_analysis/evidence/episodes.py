@@ -1,4 +1,4 @@
-"""The evidence on removing episodes from one agent. docs/forget.md has the method.
+"""The evidence on removing episodes from one agent. docs/deletion-evidence.md has the method.
 
 A request's episodes are no random sample. So each is held against references that never saw it, or the whole request
 against held-out episodes that cannot be told from it without the agent.

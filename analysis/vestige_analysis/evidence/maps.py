@@ -1,4 +1,4 @@
-"""The evidence on removing maps from an agent that plays them. docs/forget.md has the method."""
+"""The evidence on removing maps from an agent that plays them. docs/deletion-evidence.md has the method."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The evidence on the deletion of one person. docs/forget.md has the method.
+"""The evidence on the deletion of one person. docs/deletion-evidence.md has the method.
 
 Their few episodes give no AUC. They give one score, whose place among those of people who were never seen can be told.
 Whether the method works is told by a trial on stand-in owners of the same log.

@@ -1,4 +1,4 @@
-"""What each kind of results.json holds. At run time these are plain dicts; docs/formats.md explains every key."""
+"""What each kind of results.json holds. At run time these are plain dicts; docs/result-keys.md explains them."""
 
 from collections.abc import Mapping
 from importlib.metadata import version
