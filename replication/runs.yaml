@@ -25,7 +25,7 @@ stated-LavaCrossing-n-step: vestige run paper-attack --set task=MiniGrid-LavaCro
 stated-FourRooms-n-step: vestige run paper-attack --set task=vestige/FourRooms-S13-v0 --set recipe.estimator=n-step --set recipe.base=paper-code --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
 stated-MultiRoom-td: vestige run paper-attack --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.estimator=td --set recipe.base=paper-code --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
 stated-DoorKey-td: vestige run paper-attack --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=td --set recipe.base=paper-code --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
-stated-LavaCrossing-td: vestige run paper-attack --set task=MiniGrid-LavaCrossingS9N2-v0 --set recipe.estimator=td --set recipe.base=paper-code --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
+stated-LavaCrossing-td: vestige run paper-attack --set task=MiniGrid-LavaCrossingS9N2-v0 --set recipe.estimator=td --set recipe.base=paper-code --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated --set step_limit=2000
 stated-FourRooms-td: vestige run paper-attack --set task=vestige/FourRooms-S13-v0 --set recipe.estimator=td --set recipe.base=paper-code --set recipe.attempts=1 --set attacks=critic-lr,critic-dnn,calibrated
 
 # Its Table 2
@@ -44,8 +44,8 @@ noise-DoorKey-n-step: vestige run paper-code --set task=MiniGrid-DoorKey-8x8-v0 
 noise-LavaCrossing-n-step: vestige run paper-code --set task=MiniGrid-LavaCrossingS9N1-v0 --set recipe.estimator=n-step --set defense.kind=critic-noise --set rollouts=25 --set targets=5 --set shadows=4 --set recipe.attempts=2
 noise-FourRooms-n-step: vestige run paper-code --set task=vestige/FourRooms-S13-v0 --set recipe.estimator=n-step --set defense.kind=critic-noise --set rollouts=25 --set targets=5 --set shadows=4 --set recipe.attempts=2
 noise-MultiRoom-td: vestige run paper-code --set task=vestige/MultiRoom-N2-S10-v0 --set recipe.estimator=td --set defense.kind=critic-noise --set rollouts=25 --set targets=5 --set shadows=4 --set recipe.attempts=2
-noise-DoorKey-td: vestige run paper-code --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=td --set defense.kind=critic-noise --set rollouts=25 --set targets=5 --set shadows=4 --set recipe.attempts=2
-noise-LavaCrossing-td: vestige run paper-code --set task=MiniGrid-LavaCrossingS9N1-v0 --set recipe.estimator=td --set step_limit=2000 --set defense.kind=critic-noise --set rollouts=25 --set targets=5 --set shadows=4 --set recipe.attempts=2
+noise-DoorKey-td: vestige run paper-code --set task=MiniGrid-DoorKey-8x8-v0 --set recipe.estimator=td --set defense.kind=critic-noise --set rollouts=25 --set targets=5 --set shadows=4 --set recipe.attempts=1
+noise-LavaCrossing-td: vestige run paper-code --set task=MiniGrid-LavaCrossingS9N1-v0 --set recipe.estimator=td --set step_limit=2000 --set defense.kind=critic-noise --set rollouts=25 --set targets=5 --set shadows=4 --set recipe.attempts=1
 noise-FourRooms-td: vestige run paper-code --set task=vestige/FourRooms-S13-v0 --set recipe.estimator=td --set defense.kind=critic-noise --set rollouts=25 --set targets=5 --set shadows=4 --set recipe.attempts=2
 code-sweep-r: vestige sweep paper-code --set rollouts=25 --set defense.kind=critic-noise --set recipe.bounded_critic=true --set recipe.attempts=1 --set 'sweep.space.defense.r=[0, 0.1, 0.2, 0.3, 0.5, 0.7]'
 code-sweep-sigma: vestige sweep paper-code --set rollouts=25 --set defense.kind=dp-sgd --set 'sweep.space.defense.sigma=[0, 0.2, 1, 5, 20]'

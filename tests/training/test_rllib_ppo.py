@@ -20,7 +20,7 @@ from vestige.agents.formats import rllib as checkpoints
 from vestige.agents.ppo.module import FEATURES, VIEW_INDEX
 from vestige.rllib import Advantages, CriticDefense
 from vestige.runtime.parts import Defence
-from vestige.runtime.store import Entry
+from vestige.runtime.store import Entry, Store
 from vestige.training.ppo.algorithm import PPOConfig, Quiet
 from vestige.training.rllib.algorithm import rllib_config
 
@@ -99,13 +99,14 @@ def test_both_trainers_give_the_same_advantages_loss_gradient_and_step(name, rec
         module.set_state(ours.actor_critic.get_state())
 
 
-def test_rllib_learns_a_map_and_resumes_from_a_checkpoint():
+def test_rllib_learns_a_map_and_resumes_from_a_stored_checkpoint(tmp_path):
     recipe = {"trainer": "rllib", "envs": 8, "frames_per_round": 512, "minibatch": 128, "target_return": 0.6}
     job = first_training(planned({"task": MULTI_ROOM, "records": {"members": 1}, "recipe": recipe}))
     for _, progress in zip(range(3), job.run(), strict=False):
         checkpoint = progress.snapshot()
     assert progress.measure().keys() >= {"policy_loss", "value_loss", "entropy"}
-    first, *_, agent = job.run(checkpoint)
+    (store := Store(tmp_path)).put("checkpoints/latest", checkpoint)
+    first, *_, agent = job.run(store.get("checkpoints/latest"))
     assert first.snapshot().arrays["optimizer/0/step"] > 1.2 * checkpoint.arrays["optimizer/0/step"]
     assert isinstance(agent, Entry) and agent.facts["learned"] and agent.facts["recipe"]["trainer"] == "rllib"
     assert agent.facts["frames"] < 30_000

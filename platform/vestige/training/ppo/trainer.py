@@ -142,7 +142,7 @@ class _Learning(ExitStack):
     def after_round(self, returns: list[float]) -> Progress:
         self._check(np.array(returns))
         self._frames += self._stride
-        self._recent.extend(returns)
+        self._recent.extend(map(float, returns))  # RLlib gives NumPy's, which a checkpoint cannot hold
         if recent := self._recent:
             self._curve.append((self._frames, mean := sum(recent) / len(recent)))
             goal = self._trainer.recipe.target_return
