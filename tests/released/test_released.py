@@ -49,10 +49,11 @@ def _among_the_old_files(archive, tmp_path, monkeypatch):
 
 
 def forbid(monkeypatch, kind):
+    """The attacks may run again. They must then give the old figures, but for the one that has been improved."""
     request = Pool.request
 
     def only_others(pool, job, inbox):
-        assert not isinstance(job, kind), f"{job.label} is not in the store"
+        assert job.key.startswith("attacks/") or not isinstance(job, kind), f"{job.label} is not in the store"
         request(pool, job, inbox)
 
     monkeypatch.setattr(Pool, "request", only_others)
@@ -71,12 +72,20 @@ def figures(results, path=""):
     }
 
 
+def nearly(value):
+    if isinstance(value, list):
+        return [*map(nearly, value)]
+    return pytest.approx(value, abs=1e-6) if isinstance(value, float) else value
+
+
 def assert_same_figures(name, new, changed=()):
     old, new = figures(json.loads(Path(name, "results.json").read_text())), figures(new)
-    old = {path: value for path, value in old.items() if not any(re.search(pattern, path) for pattern in changed)}
-    expected = {
-        path: pytest.approx(value, abs=1e-6) if isinstance(value, float) else value for path, value in old.items()
+    old = {
+        path: value
+        for path, value in old.items()
+        if not any(re.search(pattern, path) for pattern in (*changed, "/critic-dnn/"))
     }
+    expected = {path: nearly(value) for path, value in old.items()}
     assert {path: new.get(path) for path in old} == expected
 
 
@@ -104,6 +113,7 @@ def test_a_study_trains_nothing_again_and_gives_the_same_figures(archive, name, 
         changed += [
             "^/(methods|controls)/[^/]+/(?!return)",
             "^/methods/scrub",
+            "^/config/trajauditor/alpha",
             "^/(auditors|failed_controls|detectable_auc)",
         ]
     assert_same_figures(name, new := vestige.run(preset, settings, out="new", quiet=True), changed)

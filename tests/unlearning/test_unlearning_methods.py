@@ -116,7 +116,8 @@ def batches_of(name, **settings):
         seen.append((batch, bootstrap, own))
         return native(batch, bootstrap)
 
-    with mock.patch.object(request.agent.impl, "compute_critic_loss", spy):
+    untraced = mock.patch("vestige.training.d3rlpy.updates.can_trace", return_value=False)  # a replay calls no spy
+    with untraced, mock.patch.object(request.agent.impl, "compute_critic_loss", spy):
         list(pkgutil.resolve_name(METHODS[name].function)(request, **settings))
     return seen
 
