@@ -22,7 +22,10 @@ def methods() -> Table:
 
     def cells(run: Results) -> list[str]:
         rows = run["methods"]
-        return [*(cell(rows[method]) for method in METHODS), f"{rows['retrain']['with_original']['auc']:.2f}"]
+        return [
+            *(cell(rows[name]) if name in rows else NOT_RUN for name in METHODS),
+            f"{rows['retrain']['with_original']['auc']:.2f}",
+        ]
 
     yield ["", *(f"`{method}`" for method in METHODS), "with both agents"]
     for task, algorithm in SETTINGS:
