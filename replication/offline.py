@@ -3,7 +3,7 @@
 import json
 from statistics import mean
 
-from replication.cells import Table, Tables, across, along, auc, ranged
+from replication.cells import NOT_RUN, Table, Tables, across, along, auc, ranged
 from replication.runs import Results, file_of
 
 ALGORITHMS = {"td3+bc": "TD3+BC", "iql": "IQL", "cql": "CQL", "bcq": "BCQ", "bear": "BEAR", "plas-p": "PLAS-P"}
