@@ -21,6 +21,7 @@ import structlog
 import torch
 from d3rlpy.dataset import Episode, create_infinite_replay_buffer, dump
 from d3rlpy.logging import NoopAdapterFactory
+from threadpoolctl import threadpool_limits
 
 from study import processor
 from vestige.agents.d3rlpy import algos
@@ -122,6 +123,7 @@ def main():
     options = parser.parse_args()
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
     torch.set_num_threads(1)
+    threadpool_limits(1)  # NumPy's too
 
     hopper, cart_pole, pole = offline_task("Hopper-v5"), offline_task("CartPole-v1"), simulator("cartpole")
     hops, pushes = collect(hopper, range(100), noise=0.2, seed=0), pole.log(300, np.random.default_rng(0))

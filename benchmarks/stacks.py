@@ -9,6 +9,7 @@ import time
 from collections import deque
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from vestige.agents.d3rlpy.settings import AgentSettings
 from vestige.records.tasks import offline_task
@@ -52,6 +53,7 @@ def main():
     parser.add_argument("--sizes", type=int, nargs="+", default=[1, 16, 256], help="agents in a stack")
     options = parser.parse_args()
     torch.set_num_threads(1)
+    threadpool_limits(1)  # NumPy's too
     with connect(cpus=1):
         kinds = {"ppo": online(), "td3+bc": offline()}
         found = {name: rates(*kind, options.sizes, options.device) for name, kind in kinds.items()}

@@ -52,10 +52,13 @@ def slides() -> Table:
 
 
 def block() -> Table:
+    def both(aucs: Results) -> str:
+        return " / ".join(f"{aucs[role]['auc']:.2f}" for role in ("retained", "forgotten"))
+
     def cells(run: Results) -> list[str]:
         before, after, retrained = (run["methods"][name] for name in ("none", "trajdeleter", "retrain"))
         auditors = "trajauditor", "calibrated"
-        aucs = (auc(row["auditor_aucs"][auditor]["forgotten"]) for row in (before, after) for auditor in auditors)
+        aucs = (both(row["auditor_aucs"][auditor]) for row in (before, after) for auditor in auditors)
         mark, kept = MARKS[after["verdict"]], f"{after['return']:,.0f} of {retrained['return']:,.0f}"
         return [_rates([run], _blind, "trajdeleter"), *aucs, kept, f"{mark}{after['verdict']}{mark}"]
 

@@ -181,9 +181,11 @@ def test_a_method_that_singles_out_nobody_but_still_knows_their_kind_is_not_clea
 
     suspects = {"none": agent(world.everything, 0.2), "retrain": agent(world.retained, 0.6, saw=world.retained)}
     suspects |= {"keeps": agent(world.retained, 0.3), "removes": agent(world.retained, 0.59)}
+    suspects["shuns"] = agent(world.retained, 0.8)
     found = compare_methods(suspects, world.roles, alike=False)["methods"]
     assert (found["keeps"]["verdict"], found["removes"]["verdict"]) == ("inconclusive", "not-detectable")
     assert "keeps 75% of the original's lead" in found["keeps"]["reason"]
+    assert found["shuns"]["verdict"] == "inconclusive" and "behind retraining by 50%" in found["shuns"]["reason"]
 
 
 def test_recovery_is_a_share_of_a_harm_that_was_shown():

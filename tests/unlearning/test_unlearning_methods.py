@@ -227,3 +227,9 @@ def test_scrub_maximises_on_the_policy_alone_between_passes_that_train_everythin
     moved = [[not torch.equal(*pair) for pair in zip(*both, strict=True)] for both in itertools.pairwise(states)]
     assert all(policy for policy, _ in moved)
     assert [critic for _, critic in moved] == [False, True, True, True] * 2 + [True] * 4
+
+
+def test_scrub_leaves_the_decoder_that_plas_has_frozen():
+    before, after = algos.unpack(original("plas-p")[0]), applied("kurmanji-scrub", "plas-p")
+    assert torch.equal(weights(after, "vae_decoder"), weights(before, "vae_decoder"))
+    assert not torch.equal(weights(after, "policy"), weights(before, "policy"))

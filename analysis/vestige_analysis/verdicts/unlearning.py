@@ -115,8 +115,13 @@ def _group_fit(suspect: Suspect, original: Suspect, retrained: Suspect, roles: n
 
 
 def _knows_the_group(fit: Mean | None, margin: float) -> str | None:
-    if not (fit and fit["interval"] and fit["interval"][1] > margin):
+    if not (fit and fit["interval"] and max(map(abs, fit["interval"])) > margin):
         return None
+    if fit["mean"] < 0:
+        return (
+            "No single trajectory stands out, but it may shun their kind. On never-seen ones of that kind, it falls "
+            f"behind retraining by {-fit['mean']:.0%} of the original's lead."
+        )
     return (
         "No single trajectory stands out, but it may still know their kind. On never-seen ones of that kind, it keeps "
         f"{fit['mean']:.0%} of the original's lead over retraining."

@@ -7,7 +7,7 @@ import torch
 from d3rlpy.torch_utility import TorchMiniBatch
 
 from vestige.agents.d3rlpy.algos import Algo, is_discrete, optimisers
-from vestige.unlearning.request import Request, Steps, changed, latent_for, policy_outputs
+from vestige.unlearning.request import Request, Steps, changed, has_actor, latent_for, policy_outputs
 
 FEWEST_ROUNDS = 2
 
@@ -18,14 +18,12 @@ def alternating(request: Request, forgetting_steps: int, strength: float, anchor
     retained, forgotten = request.transitions(request.retained), request.transitions(request.forgotten)
 
     def maximise(steps: int) -> Steps:
-        """On forgotten states alone, and with no other loss."""
-        every = [wrapper.optim for wrapper in optimisers(agent).values()]
+        """On forgotten states alone, with no other loss, and only on the weights that the other pass pulls back."""
+        optimiser = optimisers(agent)["actor_optim" if has_actor(agent) else "optim"].optim
         for _ in range(steps):
-            for optimiser in every:
-                optimiser.zero_grad()
+            optimiser.zero_grad()
             (-strength * _divergence(agent, teacher, forgotten.pairs(request.rng)[0])).backward()
-            for optimiser in every:
-                optimiser.step()  # it passes over the weights that have no gradient
+            optimiser.step()
             agent.set_grad_step(agent.grad_step + 1)
             yield
 
