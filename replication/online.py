@@ -1,6 +1,5 @@
 """The tables of attacks and defences."""
 
-from functools import partial
 from operator import itemgetter
 
 from replication.cells import NOT_RUN, Table, Tables, along, auc, percent, ranged
@@ -40,15 +39,16 @@ def reconstruction() -> Table:
         yield [task, str(maps), *along(f"reconstruction-{task}-{maps}", cells)]
 
 
-def sweep(name: str, key: str) -> Table:
-    yield [key, "loss of return", "`critic-lr`", "`critic-dnn`", "top AUC", "by"]
-    if not (run := results(name)):
+def sweep_maps() -> Table:
+    yield ["maps", "return", "`critic-lr`", "`critic-dnn`", "top AUC", "by"]
+    if not (run := results("sweep-maps")):
         yield [NOT_RUN]
         return
-    for setting in run["settings"]:
-        shares = setting["loss"], *(setting["panels"]["attack accuracy"][attack] for attack in CRITIC_ATTACKS)
+    for setting, trial in zip(run["settings"], run["trials"], strict=True):
+        shares = (setting["panels"]["attack accuracy"][attack] for attack in CRITIC_ATTACKS)
         yield [
             *map(str, setting["parameters"].values()),
+            returns(trial),
             *(percent(share["mean"], share["interval"]) for share in shares),
             ranged(setting["auc"]["mean"], setting["auc"]["interval"]),
             f"`{setting['strongest']}`",
@@ -81,7 +81,4 @@ def dp_map() -> Table:
         yield [f"{maps:,}", *along(f"dp-map-{maps}", cells)]
 
 
-TABLES: Tables = {
-    **{table.__name__: table for table in (remix, dp_map, reconstruction)},
-    "sweep_maps": partial(sweep, "sweep-maps", "maps"),
-}
+TABLES: Tables = {table.__name__: table for table in (sweep_maps, remix, dp_map, reconstruction)}
