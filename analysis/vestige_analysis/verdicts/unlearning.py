@@ -115,7 +115,7 @@ def _group_fit(suspect: Suspect, original: Suspect, retrained: Suspect, roles: n
 
 
 def _knows_the_group(fit: Mean | None, margin: float) -> str | None:
-    if not (fit and fit["interval"] and max(map(abs, fit["interval"])) > margin):
+    if not fit or fit["mean"] is None or not fit["interval"] or max(map(abs, fit["interval"])) <= margin:
         return None
     if fit["mean"] < 0:
         return (
