@@ -60,9 +60,9 @@ pytest: install
 	@sh tests/install-chromium.sh
 	$(PYTEST) --numprocesses 2 --dist loadfile --no-loadscope-reorder -m 'not long$(if $(wildcard .venv/tools/installed),, and not tools)'
 
-# Tests that start several clusters each or run a whole tutorial, and do not fit into the 20 minutes of `make test`. CI runs them after it.
+# Tests that take half a minute or more: whole tutorials, sweeps, clusters and the largest simulations. CI runs them after `make test`.
 test-long: install
-	$(PYTEST) -m long
+	$(PYTEST) --numprocesses 2 --dist loadfile --no-loadscope-reorder -m 'long$(if $(wildcard .venv/tools/installed),, and not tools)'
 
 # The linters of launch/, and a real S3 server. This needs micromamba and npm.
 tools: .venv/tools/installed

@@ -73,6 +73,7 @@ def test_a_perfect_score_keeps_an_interval():
 
 
 @pytest.mark.parametrize(("targets", "trials"), [(1, 1000), (3, 500)])
+@pytest.mark.long
 def test_false_alarms_stay_within_five_percent_over_many_attacks(targets, trials):
     rng = np.random.default_rng(2)
     assert np.mean([verdict(rng, 0, 40, attacks=6, targets=targets) == "leaks" for _ in range(trials)]) <= 0.05

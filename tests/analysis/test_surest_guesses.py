@@ -32,6 +32,7 @@ def test_one_percent_of_2500_people_memorised_is_a_leak_and_fails_the_gate(seen_
 
 
 @pytest.mark.parametrize(("members", "others"), [(40, 600), (700, 700), (1000, 100)])
+@pytest.mark.long
 def test_false_alarms_stay_at_five_in_a_hundred_over_all_tests(members, others):
     rng = np.random.default_rng(1)
     assert sum(judged(rng, members, others, attacks=4)["verdict"] == "leaks" for _ in range(200)) <= 10

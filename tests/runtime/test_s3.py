@@ -45,6 +45,7 @@ def s3(tmp_path_factory):
         yield files
 
 
+@pytest.mark.long
 def test_a_study_is_stored_on_s3_and_a_damaged_agent_is_trained_again(smoke, s3, tmp_path):
     def run(out):
         return vestige.run("smoke", SEED | {"checkpoint_seconds": 0.1}, out=tmp_path / out, store=STORE, quiet=True)

@@ -112,6 +112,7 @@ def test_rllib_learns_a_map_and_resumes_from_a_stored_checkpoint(tmp_path):
     assert agent.facts["frames"] < 30_000
 
 
+@pytest.mark.long
 def test_a_study_runs_on_rllib_with_critic_defense(tmp_path):
     recipe = SHORT_ROUNDS | {"trainer": "rllib", "max_frames": 512}
     settings = {"recipe": recipe, "defense": {"kind": "critic-noise"}, "shadows": 2, "attacks": ["critic-lr"]}

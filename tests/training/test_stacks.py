@@ -121,6 +121,7 @@ def test_every_tensor_of_a_stack_is_on_its_device(cluster, monkeypatch):
         assert {(loss.device.type, loss.shape) for loss in losses.values()} == {("meta", (2,))}
 
 
+@pytest.mark.long
 def test_a_worker_with_a_gpu_takes_a_stack_and_each_agent_is_stored_alone(cluster, tmp_path, monkeypatch):
     sizes, fit_stack = [], OfflineTrainer.fit_stack
 

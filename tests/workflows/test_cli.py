@@ -78,6 +78,7 @@ def test_a_dry_run_lists_the_agents(smoke, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.long
 def test_a_killed_run_stayed_on_loopback_leaves_nothing_running_and_resumes(smoke, tmp_path):
     (tmp_path / "home").mkdir()
     (tmp_path / "sitecustomize.py").write_text(WATCHER)
@@ -115,6 +116,7 @@ def test_a_killed_run_stayed_on_loopback_leaves_nothing_running_and_resumes(smok
     assert {path.name for path in (tmp_path / "home").iterdir()} <= {".cache", ".config"}  # matplotlib's
 
 
+@pytest.mark.long
 def test_the_wheel_is_whole_and_runs_from_any_folder_on_a_given_cluster(smoke, free_cpus, tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(

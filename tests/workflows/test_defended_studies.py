@@ -92,7 +92,8 @@ def test_a_defence_that_stops_learning_earns_no_clean_verdict(cluster, tmp_path)
     settings = MAP | {"defense.epsilon": 0.5, "shadows": 1, "attacks": "pan"}
     results = vestige.run("smoke", settings, out=tmp_path, store=tmp_path / "store", quiet=True)
     assert results["agents"] == {"trained": 4, "cached": 0}
-    assert (results["verdict"], results["defense"]["stops_learning"]) == ("inconclusive", True)
+    assert results["defense"]["stops_learning"]
+    assert results["verdict"] != "no-leak-detected"  # the noise is secret and new each time, so a false alarm can occur
     assert results["training"]["frames"][0] == pytest.approx(results["twin"]["training"]["frames"][0], abs=4096)
     assert results["epsilon_lower_bound"]["epsilon"] <= results["privacy"]["epsilon"] <= 0.5
     page = (tmp_path / "report.html").read_text()

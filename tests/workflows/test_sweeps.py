@@ -31,6 +31,7 @@ def trials_of(**settings):
     return Space.of(Layers.read("smoke", {"sweep": settings})).trials()
 
 
+@pytest.mark.long
 def test_trials_at_one_time_train_an_agent_once_a_failed_one_is_reported_and_widening_adds_only_the_new(
     cluster, tmp_path
 ):
@@ -69,6 +70,7 @@ def test_an_interrupted_sweep_resumes_on_one_cpu(tmp_path):
     assert (counts["cached"] >= 1, counts["cached"] + counts["trained"]) == (True, 4)
 
 
+@pytest.mark.long
 def test_the_step_split_is_swept_and_the_best_is_confirmed_on_a_fresh_seed(unlearned, tmp_path):
     shutil.copytree(unlearned / "store", tmp_path / "store")
     settings = {"space": {"unlearning.forgetting_share": [0.8, 1.0]}, "tolerated_loss": 1, "confirmations": 1}

@@ -29,6 +29,7 @@ def test_the_agent_leaks_and_its_replacement_is_proved_and_documented(cluster, b
     assert "DSR-1042" in Path("record/report.html").read_text()
 
 
+@pytest.mark.long
 def test_the_notebook_runs_in_a_kernel_on_a_smaller_protocol(tmp_path):
     notebook = nbformat.read(tutorials.NOTEBOOK, 4)
     notebook.cells.insert(0, nbformat.v4.new_code_cell(SMALL))
