@@ -229,6 +229,21 @@ def test_scrub_maximises_on_the_policy_alone_between_passes_that_train_everythin
     assert [critic for _, critic in moved] == [False, True, True, True] * 2 + [True] * 4
 
 
+def test_scrubs_ascent_stops_short_of_saturating_the_policy(monkeypatch):
+    agent, data = trained("td3+bc", learning_rate=0.003)
+    states = np.concatenate([one.observations for one in data[::2]])
+
+    def saturated_after_one_pass():
+        request = request_for(algos.pack(agent), data[1::2], data[::2], 300)
+        list(kurmanji_scrub.alternating(request, 300, 1.0, 1.0))
+        return np.mean(abs(request.agent.predict(states)) > 0.98)
+
+    monkeypatch.setattr(kurmanji_scrub, "passes", lambda *_: [(0, 2), (298, 0)])
+    assert saturated_after_one_pass() < 0.1
+    monkeypatch.setattr(kurmanji_scrub, "LARGEST_DIVERGENCE", np.inf)
+    assert saturated_after_one_pass() > 0.5
+
+
 def test_scrub_leaves_the_decoder_that_plas_has_frozen():
     before, after = algos.unpack(original("plas-p")[0]), applied("kurmanji-scrub", "plas-p")
     assert torch.equal(weights(after, "vae_decoder"), weights(before, "vae_decoder"))

@@ -10,6 +10,8 @@ from vestige.agents.d3rlpy.algos import Algo, is_discrete, optimisers
 from vestige.unlearning.request import Request, Steps, changed, has_actor, latent_for, policy_outputs
 
 FEWEST_ROUNDS = 2
+# Ascent has no gradient past this divergence. Unbounded, it saturates a policy's tanh, and no later pass undoes that.
+LARGEST_DIVERGENCE = 0.25
 
 
 def alternating(request: Request, forgetting_steps: int, strength: float, anchor: float) -> Steps:
@@ -22,7 +24,8 @@ def alternating(request: Request, forgetting_steps: int, strength: float, anchor
         optimiser = optimisers(agent)["actor_optim" if has_actor(agent) else "optim"].optim
         for _ in range(steps):
             optimiser.zero_grad()
-            (-strength * _divergence(agent, teacher, forgotten.pairs(request.rng)[0])).backward()
+            divergence = _divergence(agent, teacher, forgotten.pairs(request.rng)[0])
+            (-strength * divergence.clamp(max=LARGEST_DIVERGENCE)).backward()
             optimiser.step()
             agent.set_grad_step(agent.grad_step + 1)
             yield
