@@ -7,6 +7,7 @@ from vestige_analysis.attacks import ATTACKS
 from vestige_analysis.attacks.by_step import step_scores
 from vestige_analysis.evidence import ReleaseEvidence, Subgroup
 from vestige_analysis.evidence.disclosure import Column, inferred, regurgitated
+from vestige_analysis.reports.findings import ONE_BY_ONE, findings
 from vestige_analysis.signals import Scores, Shadow, Signals
 from vestige_analysis.stats import intervals
 from vestige_analysis.verdicts.release import judge_release
@@ -74,6 +75,14 @@ def test_ordinary_correlation_raises_few_alarms_and_its_intervals_cover_no_exces
     assert sum(own["verdict"] == "leaks" for own in each) <= 10
     for found in [own["inference"]["sex"] for own in each], [own["regurgitation"] for own in each]:
         assert np.mean([own["excess_interval"][0] <= 0 <= own["excess_interval"][1] for own in found]) > 0.91
+
+
+def test_a_leak_is_given_as_a_count_only_if_the_total_excess_is_clear():
+    results = judged(0, recovers=0.8, repeats=0.25)
+    assert sum("That is about" in line for line in findings(results)) == 2
+    for own in results["inference"]["sex"], results["regurgitation"]:
+        own |= {"excess": -0.01, "excess_interval": [-0.03, 0.01]}
+    assert sum(line.endswith(ONE_BY_ONE) and "That is about" not in line for line in findings(results)) == 2
 
 
 def test_the_excess_counts_the_planted_decisions():

@@ -30,6 +30,9 @@ def headline(results: Results) -> str:
     return f"{subject} has a {grade} leak: {MEANINGS[grade]}" if grade else f"{subject} reveals what it trained on"
 
 
+ONE_BY_ONE = "The total could be chance, but record by record it favours those that it trained on."
+
+
 def findings(results: Results) -> list[str]:
     found = [*_membership(results), *_inference(results), *_regurgitation(results), *_subgroups(results)]
     lists = results.get("lists", {})
@@ -69,10 +72,11 @@ def _inference(results: Results) -> Iterator[str]:
         own = columns[name]
         near = f" to within {own['tolerance']:g}" if own["tolerance"] else ""
         members, others = own["right"]["members"], own["right"]["non_members"]
+        more = f"That is about {own['excess'] * own['people']:,.0f} more of {own['people']:,} {who}."
         yield (
             f"The column {name}: whoever knows the rest of a record recovers it{near} for {members:.0%} of the {who} "
-            f"that it trained on, and for {others:.0%} of others. That is about {own['excess'] * own['people']:,.0f} "
-            f"more of {own['people']:,} {who}."
+            f"that it trained on, and for {others:.0%} of others. "
+            + (more if own["excess_interval"][0] > 0 else ONE_BY_ONE)
         )
     if leaking[MOST_COLUMNS:]:
         yield f"Also recovered better than for strangers: {', '.join(leaking[MOST_COLUMNS:])}."
@@ -86,18 +90,17 @@ def _regurgitation(results: Results) -> Iterator[str]:
     if not (own := results.get("regurgitation")):
         return
     low, high = (max(end, 0) * own["decisions"] for end in own["excess_interval"])
+    unseen = "more than if it had never seen them."
     if own["verdict"] == "leaks":
-        more = f"That is about {own['excess'] * own['decisions']:,.0f} more"
+        more = f"That is about {own['excess'] * own['decisions']:,.0f} {unseen}" if low else ONE_BY_ONE
     elif own["verdict"] == "no-leak-detected":
-        more = f"That is at most {high:,.0f} more"
+        more = f"That is at most {high:,.0f} {unseen}"
     elif low and results["verdict"] == "leaks":
-        more = f"That may be {low:,.0f} to {high:,.0f} more"
+        more = f"That may be {low:,.0f} to {high:,.0f} {unseen}"
     else:
         return
-    yield (
-        f"Logged decisions: it gives back {own['given_back']:,} of the {own['decisions']:,} that it trained on. {more} "
-        "than if it had never seen them."
-    )
+    counts = f"{own['given_back']:,} of the {own['decisions']:,}"
+    yield f"Logged decisions: it gives back {counts} that it trained on. {more}"
 
 
 def _subgroups(results: Results) -> Iterator[str]:
