@@ -1,15 +1,10 @@
-"""Requests for single owners of a made-up log of 300: how long one takes, and whether a fake deletion ever passes.
-
-python benchmarks/one_person.py
-"""
+"""Requests for single owners of a made-up log of 300: whether a fake deletion ever passes."""
 
 import argparse
 import contextlib
 import json
-import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -63,13 +58,6 @@ def write_log_and_agent(seed: int) -> None:
     agent.save("agent.d3")
 
 
-def timed(*arguments: str) -> dict:
-    start = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "vestige", "forget", *arguments, "--method", "relearn"], check=True, stdout=2)
-    results = json.loads(Path(arguments[-1], "results.json").read_text())
-    return {"seconds": time.perf_counter() - start, "verdict": results["verdict"], "agents": results["agents"]}
-
-
 def verdicts(method: str) -> dict:
     given = {"dataset": "log.csv", "requests": "requests.txt", "out": (out := method.replace(":", "-"))}
     results = vestige.forget("agent.d3", method=method, settings=METHODS[method], quiet=True, **given)
@@ -84,13 +72,11 @@ def main() -> None:
     seed = parser.parse_args().seed
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), contextlib.redirect_stdout(sys.stderr):
         write_log_and_agent(seed)
-        first = timed("agent.d3", "--dataset", "log.csv", "--owner", "100", "--out", "first")
-        later = timed("first", "--dataset", "first/private/retained.csv", "--owner", "101", "--out", "second")
         Path("fakes.py").write_text(FAKES)
         Path("requests.txt").write_text("\n".join(map(str, range(ASKING))))
         with connect(cpus=2):
             methods = {method.removeprefix("fakes:"): verdicts(method) for method in METHODS}
-    print(json.dumps({"seed": seed, "first": first, "later": later, "methods": methods}, indent=1))
+    print(json.dumps({"seed": seed, "methods": methods}, indent=1))
 
 
 if __name__ == "__main__":
