@@ -9,7 +9,7 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from analysis_cases import judged_release
 from vestige_analysis.signals import Scores
-from vestige_analysis.stats import epsilon, intervals, rates
+from vestige_analysis.stats import epsilon, intervals, log_controls, rates
 
 TRIALS = 400
 
@@ -198,3 +198,14 @@ def test_an_interval_by_episode_covers_when_an_owners_episodes_are_alike(owners,
         low, high = intervals.auc(scores[None], member[None], owner).interval()
         held.append(low <= truth <= high)
     assert np.mean(held) >= 0.915  # 95% less three standard errors
+
+
+def test_remembered_residuals_are_those_of_these_very_arrays():
+    rng = np.random.default_rng(0)
+    arrays = [rng.normal(size=(200, 3)), rng.normal(size=(200, 2)), np.arange(200) // 2, np.arange(200) < 150]
+    first = log_controls.residuals(*arrays)
+    assert log_controls.residuals(*(own.copy() for own in arrays)) is first
+    for place in range(4):
+        other = [own[::-1] if number == place else own for number, own in enumerate(arrays)]
+        np.testing.assert_array_equal(log_controls.residuals(*other), log_controls._fitted_residuals(*other))
+        assert not np.array_equal(log_controls.residuals(*other), first)

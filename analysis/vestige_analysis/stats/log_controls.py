@@ -3,6 +3,8 @@
 Episodes of a later month or another site may differ in what was seen, in how people acted, or in what followed.
 """
 
+import hashlib
+import pickle
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,6 +18,8 @@ from vestige_analysis.stats import intervals
 
 FOLDS, MOST_STEPS, MOST_COLUMNS = 4, 30_000, 200
 NAMED = 3  # of the features that differ
+KEPT = 3  # as many as one audit has controls. `protect` audits two agents on one log
+_latest: dict[str, np.ndarray] = {}
 
 
 def residuals(inputs: np.ndarray, outputs: np.ndarray, unit: np.ndarray, member: np.ndarray) -> np.ndarray:
@@ -24,6 +28,16 @@ def residuals(inputs: np.ndarray, outputs: np.ndarray, unit: np.ndarray, member:
     It stands for an agent that learned the members' ways and remembers none of them. The unit is each
     output's standard deviation.
     """
+    key = hashlib.sha256(pickle.dumps((inputs, outputs, unit, member))).hexdigest()
+    if (found := _latest.get(key)) is None:
+        found = _latest[key] = _fitted_residuals(inputs, outputs, unit, member)
+        found.flags.writeable = False
+        for old in [*_latest][:-KEPT]:
+            _latest.pop(old, None)
+    return found
+
+
+def _fitted_residuals(inputs: np.ndarray, outputs: np.ndarray, unit: np.ndarray, member: np.ndarray) -> np.ndarray:
     rng = np.random.default_rng(0)
     inputs, outputs = (scale(part.astype(float)) for part in (thinned(inputs), outputs))
     inside, errors = np.bincount(unit, member) > 0, np.zeros(outputs.shape)

@@ -1,8 +1,8 @@
 """Get each of a study's entries: from the store if it is there, else from the pool."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from queue import SimpleQueue
 from typing import TypeVar
 
@@ -10,7 +10,7 @@ from rich.console import Console
 
 from vestige.runtime.bars import Bars
 from vestige.runtime.jobs import Job, Progress
-from vestige.runtime.pool import Inbox, Pool
+from vestige.runtime.pool import Done, Inbox, Pool
 from vestige.runtime.store import Entry
 from vestige_analysis.errors import Failure
 
@@ -27,6 +27,20 @@ class Scheduler:
         self._cached: Counter[type] = Counter()
         self._agents: dict[str, Entry] = {}  # without their weights, so that asking again costs nothing
         self._counted: set[str] = set()  # a twin may ask for what this run has just computed
+        self._started: set[str] = set()  # by `starting`, and not yet asked for
+
+    @contextmanager
+    def starting(self, jobs: Iterable[Job]) -> Iterator[None]:
+        """Start jobs that `complete` will ask for later, so that no core idles while the driver does other work."""
+        unread: Inbox = SimpleQueue()
+        try:
+            for job in jobs:
+                if job.key not in self._started and not self.store.get(job.key):
+                    self._started.add(job.key)
+                    self._pool.request(job, unread)
+            yield
+        finally:
+            self._pool.withdraw(unread)
 
     def complete(
         self, title: str, jobs: Iterable[J], retry: Callable[[J, Entry], J | None] = lambda job, entry: None
@@ -48,11 +62,15 @@ class Scheduler:
         def want(job: J | None) -> None:
             if job is None or job.key in awaited:
                 return
-            if entry := self._agents.get(job.key) or store.get(job.key):
+            entry = self._agents.get(job.key) or store.get(job.key)
+            if entry and job.key not in self._started:
                 receive(job, entry, computed=False)
+                return
+            awaited[job.key] = job
+            bars.expect()
+            if entry:
+                inbox.put((job.key, Done(entry, computed=True)))
             else:
-                awaited[job.key] = job
-                bars.expect()
                 self._pool.request(job, inbox)
 
         with ExitStack() as stack:
@@ -69,8 +87,10 @@ class Scheduler:
                     if self._watch and news.metrics:
                         self._watch(": ".join(filter(None, [self._trial, awaited[key].label])), news.metrics)
                 else:
-                    receive(job := awaited.pop(key), *news)
-                    bars.finish(job.label, news.entry.facts.get("outcome") if news.computed else None)
+                    computed = news.computed or key in self._started
+                    self._started.discard(key)
+                    receive(job := awaited.pop(key), news.entry, computed)
+                    bars.finish(job.label, news.entry.facts.get("outcome") if computed else None)
         return entries
 
     def complete_each(self, title: str, jobs: Mapping[K, Job]) -> dict[K, Entry]:
