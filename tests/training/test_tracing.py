@@ -105,6 +105,7 @@ def encoder(**params):
     [
         optimiser("adam", weight_decay=0.5),
         optimiser("adam_w", weight_decay=5),
+        optimiser("gpt_adam_w", weight_decay=5),
         optimiser("adam", amsgrad=True),
         optimiser("sgd", clip_grad_norm=0.01, momentum=0.9),
         optimiser("rmsprop", lr_scheduler_factory={"type": "warmup", "params": {"warmup_steps": 4}}),

@@ -17,12 +17,13 @@ ADAMS = torch.optim.Adam, torch.optim.AdamW
 
 def optimiser_step(optimiser: torch.optim.Optimizer, step: Callable[[], object] | None = None) -> None:
     """Its step, in a form that can be traced. `step` stands in for it if there is more to do, such as to clip."""
-    (group,) = optimiser.param_groups
-    weights = [weight for weight in group["params"] if weight.grad is not None]
+    groups = optimiser.param_groups
+    weights = [weight for group in groups for weight in group["params"] if weight.grad is not None]
     grads = [weight.grad.contiguous() for weight in weights]
     if not weights:
         return
-    if type(optimiser) in ADAMS and not (step or group["amsgrad"]) and all(map(Tensor.is_contiguous, weights)):
+    is_plain = type(optimiser) in ADAMS and len(groups) == 1 and not (step or groups[0]["amsgrad"])
+    if is_plain and all(map(Tensor.is_contiguous, weights)):
         each_time(_FusedAdam(optimiser, weights), grads, changing=[*weights, *grads])
     else:
         each_time(partial(_with_grads, weights, step or optimiser.step), grads, changing=[*weights, *grads])
