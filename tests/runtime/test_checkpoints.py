@@ -47,6 +47,14 @@ def test_ppo(cluster, settings, tmp_path):
         assert_resumes(first_training(plan), stop, tmp_path)
 
 
+@pytest.mark.parametrize("optimiser", ["sgd", "adam"])
+def test_a_learning_rate_schedule(optimiser, tmp_path):
+    plan, schedule = blueprint("td3+bc", 12), {"type": "cosine_annealing", "params": {"T_max": 6}}
+    plan["config"]["params"]["actor_optim_factory"] = {"type": optimiser, "params": {"lr_scheduler_factory": schedule}}
+    (job,) = OfflineTrainer(plan, 12).jobs({0: Spec("agent", Trajectories(logged()), seed=0)}).values()
+    assert_resumes(job, 7, tmp_path)
+
+
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_offline_agents(name, tmp_path):
     spec = Spec("agent", Trajectories(logged(discrete=ALGORITHMS[name].discrete)), seed=0)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -147,10 +147,15 @@ def unpack(entry: Entry, seed: int = 0, gpu: bool = False) -> Algo:
     return agent
 
 
-def advance_schedules(agent: Algo) -> None:
-    """Bring each learning rate to where its schedule had it."""
-    for wrapper in optimisers(agent).values():
-        taken = max((int(moments["step"]) for moments in wrapper.optim.state.values() if "step" in moments), default=0)
+def schedule_steps(agent: Algo) -> dict[str, int]:
+    return {name: own._lr_scheduler.last_epoch for name, own in optimisers(agent).items() if own._lr_scheduler}
+
+
+def advance_schedules(agent: Algo, steps: Mapping[str, int]) -> None:
+    """Bring each learning rate to where its schedule had it. Adam counts its own steps, but SGD does not."""
+    for name, wrapper in optimisers(agent).items():
+        counts = (int(moments["step"]) for moments in wrapper.optim.state.values() if "step" in moments)
+        taken = max(counts, default=steps.get(name, 0))
         with warnings.catch_warnings(action="ignore"):  # "the schedule is stepped before the optimiser"
             for _ in range(taken) if wrapper._lr_scheduler else ():
                 wrapper._lr_scheduler.step()

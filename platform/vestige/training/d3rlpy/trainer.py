@@ -141,7 +141,7 @@ class Learning:
         if not gpu:  # as d3rlpy's would, they follow those of the first weights
             self.noise.set_state(torch.get_rng_state())
         if checkpoint:
-            algos.advance_schedules(self.agent)
+            algos.advance_schedules(self.agent, checkpoint.facts.get("schedule_steps", {}))
             self.rng.bit_generator.state = checkpoint.facts["rng"]
             if len(checkpoint.arrays["noise"]) == len(self.noise.get_state()):  # and is from such a device
                 self.noise.set_state(torch.tensor(checkpoint.arrays["noise"]))
@@ -174,7 +174,9 @@ class Learning:
         )
 
     def _snapshot(self) -> Entry:
-        entry = self.entry(rng=self.rng.bit_generator.state)
+        from vestige.agents.d3rlpy import algos
+
+        entry = self.entry(rng=self.rng.bit_generator.state, schedule_steps=algos.schedule_steps(self.agent))
         return Entry({**entry.arrays, "noise": self.noise.get_state().numpy()}, entry.facts)
 
 
