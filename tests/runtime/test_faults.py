@@ -125,19 +125,6 @@ def test_a_job_goes_on_from_its_checkpoint_until_it_has_killed_three_workers(clu
     assert len(set(counted(tmp_path))) == 3  # each count was made once, by the worker that then died
 
 
-def test_a_job_that_was_started_early_runs_unasked_and_counts_once_as_trained(cluster, tmp_path):
-    (store := Store(tmp_path)).prepare()
-    early, late = (Counting(tmp_path, (), f"agents/{name}") for name in ("early", "late"))
-    for expected in {"trained": 2, "cached": 0}, {"trained": 0, "cached": 2}:
-        with Pool(store, None, Study(workers=1)) as pool:
-            scheduler = Scheduler(pool, Console(quiet=True))
-            with scheduler.starting([early]):
-                wait_until(lambda: store.get(early.key))
-                with scheduler.starting([late]):
-                    assert scheduler.complete("", [early, late, early]).keys() == {early.key, late.key}
-            assert scheduler.counts(Counting) == expected
-
-
 def test_a_half_written_checkpoint_falls_back_on_the_one_before(tmp_path):
     (store := Store(tmp_path)).prepare()
     for step in range(3):

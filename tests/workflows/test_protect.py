@@ -80,6 +80,7 @@ def test_a_leaking_agent_gets_one_whose_files_act_as_what_was_audited(monkeypatc
     monkeypatch.setattr(audit, "examine", lambda plan, *rest: examined.append(plan) or examine(plan, *rest))
     results = in_corridor("agent.zip")
     assert (results["method"], results["agents"]["trained"] >= 3) == ("cross-fit", True)
+    assert results["before"]["agents"]["trained"] == results["before"]["config"]["shadows"]  # and not the new agent
     assert results["before"]["kind"] == results["after"]["kind"] == results["copy"]["kind"] == "audit"
     assert "calibrated-policy" in results["after"]["attacks"]
     assert "critic" not in results["after"]["release"]

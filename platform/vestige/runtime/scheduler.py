@@ -1,8 +1,7 @@
 """Get each of a study's entries: from the store if it is there, else from the pool."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import ExitStack
 from queue import SimpleQueue
 from typing import TypeVar
 
@@ -10,7 +9,7 @@ from rich.console import Console
 
 from vestige.runtime.bars import Bars
 from vestige.runtime.jobs import Job, Progress
-from vestige.runtime.pool import Done, Inbox, Pool
+from vestige.runtime.pool import Inbox, Pool
 from vestige.runtime.store import Entry
 from vestige_analysis.errors import Failure
 
@@ -23,24 +22,8 @@ class Scheduler:
     def __init__(self, pool: Pool, console: Console, trial: str | None = None, watch: Watch | None = None) -> None:
         self._watch = watch
         self.store, self._pool, self._console, self._trial = pool.store, pool, console, trial
-        self._computed: Counter[type] = Counter()
-        self._cached: Counter[type] = Counter()
         self._agents: dict[str, Entry] = {}  # without their weights, so that asking again costs nothing
-        self._counted: set[str] = set()  # a twin may ask for what this run has just computed
-        self._started: set[str] = set()  # by `starting`, and not yet asked for
-
-    @contextmanager
-    def starting(self, jobs: Iterable[Job]) -> Iterator[None]:
-        """Start jobs that `complete` will ask for later, so that no core idles while the driver does other work."""
-        unread: Inbox = SimpleQueue()
-        try:
-            for job in jobs:
-                if job.key not in self._started and not self.store.get(job.key):
-                    self._started.add(job.key)
-                    self._pool.request(job, unread)
-            yield
-        finally:
-            self._pool.withdraw(unread)
+        self._counted: dict[str, tuple[type, bool]] = {}  # its kind, and whether it was computed when first asked for
 
     def complete(
         self, title: str, jobs: Iterable[J], retry: Callable[[J, Entry], J | None] = lambda job, entry: None
@@ -52,8 +35,7 @@ class Scheduler:
         inbox: Inbox = SimpleQueue()
 
         def receive(job: J, entry: Entry, computed: bool) -> None:
-            (self._computed if computed else self._cached)[type(job)] += job.key not in self._counted
-            self._counted.add(job.key)
+            self._counted.setdefault(job.key, (type(job), computed))
             entries[job.key] = light = store.light(job.key, entry)
             if light is not entry:
                 self._agents[job.key] = light
@@ -62,15 +44,11 @@ class Scheduler:
         def want(job: J | None) -> None:
             if job is None or job.key in awaited:
                 return
-            entry = self._agents.get(job.key) or store.get(job.key)
-            if entry and job.key not in self._started:
+            if entry := self._agents.get(job.key) or store.get(job.key):
                 receive(job, entry, computed=False)
-                return
-            awaited[job.key] = job
-            bars.expect()
-            if entry:
-                inbox.put((job.key, Done(entry, computed=True)))
             else:
+                awaited[job.key] = job
+                bars.expect()
                 self._pool.request(job, inbox)
 
         with ExitStack() as stack:
@@ -87,10 +65,8 @@ class Scheduler:
                     if self._watch and news.metrics:
                         self._watch(": ".join(filter(None, [self._trial, awaited[key].label])), news.metrics)
                 else:
-                    computed = news.computed or key in self._started
-                    self._started.discard(key)
-                    receive(job := awaited.pop(key), news.entry, computed)
-                    bars.finish(job.label, news.entry.facts.get("outcome") if computed else None)
+                    receive(job := awaited.pop(key), *news)
+                    bars.finish(job.label, news.entry.facts.get("outcome") if news.computed else None)
         return entries
 
     def complete_each(self, title: str, jobs: Mapping[K, Job]) -> dict[K, Entry]:
@@ -101,9 +77,9 @@ class Scheduler:
         """An entry that an earlier run made, and that serves in place of a job of this kind."""
         if not (entry := self.store.get(key)):
             raise Failure(f"{key} left the store during the run: run the command again")
-        self._cached[kind] += key not in self._counted
-        self._counted.add(key)
+        self._counted.setdefault(key, (kind, False))
         return self.store.light(key, entry)
 
-    def counts(self, kind: type[Job]) -> dict[str, int]:
-        return {"trained": self._computed[kind], "cached": self._cached[kind]}
+    def counts(self, kind: type[Job], without: Collection[str] = ()) -> dict[str, int]:
+        computed = [was for key, (own, was) in self._counted.items() if own is kind and key not in without]
+        return {"trained": computed.count(True), "cached": computed.count(False)}

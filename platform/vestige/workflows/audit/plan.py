@@ -74,9 +74,11 @@ class Plan(ABC):
     def targets(self) -> dict[str, Target]:
         return {TARGET: self.agent}
 
-    def evaluate(self, scheduler: Scheduler, others: Mapping[str, Target] | None = None) -> Evidence:
+    def evaluate(
+        self, scheduler: Scheduler, others: Mapping[str, Target] | None = None, beside: Sequence[Training] = ()
+    ) -> Evidence:
         targets = {**self.targets, **(others or {})}
-        return evaluate(targets, self.records, self.trainer, self.split, self.attacks, self.probing, scheduler)
+        return evaluate(targets, self.records, self.trainer, self.split, self.attacks, self.probing, scheduler, beside)
 
     def jobs(self, others: Mapping[str, Target] | None = None) -> list[Training]:
         own = [target for target in {**self.targets, **(others or {})}.values() if isinstance(target, Spec)]

@@ -52,8 +52,12 @@ def evaluate(
     attacks: Sequence[NamedAttack],
     probing: Probing,
     scheduler: Scheduler,
+    beside: Sequence[Training] = (),
 ) -> Evidence:
-    """The attacks are given the shadows' memberships. Nothing here is given the targets'."""
+    """The attacks are given the shadows' memberships. Nothing here is given the targets'.
+
+    `beside` are trainings that the caller needs next. They run with the shadows', so that no core idles.
+    """
     if trainer:
         attacks = [attack for attack in attacks if not attack.optional or within(attack.needs, trainer.defence.access)]
     probes, specs = _probes(records, trainer, attacks, probing), _specs(records, trainer, split)
@@ -65,7 +69,7 @@ def evaluate(
         if isinstance(agent, Agent)
     }
     trainings = _jobs(everyone, records, trainer, probes, probing)
-    agents = _trained(everyone, trainings, scheduler)
+    agents = _trained(everyone, trainings, beside, scheduler)
     if probing.stored:
         assert trainer
         by_way = _probed_on_workers(agents, records, trainer, probes, probing, scheduler)
@@ -119,9 +123,16 @@ def _jobs(
     return trainer.jobs(specs)
 
 
-def _trained(agents: Mapping[str, Target], jobs: Mapping[str, Training], scheduler: Scheduler) -> dict[str, Entry]:
+def _trained(
+    agents: Mapping[str, Target], jobs: Mapping[str, Training], beside: Sequence[Training], scheduler: Scheduler
+) -> dict[str, Entry]:
     """An entry for each agent that is not ready to be asked."""
-    entries, found = scheduler.complete("Training", jobs.values(), retry=Training.replacement), {}
+    others = {job.key for job in beside} - {job.key for job in jobs.values()}
+
+    def retry(job: Training, entry: Entry) -> Training | None:
+        return None if job.key in others else job.replacement(entry)
+
+    entries, found = scheduler.complete("Training", [*jobs.values(), *beside], retry), {}
     for label, agent in agents.items():
         if label in jobs:
             found[label] = jobs[label].attempts(entries.get)[0][-1][1]

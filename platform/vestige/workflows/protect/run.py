@@ -58,12 +58,12 @@ def protect(options: ProtectOptions, run: Run) -> Results:
     announced = f"A new agent is trained with {method}, and so are {plan.shadows.shadows} shadows."
     run.console.print(audit.summary(before), announced, *plan.changes, *plan.notes, sep="\n")
     job, shadows = plan.trainer.jobs({0: plan.spec})[0], plan.shadows.jobs()
-    trainings = [*before.jobs(plan.baselines), job, *shadows]
     if run.dry_run:
-        return {"planned": [*planned(trainings, run.store.get).values()]}
-    with history.drafted(out) as draft, run.scheduler() as scheduler, scheduler.starting(trainings):
-        evidence = before.evaluate(scheduler, plan.baselines)
-        stages = {"before": audit.examine(before, evidence, scheduler.counts(Training))}
+        return {"planned": [*planned([*before.jobs(plan.baselines), job, *shadows], run.store.get).values()]}
+    with history.drafted(out) as draft, run.scheduler() as scheduler:
+        evidence = before.evaluate(scheduler, plan.baselines, beside=[job, *shadows])
+        counts = scheduler.counts(Training, without={own.key for own in (job, *shadows)})
+        stages = {"before": audit.examine(before, evidence, counts)}
         run.console.print(f"Before: {stages['before'][0]['verdict']}")
         entry = scheduler.complete("Protecting", [job, *shadows])[job.key]
         after = plan.after(entry)
