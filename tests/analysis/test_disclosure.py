@@ -85,6 +85,13 @@ def test_a_leak_is_given_as_a_count_only_if_the_total_excess_is_clear():
     assert sum(line.endswith(ONE_BY_ONE) and "That is about" not in line for line in findings(results)) == 2
 
 
+def test_a_columns_excess_raises_the_grade_only_if_it_is_clear():
+    results = judged(0) | {"verdict": "leaks"}
+    for low, grade in (0.2, "grave"), (-0.1, "slight"):
+        results["inference"]["sex"] |= {"verdict": "leaks", "excess": 0.3, "excess_interval": [low, 0.6 - low]}
+        assert severity(results) == grade
+
+
 def test_the_excess_counts_the_planted_decisions():
     """Half of the decisions are not predictable, and a quarter of those are repeated."""
     assert np.mean([judged(seed, repeats=0.25)["regurgitation"]["excess"] for seed in range(10)]) == pytest.approx(

@@ -30,7 +30,7 @@ def headline(results: Results) -> str:
     return f"{subject} has a {grade} leak: {MEANINGS[grade]}" if grade else f"{subject} reveals what it trained on"
 
 
-ONE_BY_ONE = "The total could be chance, but record by record it favours those that it trained on."
+ONE_BY_ONE = "Its lead over strangers could be chance in total, but not record by record."
 
 
 def findings(results: Results) -> list[str]:
@@ -79,7 +79,7 @@ def _inference(results: Results) -> Iterator[str]:
             + (more if own["excess_interval"][0] > 0 else ONE_BY_ONE)
         )
     if leaking[MOST_COLUMNS:]:
-        yield f"Also recovered better than for strangers: {', '.join(leaking[MOST_COLUMNS:])}."
+        yield f"These columns leak too: {', '.join(leaking[MOST_COLUMNS:])}."
     if rest := [name for name, own in columns.items() if own["verdict"] != "leaks"]:
         settled = all(columns[name]["verdict"] == "no-leak-detected" for name in rest)
         lead = "Recovered no better than for strangers" if settled else "Not shown to be recovered, and not ruled out"

@@ -22,7 +22,8 @@ def severity(findings: Results) -> Severity | None:
         for _, test in standing_out(outcomes)
         if test["detected"] and test["false_accusations"] <= FEW
     ]
-    recovered = [own["excess"] for own in findings.get("inference", {}).values() if own["verdict"] == "leaks"]
+    columns = findings.get("inference", {}).values()
+    recovered = [own["excess"] for own in columns if own["verdict"] == "leaks" and own["excess_interval"][0] > 0]
     measured = (auc, AUCS), (max(sure, default=0), SINGLED_OUT), (max(recovered, default=0), RECOVERED)
     levels: tuple[Severity, ...] = ("slight", "moderate", "grave")
     return levels[max(sum(value > limit for limit in limits) for value, limits in measured)]
