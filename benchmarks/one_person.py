@@ -60,6 +60,7 @@ def write_log_and_agent(seed: int) -> None:
 
 def verdicts(method: str) -> dict:
     given = {"dataset": "log.csv", "requests": "requests.txt", "out": (out := method.replace(":", "-"))}
+    given["store"] = f"{out}.store"  # a store would take the original for the fake that has the same weights
     results = vestige.forget("agent.d3", method=method, settings=METHODS[method], quiet=True, **given)
     records = [json.loads(Path(out, row["folder"], "results.json").read_text()) for row in results["requests"]]
     found = {"verdicts": Counter(one["verdict"] for one in records), "trial": results["person"]["trial"]}
