@@ -49,6 +49,10 @@ class Timed:
     def label(self):
         return self.job.label
 
+    @property
+    def facts(self):
+        return self.job.facts
+
     def run(self):
         events, spent = self.job.run(), 0.0
         while True:
@@ -107,7 +111,7 @@ def throughput(agents, turns):
 def overhead():
     """The demo on one worker, so that nobody idles: the share of the time in its stages that no job accounts for."""
     plan, study = plan_study(Layers.read("demo", {}), print)
-    native, totals = Scheduler.complete, {"stages": 0.0, "jobs": 0.0}
+    native, totals, spent = Scheduler.complete, {"stages": 0.0}, {}
 
     def complete(self, title, jobs, retry=lambda job, entry: None):
         start = time.perf_counter()
@@ -115,13 +119,14 @@ def overhead():
             self, title, map(Timed, jobs), lambda one, entry: (job := retry(one.job, entry)) and Timed(job)
         )
         totals["stages"] += time.perf_counter() - start
-        totals["jobs"] += sum(entry.facts.pop("spent") for entry in entries.values())
+        spent.update({key: entry.facts["spent"] for key, entry in entries.items()})  # a job may be asked for twice
         return entries
 
     with scheduler(1) as ours:
         ours.complete("", trainings(1, TINY))  # the worker's start is no scheduling
         with mock.patch.object(Scheduler, "complete", complete):
             study.run_study(plan, ours)
+    totals["jobs"] = sum(spent.values())
     return {name: round(value, 2) for name, value in totals.items()} | {
         "share": round(1 - totals["jobs"] / totals["stages"], 4)
     }
