@@ -84,7 +84,7 @@ def test_the_rest_of_the_story():
     ]
     assert 1 <= len(changed) == third["agents"]["trained"] <= 3
 
-    assert "The chain is whole" in run(CHECK)
+    assert "The ledger is intact" in run(CHECK)
     found = vestige.check_ledger("third")
     assert [row["standing"] for row in found["requests"]] == ["exact"] * 4
     assert {"agent.d3", "icu.csv", "icu-next-month.csv"} == {Path(name).name for name in found["owed"]["yours"]}

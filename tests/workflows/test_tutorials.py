@@ -22,8 +22,9 @@ def test_the_agent_leaks_and_its_replacement_is_proved_and_documented(cluster, b
     monkeypatch.chdir(tmp_path)
     exec(python_in("docs/tutorials/audit.md", "BCConfig"), {})
     steps = [CliRunner().invoke(app, words, catch_exceptions=False) for words in commands_in("docs/tutorials/audit.md")]
-    assert [step.exit_code for step in steps] == [0] * 5
+    assert [step.exit_code for step in steps] == [0] * 6
     assert "Verdict: leaks" in steps[0].stdout
+    assert ["in its scalers" in steps[number].stdout for number in (0, 4)] == [True, False]
     results = json.loads(Path("protected/results.json").read_text())
     assert (results["gate"]["basis"], results["costs"]["kept"]["share"] > 0.9) == ("proof", True)
     assert "DSR-1042" in Path("record/report.html").read_text()

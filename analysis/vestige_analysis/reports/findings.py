@@ -12,7 +12,7 @@ SINGULARS = {"owner": "person"}
 MEANINGS = {
     "slight": "an attacker does only a little better than guessing",
     "moderate": "an attacker does clearly better than guessing",
-    "grave": "an attacker can learn about many with confidence",
+    "grave": "an attacker can be confident about much of its training data",
 }
 OF_THE_METHOD = (
     "This is a verdict on the training method. With no held-out log, the agent itself cannot be tested, so these "
@@ -57,9 +57,9 @@ def _membership(results: Results) -> Iterator[str]:
     sure = [pair for pair in standing_out(outcomes_in(results)) if pair[1]["detected"]]
     if few := [pair for pair in sure if pair[1]["false_accusations"] <= FEW] or sure[:1]:
         outcome, test = max(few, key=lambda pair: pair[1]["tpr"] - pair[1]["fpr"])
-        wrong = f"at most {test['false_accusations']:,} others" if test["false_accusations"] else "nobody else"
+        wrong = f"at most {test['false_accusations']:,} outsiders" if test["false_accusations"] else "no outsider"
         found = f"{test['found']:,} of the {outcome.members:,} {plural}"
-        yield f"Singled out: {found} that it trained on, with {wrong} accused."
+        yield f"Singled out: {found} that it trained on, with {wrong} wrongly named."
 
 
 def _inference(results: Results) -> Iterator[str]:
@@ -72,7 +72,7 @@ def _inference(results: Results) -> Iterator[str]:
         own = columns[name]
         near = f" to within {own['tolerance']:g}" if own["tolerance"] else ""
         members, others = own["right"]["members"], own["right"]["non_members"]
-        more = f"That is about {own['excess'] * own['people']:,.0f} more of {own['people']:,} {who}."
+        more = f"That is about {own['excess'] * own['people']:,.0f} more {who} than if it had never seen them."
         yield (
             f"The column {name}: whoever knows the rest of a record recovers it{near} for {members:.0%} of the {who} "
             f"that it trained on, and for {others:.0%} of others. "

@@ -54,8 +54,8 @@ def checks(results: Results) -> Iterator[str]:
     gate, after = results["gate"], results["after"]
     if planted := results["mechanism_check"]:
         yield (
-            "An attack on {planted:,} planted gradients shows that ε is at least {lower_bound:.2f}, where "
-            "{claimed:.2f} is claimed."
+            "To check the noise, {planted:,} made-up owners were attacked. That measures an ε of at least "
+            "{lower_bound:.2f}, and only a figure above the claimed {claimed:.2f} would point to a fault."
         ).format(**planted)
     if gate["basis"] == "proof" and gate["passed"]:
         top = top_auc(after)

@@ -87,7 +87,7 @@ def about_the_total(total: Results | None) -> str | None:
     if not total:
         return None
     if total["agents"] == 1:
-        return "It is the first agent of its line to spend any budget: ε = {epsilon:.3g} at δ = {delta:g}.".format(
+        return "No earlier version has spent any budget, so the total is ε = {epsilon:.3g} at δ = {delta:g}.".format(
             **total
         )
     return (

@@ -57,9 +57,11 @@ def show_outcome(results: Fields, folder: Path) -> None:
 
 def show_purged(found: dict[str, list[str]], deleted: bool, advice: str = "Pass --delete for that.") -> None:
     ours, title = found["files"] + found["entries"], "Derived from removed records, or of unknown origin"
-    console.print(f"{'Deleted' if deleted else title}: {len(ours):,}", *ours, sep="\n  ")
+    stored = [f"{len(found['entries']):,} entries in the store"] if found["entries"] else []
+    console.print(f"{'Deleted' if deleted else title}: {len(ours):,}", *found["files"], *stored, sep="\n  ")
     if found["yours"]:
         console.print("Yours to delete, since Vestige never changes an input:", *found["yours"], sep="\n  ")
+        console.print("Delete their copies too, such as backups and the checkpoints in d3rlpy_logs/.")
     if found["missing"]:
         console.print("Cannot be found. Bring it back, or purge with --confirm-gone:", *found["missing"], sep="\n  ")
     if runs := found.get("same_name"):
@@ -79,7 +81,8 @@ def show_ledger(found: Fields) -> None:
     for row in found["requests"]:
         table.add_row(*(str(row[key]) for key in ("number", "date", "method", "episodes", "verdict", "standing")))
     console.print(table)
-    console.print("The chain is whole." if found["whole"] else "The chain is broken:", *found["problems"], sep="\n  ")
+    state = "The ledger is intact." if found["whole"] else "The ledger is broken:"
+    console.print(state, *found["problems"], sep="\n  ")
     if found["defence"]:
         console.print(
             f"The agent is protected with {found['defence']}.", *filter(None, [about_the_total(found["privacy"])])
@@ -184,10 +187,11 @@ def _show_new_agent(results: Fields) -> None:
     _show_privacy(results.get("privacy"))
     if "defence" in results:
         console.print(
-            f"It was trained with its defence, {results['defence']}. `vestige audit --max-auc` tests its gate."
+            f"It was trained with its defence, {results['defence']}. Run `vestige audit` on it before release."
         )
     if "outputs" in results:
-        console.print("Wrote {agent} and {retained}. Use those two for the next request.".format(**results["outputs"]))
+        wrote = "Wrote {agent} and {retained}.".format(**results["outputs"])
+        console.print(wrote, "The next request takes their folder as its agent, and that log as its dataset.")
         if transformer := results["outputs"].get("preprocess"):
             console.print(f"Serve it behind {transformer}, and delete your old transformer, which holds who left.")
 
@@ -262,7 +266,7 @@ def _show_attacks(results: Fields) -> None:
         errors = "{member_error:.3g} on its members, and {non_member_error:.3g} on the others".format(
             **results["utility"]
         )
-        console.print(f"Against the logged actions, the agent's have an error of {errors}.")
+        console.print(f"Against the logged actions, the agent has an error of {errors}.")
     console.print(f"Verdict: {results['verdict']}", style="bold")
     console.print(results["reason"])
     if release := results["release"]:
@@ -305,5 +309,5 @@ def _show_defence(results: Fields) -> None:
 def _show_privacy(privacy: Fields | None) -> None:
     if privacy and privacy["epsilon"]:
         console.print("ε = {epsilon:.3g} at δ = {delta:g}, for one {unit}. {caveat}".format(**privacy))
-        if total := about_the_total(privacy.get("total")):
-            console.print(total)
+        if (total := privacy.get("total")) and total["agents"] > 1:
+            console.print(about_the_total(total))

@@ -64,7 +64,10 @@ def open_audited(options: AuditedOptions, store: Store, makes_an_agent: bool) ->
         saved = SavedAgent(path, dict.fromkeys(files, agent), ensemble)
     else:
         saved = open_saved_agent(options.agent, options.trust_pickle, options.vecnormalize)
-    return saved.first, history_of(saved, store, options.ledger, needed=makes_an_agent)
+    history = history_of(saved, store, options.ledger, needed=makes_an_agent)
+    if saved.first.format == "d3rlpy" and history.ledger.gave(saved) and history.ledger.requests[-1].get("privacy"):
+        saved.first.contents = []  # the guarantee covers its scalers
+    return saved.first, history
 
 
 def plan_audit(options: AuditedOptions, agent: OutsideAgent, history: History) -> Plan:

@@ -130,12 +130,12 @@ def about_the_work(request: LogRequest, forecast: Forecast) -> Iterator[str]:
     if removal:
         yield f"Method: {removal.method}" + (f", about {_duration(seconds)} on two cores" if pace else "")
     if forecast.exact:
-        yield "Within reach: exact, which needs no audit" + (", so no attack is run." if request.attacks else ".")
+        yield "Verdict to expect: exact, which needs no audit" + (", so no attack is run." if request.attacks else ".")
         if removal and removal.method == "retrain" and retraining > CHEAP_SECONDS and request.forgotten:
-            yield "--method relearn takes about a sixth of that, but is not exact, and its first audit takes longer."
+            yield "--method relearn takes about an eighth of that, but is not exact, and its first audit takes longer."
         return
     if forecast.unaudited:
-        yield f"Within reach: inconclusive only. {forecast.unaudited}"
+        yield f"Possible verdicts: inconclusive only. {forecast.unaudited}"
     else:
         held_out, count = len(evidence.held_out(request)), len(references.jobs)
         against = f"{held_out:,} held-out episodes" if held_out else f"{len(references)} references"
@@ -143,10 +143,10 @@ def about_the_work(request: LogRequest, forecast: Forecast) -> Iterator[str]:
             against += " and a stored trial on stand-in owners" if trial.stored else " and a trial on stand-in owners"
             count += len(trial.jobs) * (1 + bool(trial.unlearner))
         cost = f" takes about {_duration(forecast.audit_seconds)}" if pace and count else ""
-        yield f"Audit: against {against}. Training {count} agents{cost}"
+        yield f"Audit: against {against}. " + (f"Training {count} agents{cost}" if count else "Nothing needs training")
         within = forecast.reach(request.each[0])
         verdicts = [name for name in ("still-detectable", "not-detectable") if within[name]]
-        yield f"Within reach: {', '.join([*verdicts, 'inconclusive'])}."
+        yield f"Possible verdicts: {', '.join([*verdicts, 'inconclusive'])}."
         if not (within["not-detectable"] or trial):
             yield f"Expect inconclusive: not-detectable takes about {within['episodes_needed']:,} episodes."
     yield from filter(None, [forecast.advice])
