@@ -28,6 +28,7 @@ def residuals(inputs: np.ndarray, outputs: np.ndarray, unit: np.ndarray, member:
     It stands for an agent that learned the members' ways and remembers none of them. The unit is each
     output's standard deviation.
     """
+    inputs = thinned(inputs)  # first, or the key would copy a whole log of pictures
     key = hashlib.sha256(pickle.dumps((inputs, outputs, unit, member))).hexdigest()
     if (found := _latest.get(key)) is None:
         found = _latest[key] = _fitted_residuals(inputs, outputs, unit, member)
@@ -39,7 +40,7 @@ def residuals(inputs: np.ndarray, outputs: np.ndarray, unit: np.ndarray, member:
 
 def _fitted_residuals(inputs: np.ndarray, outputs: np.ndarray, unit: np.ndarray, member: np.ndarray) -> np.ndarray:
     rng = np.random.default_rng(0)
-    inputs, outputs = (scale(part.astype(float)) for part in (thinned(inputs), outputs))
+    inputs, outputs = (scale(part.astype(float)) for part in (inputs, outputs))
     inside, errors = np.bincount(unit, member) > 0, np.zeros(outputs.shape)
     fold = (np.argsort(np.lexsort((rng.random(len(inside)), inside))) % FOLDS)[unit]
     training = {n: rng.permutation(np.flatnonzero(member & (fold != n)))[:MOST_STEPS] for n in np.unique(fold)}
