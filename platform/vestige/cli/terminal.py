@@ -57,8 +57,7 @@ def show_outcome(results: Fields, folder: Path) -> None:
 
 def show_purged(found: dict[str, list[str]], deleted: bool, advice: str = "Pass --delete for that.") -> None:
     ours, title = found["files"] + found["entries"], "Derived from removed records, or of unknown origin"
-    stored = [f"{len(found['entries']):,} entries in the store"] if found["entries"] else []
-    console.print(f"{'Deleted' if deleted else title}: {len(ours):,}", *found["files"], *stored, sep="\n  ")
+    console.print(f"{'Deleted' if deleted else title}: {len(ours):,}", *ours, sep="\n  ")
     if found["yours"]:
         console.print("Yours to delete, since Vestige never changes an input:", *found["yours"], sep="\n  ")
         console.print("Delete their copies too, such as backups and the checkpoints in d3rlpy_logs/.")
@@ -187,7 +186,7 @@ def _show_new_agent(results: Fields) -> None:
     _show_privacy(results.get("privacy"))
     if "defence" in results:
         console.print(
-            f"It was trained with its defence, {results['defence']}. Run `vestige audit` on it before release."
+            f"It was trained with its defence, {results['defence']}. Test its gate with `vestige audit --max-auc`."
         )
     if "outputs" in results:
         wrote = "Wrote {agent} and {retained}.".format(**results["outputs"])
