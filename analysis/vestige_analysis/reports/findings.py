@@ -14,6 +14,8 @@ MEANINGS = {
     "moderate": "an attacker does clearly better than guessing",
     "grave": "an attacker can be confident about much of its training data",
 }
+ONE_BY_ONE = "Its lead over strangers could be chance in total, but not record by record."
+IF_UNSEEN = "than if it had never seen them."
 OF_THE_METHOD = (
     "This is a verdict on the training method. With no held-out log, the agent itself cannot be tested, so these "
     "figures are for one that was trained like it on four fifths of the log."
@@ -28,9 +30,6 @@ def headline(results: Results) -> str:
         return f"{subject} showed no leak"
     grade = results.get("severity")
     return f"{subject} has a {grade} leak: {MEANINGS[grade]}" if grade else f"{subject} reveals what it trained on"
-
-
-ONE_BY_ONE = "Its lead over strangers could be chance in total, but not record by record."
 
 
 def findings(results: Results) -> list[str]:
@@ -72,7 +71,7 @@ def _inference(results: Results) -> Iterator[str]:
         own = columns[name]
         near = f" to within {own['tolerance']:g}" if own["tolerance"] else ""
         members, others = own["right"]["members"], own["right"]["non_members"]
-        more = f"That is about {own['excess'] * own['people']:,.0f} more {who} than if it had never seen them."
+        more = f"That is about {own['excess'] * own['people']:,.0f} more {who} {IF_UNSEEN}"
         yield (
             f"The column {name}: whoever knows the rest of a record recovers it{near} for {members:.0%} of the {who} "
             f"that it trained on, and for {others:.0%} of others. "
@@ -90,13 +89,12 @@ def _regurgitation(results: Results) -> Iterator[str]:
     if not (own := results.get("regurgitation")):
         return
     low, high = (max(end, 0) * own["decisions"] for end in own["excess_interval"])
-    unseen = "more than if it had never seen them."
     if own["verdict"] == "leaks":
-        more = f"That is about {own['excess'] * own['decisions']:,.0f} {unseen}" if low else ONE_BY_ONE
+        more = f"That is about {own['excess'] * own['decisions']:,.0f} more {IF_UNSEEN}" if low else ONE_BY_ONE
     elif own["verdict"] == "no-leak-detected":
-        more = f"That is at most {high:,.0f} {unseen}"
+        more = f"That is at most {high:,.0f} more {IF_UNSEEN}"
     elif low and results["verdict"] == "leaks":
-        more = f"That may be {low:,.0f} to {high:,.0f} {unseen}"
+        more = f"That may be {low:,.0f} to {high:,.0f} more {IF_UNSEEN}"
     else:
         return
     counts = f"{own['given_back']:,} of the {own['decisions']:,}"
